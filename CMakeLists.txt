@@ -1,0 +1,33 @@
+cmake_minimum_required(VERSION 3.22)
+project(spool VERSION 0.1.0 LANGUAGES CXX
+  DESCRIPTION "Reverse-mode autodiff, layers and optimizers for C++20")
+
+option(SPOOL_PORTABLE "Build for the baseline instruction set, not for this machine" OFF)
+option(SPOOL_POOLS "Reuse memory between steps; turn this off under sanitizers" ON)
+option(SPOOL_MPI "Build spool::mpi, for data-parallel training" OFF)
+option(SPOOL_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(SPOOL_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(SPOOL_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(SPOOL_WERROR "Treat warnings as errors" OFF)
+option(SPOOL_INSTALL "Add the install and package rules" ${PROJECT_IS_TOP_LEVEL})
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/library.cmake)
+
+if(SPOOL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(SPOOL_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(SPOOL_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()
+if(SPOOL_INSTALL)
+  include(cmake/install.cmake)
+endif()

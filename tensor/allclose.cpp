@@ -1,0 +1,41 @@
+#include <cmath>
+#include <ostream>
+#include <tuple>
+
+#include <spool/tensor/allclose.hpp>
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/kernels/views.hpp>
+
+namespace spool {
+
+std::ostream& operator<<(std::ostream& stream, const Verdict& verdict) {
+  return stream << verdict.report << '\n';
+}
+
+Verdict allclose(const Tensor& actual, const Tensor& expected, const AllcloseOptions& options) {
+  if (actual.shape() != expected.shape()) {
+    return {false, fmt::format("allclose failed: the shape is {}, expected {}", actual.shape(),
+                               expected.shape())};
+  }
+  const auto got = actual.to_vector<double>();
+  const auto wanted = expected.to_vector<double>();
+  Size differing = 0, worst = 0;
+  double worst_excess = 0;
+  for (Size i = 0; i < std::ssize(got); ++i) {
+    if (got[i] == wanted[i] || (options.equal_nan && std::isnan(got[i]) && std::isnan(wanted[i])))
+      continue;
+    double excess =
+        std::abs(got[i] - wanted[i]) - (options.atol + options.rtol * std::abs(wanted[i]));
+    if (std::isnan(excess)) excess = std::numeric_limits<double>::infinity();
+    differing += excess > 0 ? 1 : 0;
+    if (excess > worst_excess) std::tie(worst, worst_excess) = std::pair(i, excess);
+  }
+  if (differing == 0) return {true, fmt::format("allclose passed: {} elements", got.size())};
+  return {false,
+          fmt::format("allclose failed: {} of {} elements differ (rtol {}, atol {})\n"
+                      "  worst at {}: {:.9g}, expected {:.9g}",
+                      differing, got.size(), options.rtol, options.atol,
+                      kernels::position_of(worst, actual.shape()), got[worst], wanted[worst])};
+}
+
+}  // namespace spool

@@ -1,0 +1,101 @@
+#include <cmath>
+
+#include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/kernels/views.hpp>
+
+namespace spool {
+
+using detail::fail;
+using detail::Literal;
+
+namespace {
+
+void collect(const Literal& literal, const Shape& shape, Size depth,
+             std::vector<const Literal*>& numbers) {
+  const bool fits = literal.is_list
+                        ? depth < shape.size() && std::ssize(literal.items) == shape[depth]
+                        : depth == shape.size();
+  if (!fits) fail("tensor: the lists are ragged; the first ones give the shape {}", shape);
+  if (!literal.is_list) numbers.push_back(&literal);
+  for (const Literal& item : literal.items) collect(item, shape, depth + 1, numbers);
+}
+
+}  // namespace
+
+Tensor full(const Shape& shape, double value, DType dtype) {
+  Tensor result = detail::uninitialized(shape, dtype);
+  kernels::fill(result, value);
+  return result;
+}
+
+Tensor zeros(const Shape& shape, DType dtype) { return full(shape, 0, dtype); }
+Tensor ones(const Shape& shape, DType dtype) { return full(shape, 1, dtype); }
+Tensor full_like(const Tensor& x, double value) { return full(x.shape(), value, x.dtype()); }
+Tensor zeros_like(const Tensor& x) { return full_like(x, 0); }
+Tensor ones_like(const Tensor& x) { return full_like(x, 1); }
+
+Tensor eye(Size size, DType dtype) {
+  Tensor result = zeros({size, size}, dtype);
+  kernels::copy_into(kernels::view(result, {size}, {size + 1}), ones({}, dtype));
+  return result;
+}
+
+Tensor linspace(double first, double last, Size count, DType dtype) {
+  if (count < 0) fail("linspace: the count is {}; it must not be negative", count);
+  const auto intervals = static_cast<double>(std::max<Size>(count - 1, 1));
+  const auto point = [=](Size i) {
+    return std::lerp(first, last, static_cast<double>(i) / intervals);
+  };
+  return detail::converted(kernels::generate<double>({count}, point), dtype);
+}
+
+Tensor detail::integer_range(Size start, Size stop, Size step) {
+  Size span = 0;
+  if (step == 0 || __builtin_sub_overflow(stop, start, &span)) {
+    fail("arange: cannot go from {} to {} in steps of {}", start, stop, step);
+  }
+  const bool advances = step > 0 ? span > 0 : span < 0;
+  const Size count = advances ? (span - (step > 0 ? 1 : -1)) / step + 1 : 0;
+  return kernels::generate<Size>({count}, [=](Size i) { return start + i * step; });
+}
+
+Tensor detail::float_range(double start, double stop, double step) {
+  const double count = std::ceil((stop - start) / step);
+  if (!(std::abs(count) < 1e18)) {
+    fail("arange: cannot go from {} to {} in steps of {}", start, stop, step);
+  }
+  const auto point = [=](Size i) { return start + static_cast<double>(i) * step; };
+  const Shape shape{static_cast<Size>(std::max(count, 0.0))};
+  return converted(kernels::generate<double>(shape, point), default_dtype());
+}
+
+Tensor detail::uninitialized_for(std::size_t count, const Shape& shape, DType dtype) {
+  if (std::cmp_not_equal(count, shape.numel())) {
+    fail("tensor: {} values cannot fill the shape {}, which holds {}", count, shape, shape.numel());
+  }
+  return uninitialized(shape, dtype);
+}
+
+Tensor tensor(const Literal& values, std::optional<DType> dtype) {
+  Shape shape;
+  for (const Literal* level = &values; level->is_list; level = level->items.data()) {
+    shape.push_back(std::ssize(level->items));
+    if (level->items.empty()) break;
+  }
+  std::vector<const Literal*> numbers;
+  collect(values, shape, 0, numbers);
+
+  DType found = numbers.empty() ? DType::f64 : DType::boolean;
+  for (const Literal* number : numbers) found = detail::promoted(found, number->dtype);
+  if (is_floating(found)) {
+    const Tensor reals = kernels::generate<double>(shape, [&](Size i) { return numbers[i]->real; });
+    return detail::converted(reals, dtype.value_or(default_dtype()));
+  }
+  const Tensor integers =
+      kernels::generate<Size>(shape, [&](Size i) { return numbers[i]->integer; });
+  return detail::converted(integers, dtype.value_or(found));
+}
+
+}  // namespace spool

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <algorithm>
+#include <optional>
+
+#include <spool/tensor/tensor.hpp>
+
+namespace spool {
+
+Tensor zeros(const Shape& shape, DType dtype = default_dtype());
+Tensor ones(const Shape& shape, DType dtype = default_dtype());
+Tensor full(const Shape& shape, double value, DType dtype = default_dtype());
+
+/// With the shape and dtype of `x`.
+Tensor zeros_like(const Tensor& x);
+Tensor ones_like(const Tensor& x);
+Tensor full_like(const Tensor& x, double value);
+
+/// The identity matrix, `[size, size]`.
+Tensor eye(Size size, DType dtype = default_dtype());
+
+/// `count` evenly spaced values, with both ends included.
+Tensor linspace(double first, double last, Size count, DType dtype = default_dtype());
+
+namespace detail {
+Tensor integer_range(Size start, Size stop, Size step);
+Tensor float_range(double start, double stop, double step);
+Tensor uninitialized_for(std::size_t count, const Shape& shape, DType dtype);
+}  // namespace detail
+
+/// `start, start + step, ...` short of `stop`. Integer arguments give i64.
+template <detail::Number Start, detail::Number Stop, detail::Number Step = int>
+Tensor arange(Start start, Stop stop, Step step = 1) {
+  if constexpr (std::integral<Start> && std::integral<Stop> && std::integral<Step>) {
+    return detail::integer_range(static_cast<Size>(start), static_cast<Size>(stop),
+                                 static_cast<Size>(step));
+  } else {
+    return detail::float_range(static_cast<double>(start), static_cast<double>(stop),
+                               static_cast<double>(step));
+  }
+}
+Tensor arange(detail::Number auto stop) { return arange(0, stop); }
+
+namespace detail {
+
+/// A number, or a braced list of literals.
+struct Literal {
+  template <Number T>
+  Literal(T value) : dtype(dtype_of<T>), real(static_cast<double>(value)) {
+    if constexpr (std::integral<T>) integer = static_cast<Size>(value);
+  }
+  Literal(std::initializer_list<Literal> list) : is_list(true), items(list) {}
+
+  bool is_list = false;
+  DType dtype = DType::boolean;
+  double real = 0;
+  Size integer = 0;
+  std::vector<Literal> items;
+};
+
+}  // namespace detail
+
+/// `tensor({{1.0, 2.0}, {3.0, 4.0}})`. Integers alone give i64, and booleans alone boolean.
+Tensor tensor(const detail::Literal& values, std::optional<DType> dtype = {});
+
+/// A copy of row-major values: f32 from floats, f64 from doubles and i64 from any integers.
+template <detail::Number T>
+Tensor tensor(const std::vector<T>& values, const Shape& shape) {
+  Tensor result = detail::uninitialized_for(values.size(), shape, detail::dtype_of<T>);
+  std::copy(values.begin(), values.end(), detail::writable<detail::Stored<T>>(result));
+  return result;
+}
+
+template <detail::Number T>
+Tensor tensor(const std::vector<T>& values) {
+  return tensor(values, {values.size()});
+}
+
+}  // namespace spool

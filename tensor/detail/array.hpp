@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+
+#include <spool/tensor/detail/shared.hpp>
+#include <spool/tensor/dtype.hpp>
+#include <spool/tensor/shape.hpp>
+
+namespace spool::detail {
+
+/// Steps between neighbours along each axis, in elements. Never negative.
+using Strides = Shape;
+
+struct Array;
+void destroy(Array* array) noexcept;
+
+/// A copy of a weight in the order that a matrix product reads it.
+struct Packing {
+  Packing* next;
+  const std::byte* source;
+  std::array<Size, 4> sizes_and_strides;
+  std::size_t bytes;
+};
+
+/// The value of a tensor, in one pooled block. What follows this header is the elements if the
+/// array owns them, and the strides if it is a view.
+struct alignas(64) Array : Counted {
+  Array(const Shape& sizes, Size count, DType type) : dtype(type), numel(count), shape(sizes) {}
+
+  DType dtype;
+  bool contiguous = true;
+  /// A parameter holds it, so it is likely to be multiplied again.
+  bool is_weight = false;
+  Size numel;
+  std::byte* data = nullptr;
+  /// The array that owns a view's elements.
+  Shared<Array> base;
+  std::atomic<Packing*> packings{nullptr};
+  Shape shape;
+
+  Array& owner() { return base ? *base : *this; }
+  Strides strides() const;
+  /// Only a view has these.
+  const Strides& view_strides() const { return *reinterpret_cast<const Strides*>(this + 1); }
+  void drop_packings() noexcept;
+};
+
+/// An array whose elements are yet to be written.
+Shared<Array> make_array(const Shape& shape, DType dtype);
+Shared<Array> make_array_like(const Array& other);
+
+/// A view of `source`'s elements that starts `offset` elements after its first.
+Shared<Array> make_view(Array& source, const Shape& shape, const Strides& strides, Size offset);
+
+Strides row_major_strides(const Shape& shape);
+
+/// What a tensor knows of its tape entry.
+struct Link : Counted {};
+void destroy(Link* link) noexcept;
+
+}  // namespace spool::detail

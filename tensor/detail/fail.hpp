@@ -1,0 +1,30 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <spool/tensor/dtype.hpp>
+#include <spool/tensor/error.hpp>
+#include <spool/tensor/shape.hpp>
+
+namespace spool::detail {
+
+/// Lets fmt print a type that has a `to_string`.
+struct ToStringFormatter {
+  static constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
+  static auto format(const auto& value, fmt::format_context& context) {
+    return fmt::format_to(context.out(), "{}", to_string(value));
+  }
+};
+
+template <class... Arguments>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(fmt::format_string<Arguments...> message,
+                                                 Arguments&&... arguments) {
+  throw Error(fmt::format(message, std::forward<Arguments>(arguments)...));
+}
+
+}  // namespace spool::detail
+
+template <>
+struct fmt::formatter<spool::Shape> : spool::detail::ToStringFormatter {};
+template <>
+struct fmt::formatter<spool::DType> : spool::detail::ToStringFormatter {};

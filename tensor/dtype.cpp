@@ -1,0 +1,33 @@
+#include <ostream>
+
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/dtype.hpp>
+
+namespace spool {
+namespace {
+
+constinit thread_local DType current_default = DType::f32;
+
+}  // namespace
+
+std::string to_string(DType dtype) {
+  switch (dtype) {
+    case DType::f32: return "f32";
+    case DType::f64: return "f64";
+    case DType::i64: return "i64";
+    default: return "boolean";
+  }
+}
+
+std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << to_string(dtype); }
+
+DType default_dtype() { return current_default; }
+
+DefaultDType::DefaultDType(DType dtype) : outer_(current_default) {
+  if (!is_floating(dtype)) detail::fail("DefaultDType: needs f32 or f64, not {}", dtype);
+  current_default = dtype;
+}
+
+DefaultDType::~DefaultDType() { current_default = outer_; }
+
+}  // namespace spool

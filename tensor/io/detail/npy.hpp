@@ -1,0 +1,13 @@
+#pragma once
+
+#include <spool/tensor/io/detail/input.hpp>
+
+namespace spool::detail {
+
+/// Reads one array, which must be all of `input`.
+Tensor read_npy(Input& input);
+
+/// All that comes before the elements of `x`.
+std::string npy_header(const Tensor& x);
+
+}  // namespace spool::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include <spool/tensor/tensor.hpp>
+
+/// Tensor files. Narrow floats load as f32, and every integer as i64. A bad file is an `Error` that
+/// names it. A save replaces the old file in one step, so a crash or a full disk leaves that whole.
+namespace spool::io {
+
+using TensorMap = std::map<std::string, Tensor>;
+using Metadata = std::map<std::string, std::string>;
+
+Tensor load_npy(const std::filesystem::path& path);
+void save_npy(const std::filesystem::path& path, const Tensor& x);
+
+TensorMap load_npz(const std::filesystem::path& path);
+void save_npz(const std::filesystem::path& path, const TensorMap& tensors);
+
+struct Archive {
+  TensorMap tensors;
+  Metadata metadata = {};
+};
+
+Archive load_safetensors(const std::filesystem::path& path);
+void save_safetensors(const std::filesystem::path& path, const TensorMap& tensors,
+                      const Metadata& metadata = {});
+
+/// Any of the three, whatever its extension. The one tensor of an `.npy` file has the name "".
+Archive load(const std::filesystem::path& path);
+
+/// MNIST's IDX format, gzipped or not. Its values are converted to `dtype`.
+Tensor load_idx(const std::filesystem::path& path, DType dtype);
+
+}  // namespace spool::io

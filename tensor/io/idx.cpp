@@ -1,0 +1,76 @@
+#include <cstring>
+#include <memory>
+
+#include <zlib.h>
+
+#include <spool/tensor/io/detail/input.hpp>
+#include <spool/tensor/io/files.hpp>
+#include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/kernels/views.hpp>
+
+namespace spool::io {
+
+using detail::Encoding;
+using detail::fail;
+
+namespace {
+
+/// zlib also reads a file that is not compressed.
+class GzipInput final : public detail::Input {
+ public:
+  explicit GzipInput(const std::filesystem::path& path)
+      : Input(detail::size_of_file(path) * detail::largest_expansion),
+        file_(gzopen(path.c_str(), "rbe"), gzclose) {
+    if (!file_) fail("cannot read it: {}", std::strerror(errno));
+  }
+
+ private:
+  std::size_t read_some(std::span<char> bytes) override {
+    const int count = gzread(file_.get(), bytes.data(), static_cast<unsigned>(bytes.size()));
+    int status = Z_OK;
+    gzerror(file_.get(), &status);
+    if (status != Z_OK)
+      fail("its gzip data is {}", status == Z_BUF_ERROR ? "cut short" : "damaged");
+    return static_cast<std::size_t>(count);
+  }
+
+  std::unique_ptr<gzFile_s, decltype(&gzclose)> file_;
+};
+
+Encoding encoding_of(std::uint64_t code) {
+  using enum Encoding::Kind;
+  switch (code) {
+    case 0x08: return {unsigned_integer, 1};
+    case 0x09: return {signed_integer, 1};
+    case 0x0b: return {signed_integer, 2, std::endian::big};
+    case 0x0c: return {signed_integer, 4, std::endian::big};
+    case 0x0d: return {ieee_float, 4, std::endian::big};
+    case 0x0e: return {ieee_float, 8, std::endian::big};
+    default: fail("it does not start as an IDX file does");
+  }
+}
+
+}  // namespace
+
+Tensor load_idx(const std::filesystem::path& path, DType dtype) {
+  return detail::naming(path, [&] {
+    GzipInput input(path);
+    const Encoding encoding = encoding_of(input.read_integer(3, std::endian::big));
+    Shape shape;
+    for (std::uint64_t rank = input.read_integer(1); rank > 0; --rank)
+      shape.push_back(static_cast<Size>(input.read_integer(4, std::endian::big)));
+    input.require(shape.numel() * encoding.bytes);
+    // Converting a piece at a time keeps a set of images from ever being whole as i64.
+    const Tensor values = detail::uninitialized({shape.numel()}, dtype);
+    constexpr Size piece = 1 << 16;
+    for (Size start = 0; start < values.numel(); start += piece) {
+      const Size count = std::min(piece, values.numel() - start);
+      kernels::copy_into(kernels::sliced(values, {0, start, count}),
+                         detail::read_elements(input, encoding, {count}));
+    }
+    input.require_end();
+    return kernels::reshaped(values, shape);
+  });
+}
+
+}  // namespace spool::io

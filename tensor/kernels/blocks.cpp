@@ -1,0 +1,189 @@
+#include <algorithm>
+
+#include <spool/tensor/kernels/blocks.hpp>
+#include <spool/tensor/kernels/parallel.hpp>
+#include <spool/tensor/kernels/views.hpp>
+
+namespace spool::kernels {
+namespace {
+
+using Body = detail::FunctionRef<void(const Block&)>;
+using Steps = std::array<Size, max_operands>;
+
+/// Operands whose rows are not contiguous pass through buffers of this many elements.
+constexpr Size stage_size = 1024;
+constexpr Size stage_columns = 256;
+
+template <class T>
+void copy_strided(std::byte* to, Size to_step, const std::byte* from, Size from_step, Size count) {
+  auto* target = reinterpret_cast<T*>(to);
+  const auto* source = reinterpret_cast<const T*>(from);
+  if (from_step == 0 && to_step == 1) {
+    std::fill_n(target, count, T{*source});
+  } else {
+    for (Size i = 0; i < count; ++i) target[i * to_step] = source[i * from_step];
+  }
+}
+
+/// The axes of a pointwise op, innermost first, after merging those that every operand allows.
+class Loop {
+ public:
+  Loop(Operands operands, std::size_t outputs) : count_(operands.size()), outputs_(outputs) {
+    const Shape& shape = operands[0]->shape();
+    std::array<const detail::Array*, max_operands> arrays;
+    Steps dense;
+    for (std::size_t k = 0; k < count_; ++k) {
+      arrays[k] = &array_of(*operands[k]);
+      starts_[k] = arrays[k]->data;
+      dtypes_[k] = arrays[k]->dtype;
+      dense[k] = 1;
+    }
+    for (Size back = 1; back <= shape.size(); ++back) {
+      const Size size = shape.end()[-back];
+      if (size == 1) continue;
+      bool merges = rank_ > 0;
+      for (std::size_t k = 0; k < count_; ++k) {
+        const detail::Array& array = *arrays[k];
+        Size step = 0;
+        if (back <= array.shape.size() && array.shape.end()[-back] != 1) {
+          step = array.contiguous ? dense[k] : array.view_strides().end()[-back];
+          dense[k] *= size;
+        }
+        steps_[rank_][k] = step;
+        merges = merges && step == steps_[rank_ - 1][k] * sizes_[rank_ - 1];
+      }
+      if (merges) {
+        sizes_[rank_ - 1] *= size;
+      } else {
+        sizes_[rank_++] = size;
+      }
+    }
+    for (; rank_ < 2; ++rank_) {
+      sizes_[rank_] = 1;
+      steps_[rank_].fill(rank_ == 0 ? 1 : 0);
+    }
+    for (std::size_t k = 0; k < count_; ++k) staged_ |= steps_[0][k] != 1;
+  }
+
+  void run(Size numel, Body body) const {
+    const Size columns = sizes_[0];
+    if (numel < 2 * parallel_grain && rank_ == 2)
+      return run_plane(starts_, sizes_[1], columns, body);
+    if (numel > columns) {
+      parallel_for(numel / columns, columns,
+                   [&](Size begin, Size end) { run_rows(begin, end, body); });
+      return;
+    }
+    constexpr Size piece = 64;
+    parallel_for(divide_up(columns, piece), piece, [&](Size begin, Size end) {
+      const Size count = std::min(end * piece, columns) - begin * piece;
+      run_plane(moved(starts_, 0, begin * piece), 1, count, body);
+    });
+  }
+
+ private:
+  using Starts = std::array<std::byte*, max_operands>;
+
+  Size item_size(std::size_t k) const { return detail::item_size(dtypes_[k]); }
+
+  Starts moved(Starts starts, Size axis, Size by) const {
+    for (std::size_t k = 0; k < count_; ++k) starts[k] += by * steps_[axis][k] * item_size(k);
+    return starts;
+  }
+
+  void run_rows(Size begin, Size end, Body body) const {
+    while (begin < end) {
+      Starts starts = starts_;
+      for (Size axis = 1, rest = begin; rest != 0; rest /= sizes_[axis++]) {
+        starts = moved(starts, axis, rest % sizes_[axis]);
+      }
+      const Size rows = std::min(end - begin, sizes_[1] - begin % sizes_[1]);
+      run_plane(starts, rows, sizes_[0], body);
+      begin += rows;
+    }
+  }
+
+  Block block_at(const Starts& starts, Size rows, Size columns) const {
+    Block block;
+    block.rows = rows;
+    block.columns = columns;
+    for (std::size_t k = 0; k < count_; ++k) {
+      block.starts[k] = starts[k];
+      block.row_bytes[k] = steps_[1][k] * item_size(k);
+    }
+    return block;
+  }
+
+  void run_plane(const Starts& starts, Size rows, Size columns, Body body) const {
+    if (!staged_) return body(block_at(starts, rows, columns));
+    const Scratch<double> stages(std::ssize(starts) * stage_size);
+    const Size width = std::min(columns, stage_columns);
+    const Size height = stage_size / width;
+    for (Size row = 0; row < rows; row += height) {
+      for (Size column = 0; column < columns; column += width) {
+        const Block place =
+            block_at(moved(moved(starts, 1, row), 0, column), std::min(height, rows - row),
+                     std::min(width, columns - column));
+        run_staged(place, stages.data(), row == 0, column == 0, body);
+      }
+    }
+  }
+
+  void run_staged(const Block& place, double* stages, bool first_row, bool first_column,
+                  Body body) const {
+    Block block = place;
+    for (std::size_t k = 0; k < count_; ++k) {
+      if (steps_[0][k] == 1) continue;
+      const bool same_in_each_row = steps_[1][k] == 0;
+      block.starts[k] = reinterpret_cast<std::byte*>(stages + k * stage_size);
+      block.row_bytes[k] = same_in_each_row ? 0 : place.columns * item_size(k);
+      const bool still_staged =
+          same_in_each_row && steps_[0][k] == 0 && !(first_row && first_column);
+      if (k >= outputs_ && !still_staged) {
+        transfer(k, block, 1, place, steps_[0][k], same_in_each_row ? 1 : place.rows);
+      }
+    }
+    body(block);
+    for (std::size_t k = 0; k < outputs_; ++k) {
+      if (steps_[0][k] != 1) transfer(k, place, steps_[0][k], block, 1, place.rows);
+    }
+  }
+
+  void transfer(std::size_t k, const Block& to, Size to_step, const Block& from, Size from_step,
+                Size rows) const {
+    with_element(dtypes_[k], [&]<class T>(T) {
+      for (Size row = 0; row < rows; ++row) {
+        copy_strided<T>(to.row<std::byte>(k, row), to_step, from.row<std::byte>(k, row), from_step,
+                        to.columns);
+      }
+    });
+  }
+
+  std::size_t count_;
+  std::size_t outputs_;
+  Size rank_ = 0;
+  bool staged_ = false;
+  Starts starts_;
+  std::array<DType, max_operands> dtypes_;
+  std::array<Size, Shape::max_rank> sizes_;
+  std::array<Steps, Shape::max_rank> steps_;
+};
+
+}  // namespace
+
+void for_each_block(Operands operands, std::size_t outputs, Body body) {
+  const Size numel = operands[0]->numel();
+  if (numel > 0) Loop(operands, outputs).run(numel, body);
+}
+
+Tensor result_for(Operands inputs, DType dtype) {
+  const Shape& first = inputs[0]->shape();
+  const auto same = [&](const Tensor* input) { return input->shape() == first; };
+  if (std::all_of(inputs.begin() + 1, inputs.end(), same)) return uninitialized(first, dtype);
+  Shape shape = first;
+  for (const Tensor* input : inputs.subspan(1))
+    shape = broadcast_shape(shape, input->shape()).value();
+  return uninitialized(shape, dtype);
+}
+
+}  // namespace spool::kernels

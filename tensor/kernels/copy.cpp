@@ -1,0 +1,92 @@
+#include <algorithm>
+#include <cstring>
+
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/kernels/map.hpp>
+#include <spool/tensor/kernels/views.hpp>
+
+namespace spool {
+namespace {
+
+template <class To, class From>
+To convert(From value) {
+  if constexpr (std::same_as<To, Size> && std::floating_point<From>) {
+    if (!(value >= -0x1p63 && value < 0x1p63)) detail::fail("{} cannot be converted to i64", value);
+  }
+  return static_cast<To>(value);
+}
+
+}  // namespace
+
+Tensor detail::converted(const Tensor& x, DType dtype) {
+  if (x.dtype() == dtype) return value_of(x);
+  Tensor result = uninitialized(x.shape(), dtype);
+  kernels::copy_into(result, x);
+  return result;
+}
+
+Tensor detail::packed(const Tensor& x) {
+  return array_of(x).contiguous ? value_of(x) : kernels::copied(x);
+}
+
+namespace kernels {
+
+Tensor copied(const Tensor& x) {
+  Tensor result = uninitialized(x.shape(), x.dtype());
+  copy_into(result, x);
+  return result;
+}
+
+void make_writable(Tensor& x) {
+  if (is_exclusive(x)) return array_of(x).owner().drop_packings();
+  x = copied(x);
+}
+
+void fill(const Tensor& target, double value) {
+  with_element(target.dtype(), [&]<class T>(T) {
+    const T element = convert<T>(value);
+    parallel_for(target.numel(), 1, [&, out = writable<T>(target)](Size begin, Size end) {
+      std::fill(out + begin, out + end, element);
+    });
+  });
+}
+
+void copy_into(const Tensor& target, const Tensor& source) {
+  if (target.dtype() == source.dtype() && is_floating(target.dtype())) {
+    return map_into<1>([](auto x) { return x; }, std::array{&target, &source});
+  }
+  with_element(target.dtype(), [&]<class To>(To) {
+    with_element(source.dtype(), [&]<class From>(From) {
+      map_elements_into<To, From>(target, [](From x) { return convert<To>(x); }, source);
+    });
+  });
+}
+
+void add_into(const Tensor& target, const Tensor& source) {
+  map_into<1>([](auto a, auto b) { return a + b; }, std::array{&target, &target, &source});
+}
+
+Tensor joined(std::span<const Tensor> parts, Size axis, const Shape& shape) {
+  Tensor result = uninitialized(shape, parts[0].dtype());
+  if (result.numel() == 0) return result;
+  const AroundAxes around(shape, axis);
+  const Size position_bytes = around.inner * detail::item_size(result.dtype());
+  Size start = 0;
+  for (const Tensor& part : parts) {
+    const bool stacks = part.rank() < shape.size();
+    const Size count = stacks ? 1 : part.size(axis);
+    if (around.outer == 1 && array_of(part).contiguous) {
+      std::memcpy(writable<std::byte>(result) + start * position_bytes, elements<std::byte>(part),
+                  count * position_bytes);
+    } else {
+      copy_into(stacks ? selected(result, axis, start) : sliced(result, {axis, start, count}),
+                part);
+    }
+    start += count;
+  }
+  return result;
+}
+
+}  // namespace kernels
+}  // namespace spool

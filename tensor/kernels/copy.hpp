@@ -1,0 +1,43 @@
+#pragma once
+
+#include <spool/tensor/kernels/elements.hpp>
+#include <spool/tensor/kernels/parallel.hpp>
+
+namespace spool::kernels {
+
+/// Whether `x` is contiguous and nobody else can see its elements.
+inline bool is_exclusive(const Tensor& x) {
+  const detail::Array& array = array_of(x);
+  return array.has_one_owner() && array.contiguous && (!array.base || array.base->has_one_owner());
+}
+
+/// Grants write access: replaces `x`'s value by a copy unless it is exclusive, and forgets
+/// whatever was cached about its elements.
+void make_writable(Tensor& x);
+
+/// A contiguous copy that shares nothing with `x`.
+Tensor copied(const Tensor& x);
+
+/// Sets every element of a contiguous tensor.
+void fill(const Tensor& target, double value);
+
+/// Writes `source`, broadcast and converted, over `target`.
+void copy_into(const Tensor& target, const Tensor& source);
+
+/// Adds `source`, broadcast, to `target`. They have one float dtype.
+void add_into(const Tensor& target, const Tensor& source);
+
+/// Joins tensors of one dtype into `shape`. The parts may lack `axis`, to be stacked along it.
+Tensor joined(std::span<const Tensor> parts, Size axis, const Shape& shape);
+
+/// The tensor whose `i`th element in row-major order is `element(i)`.
+template <class T>
+Tensor generate(const Shape& shape, const auto& element) {
+  Tensor result = uninitialized(shape, detail::dtype_of<T>);
+  parallel_for(result.numel(), 2, [&, out = writable<T>(result)](Size begin, Size end) {
+    for (Size i = begin; i < end; ++i) out[i] = element(i);
+  });
+  return result;
+}
+
+}  // namespace spool::kernels

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <spool/tensor/detail/pool.hpp>
+#include <spool/tensor/tensor.hpp>
+
+/// The loops over elements. Kernels trust the ops to check shapes and dtypes, check only the
+/// values that they alone see, and ignore the tape: their results are never tracked.
+namespace spool::kernels {
+
+using detail::array_of;
+using detail::converted;
+using detail::elements;
+using detail::packed;
+using detail::Strides;
+using detail::uninitialized;
+using detail::writable;
+
+/// Calls `body` with a zero of the C++ type of a float dtype.
+template <class Body>
+decltype(auto) with_float(DType dtype, const Body& body) {
+  return dtype == DType::f32 ? body(float{}) : body(double{});
+}
+
+/// Calls `body` with a zero of the C++ type of a float or integer dtype.
+template <class Body>
+decltype(auto) with_number(DType dtype, const Body& body) {
+  return dtype == DType::i64 ? body(Size{}) : with_float(dtype, body);
+}
+
+/// Calls `body` with a zero of the C++ type of any dtype.
+template <class Body>
+decltype(auto) with_element(DType dtype, const Body& body) {
+  return dtype == DType::boolean ? body(bool{}) : with_number(dtype, body);
+}
+
+/// Uninitialised working memory from the pool.
+template <class T>
+class Scratch {
+ public:
+  explicit Scratch(Size count)
+      : bytes_(count * sizeof(T)), block_(detail::pool::allocate(bytes_)) {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { detail::pool::deallocate(block_, bytes_); }
+
+  T* data() const { return reinterpret_cast<T*>(block_); }
+  T& operator[](Size i) const { return data()[i]; }
+
+ private:
+  std::size_t bytes_;
+  std::byte* block_;
+};
+
+/// A contiguous tensor seen as `[outer, size, inner]` around a run of its axes.
+struct AroundAxes {
+  Size outer = 1, size = 1, inner = 1;
+
+  AroundAxes(const Shape& shape, Size first, Size last) {
+    for (Size axis = 0; axis < shape.size(); ++axis) {
+      (axis < first ? outer : axis <= last ? size : inner) *= shape[axis];
+    }
+  }
+  AroundAxes(const Shape& shape, Size axis) : AroundAxes(shape, axis, axis) {}
+};
+
+constexpr Size divide_up(Size count, Size by) { return (count + by - 1) / by; }
+
+}  // namespace spool::kernels

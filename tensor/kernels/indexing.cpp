@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <numeric>
+
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/kernels/indexing.hpp>
+#include <spool/tensor/kernels/views.hpp>
+
+namespace spool::kernels {
+namespace {
+
+std::span<const Size> values_of(const Tensor& packed_indices) {
+  return {elements<Size>(packed_indices), static_cast<std::size_t>(packed_indices.numel())};
+}
+
+/// Calls `visit(slice of the table, slice of the selection, length)` with element offsets.
+void for_each_slice(const Shape& table, Size axis, const Tensor& indices, const auto& visit) {
+  const AroundAxes around(table, axis);
+  const Tensor positions = packed(indices);
+  Size selection = 0;
+  for (Size outer = 0; outer < around.outer; ++outer) {
+    for (const Size index : values_of(positions)) {
+      visit((outer * around.size + index) * around.inner, selection, around.inner);
+      selection += around.inner;
+    }
+  }
+}
+
+/// Calls `visit(offset in the table, row-major position in indices)`. Threads get different
+/// positions of the first axis, so unless that is the indexed one they never meet in the table.
+void for_each_element(const Tensor& table, Size axis, const Tensor& indices, const auto& visit) {
+  if (indices.numel() == 0) return;
+  if (indices.rank() == 0) return visit(0, 0);
+  const Tensor positions = packed(indices);
+  const Shape& shape = indices.shape();
+  Strides strides = strides_of(table);
+  const Size index_stride = std::exchange(strides[axis], 0);
+  const Size width = shape[-1], step = strides[-1];
+  const Size tasks = axis == 0 ? 1 : shape[0];
+  const Size rows_per_task = indices.numel() / width / tasks;
+  parallel_for(tasks, 4 * rows_per_task * width, [&](Size begin, Size end) {
+    const Size* index = elements<Size>(positions);
+    for (Size row = begin * rows_per_task; row < end * rows_per_task; ++row) {
+      const Size start = offset_of(row, shape, strides, shape.size() - 1);
+      for (Size i = 0; i < width; ++i) {
+        visit(start + i * step + index[row * width + i] * index_stride, row * width + i);
+      }
+    }
+  });
+}
+
+}  // namespace
+
+void check_indices(std::string_view op, const Tensor& indices, Size size) {
+  if (indices.dtype() != DType::i64) {
+    detail::fail(
+        "{}: indices must be i64 values in [0, {}), but these are {}; convert them with "
+        "to(indices, DType::i64)",
+        op, size, indices.dtype());
+  }
+  const Tensor positions = packed(indices);
+  for (const Size index : values_of(positions)) {
+    if (index < 0 || index >= size)
+      detail::fail("{}: the index {} is outside [0, {})", op, index, size);
+  }
+}
+
+Tensor take(const Tensor& x, Size axis, const Tensor& indices) {
+  Shape shape = x.shape();
+  shape.erase(axis);
+  for (Size k = 0; k < indices.rank(); ++k) shape.insert(axis + k, indices.size(k));
+  Tensor result = uninitialized(shape, x.dtype());
+  const Tensor table = packed(x);
+  with_element(x.dtype(), [&]<class T>(T) {
+    for_each_slice(
+        x.shape(), axis, indices,
+        [in = elements<T>(table), out = writable<T>(result)](Size from, Size to, Size length) {
+          std::copy_n(in + from, length, out + to);
+        });
+  });
+  return result;
+}
+
+void add_at(const Tensor& target, Size axis, const Tensor& indices, const Tensor& source) {
+  const Tensor slices = packed(source);
+  with_number(target.dtype(), [&]<class T>(T) {
+    for_each_slice(
+        target.shape(), axis, indices,
+        [in = elements<T>(slices), out = writable<T>(target)](Size to, Size from, Size length) {
+          for (Size i = 0; i < length; ++i) out[to + i] += in[from + i];
+        });
+  });
+}
+
+void put_rows(const Tensor& target, const Tensor& indices, const Tensor& source) {
+  const Tensor rows = packed(source);
+  with_number(target.dtype(), [&]<class T>(T) {
+    for_each_slice(
+        target.shape(), 0, indices,
+        [in = elements<T>(rows), out = writable<T>(target)](Size to, Size from, Size length) {
+          std::copy_n(in + from, length, out + to);
+        });
+  });
+}
+
+Tensor gather_elements(const Tensor& x, Size axis, const Tensor& indices) {
+  Tensor result = uninitialized(indices.shape(), x.dtype());
+  with_element(x.dtype(), [&]<class T>(T) {
+    for_each_element(x, axis, indices,
+                     [in = elements<T>(x), out = writable<T>(result)](Size from, Size to) {
+                       out[to] = in[from];
+                     });
+  });
+  return result;
+}
+
+void scatter_add_elements(const Tensor& target, Size axis, const Tensor& indices,
+                          const Tensor& source) {
+  const Tensor values = packed(source);
+  with_number(target.dtype(), [&]<class T>(T) {
+    for_each_element(target, axis, indices,
+                     [in = elements<T>(values), out = writable<T>(target)](Size to, Size from) {
+                       out[to] += in[from];
+                     });
+  });
+}
+
+Tensor repeated_positions(const Tensor& counts) {
+  const Tensor numbers = packed(converted(counts, DType::i64));
+  Size total = 0;
+  for (const Size count : values_of(numbers)) {
+    if (count < 0 || __builtin_add_overflow(total, count, &total)) {
+      detail::fail("repeat_interleave: cannot repeat an element {} times", count);
+    }
+  }
+  Tensor result = uninitialized({total}, DType::i64);
+  Size* out = writable<Size>(result);
+  for (Size position = 0; const Size count : values_of(numbers))
+    out = std::fill_n(out, count, position++);
+  return result;
+}
+
+Rows merged(const Rows& rows) {
+  const Tensor given = packed(rows.indices);
+  const auto indices = values_of(given);
+  detail::pool::Vector<Size> distinct(indices.begin(), indices.end());
+  std::ranges::sort(distinct);
+  distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
+  const Tensor places = generate<Size>(given.shape(), [&](Size i) {
+    return std::ranges::lower_bound(distinct, indices[i]) - distinct.begin();
+  });
+  Tensor values = uninitialized({distinct.size(), rows.values.size(1)}, rows.values.dtype());
+  fill(values, 0);
+  add_at(values, 0, places, rows.values);
+  return {generate<Size>({distinct.size()}, [&](Size i) { return distinct[i]; }),
+          std::move(values)};
+}
+
+}  // namespace spool::kernels

@@ -1,0 +1,188 @@
+#pragma once
+
+#include <cmath>
+#include <numbers>
+
+#include <spool/tensor/kernels/lanes.hpp>
+
+/// Mathematical functions of `Lanes`. The exponential family is our own, because recurrent cells
+/// spend their time in it and xsimd's overflows early. docs/accuracy.md lists the errors.
+namespace spool::kernels {
+
+// clang-format off
+template <class T> Lanes<T> abs(Lanes<T> x) { return Lanes<T>(xsimd::abs(x.batch)); }
+template <class T> Lanes<T> sqrt(Lanes<T> x) { return Lanes<T>(xsimd::sqrt(x.batch)); }
+template <class T> Lanes<T> floor(Lanes<T> x) { return Lanes<T>(xsimd::floor(x.batch)); }
+template <class T> Lanes<T> ceil(Lanes<T> x) { return Lanes<T>(xsimd::ceil(x.batch)); }
+template <class T> Lanes<T> round(Lanes<T> x) { return Lanes<T>(xsimd::nearbyint(x.batch)); }
+template <class T> Lanes<T> log(Lanes<T> x) { return Lanes<T>(xsimd::log(x.batch)); }
+template <class T> Lanes<T> log1p(Lanes<T> x) { return Lanes<T>(xsimd::log1p(x.batch)); }
+template <class T> Lanes<T> tan(Lanes<T> x) { return Lanes<T>(xsimd::tan(x.batch)); }
+template <class T> Lanes<T> sin(Lanes<T> x) { return Lanes<T>(xsimd::sin(x.batch)); }
+template <class T> Lanes<T> cos(Lanes<T> x) { return Lanes<T>(xsimd::cos(x.batch)); }
+template <class T> Lanes<T> asin(Lanes<T> x) { return Lanes<T>(xsimd::asin(x.batch)); }
+template <class T> Lanes<T> acos(Lanes<T> x) { return Lanes<T>(xsimd::acos(x.batch)); }
+template <class T> Lanes<T> atan(Lanes<T> x) { return Lanes<T>(xsimd::atan(x.batch)); }
+template <class T> Lanes<T> erf(Lanes<T> x) { return Lanes<T>(xsimd::erf(x.batch)); }
+template <class T> Lanes<T> erfc(Lanes<T> x) { return Lanes<T>(xsimd::erfc(x.batch)); }
+// clang-format on
+
+template <class T>
+Lanes<T> copysign(Lanes<T> magnitude, Lanes<T> sign) {
+  return Lanes<T>(xsimd::copysign(magnitude.batch, sign.batch));
+}
+
+template <class T>
+Lanes<T> sign(Lanes<T> x) {
+  return where(x > 0, 1, where(x < 0, -1, x));
+}
+
+/// `c0 + x * (c1 + x * (...))`.
+template <class T>
+Lanes<T> polynomial(Lanes<T> x, double c0, std::same_as<double> auto... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return c0;
+  } else {
+    return fma(polynomial(x, higher...), x, c0);
+  }
+}
+
+/// `exp(x)` as `2^exponent * (1 + fraction)`.
+template <class T>
+struct Exponential {
+  using V = Lanes<T>;
+  using Limits = std::numeric_limits<T>;
+  static constexpr bool is_float = std::same_as<T, float>;
+  /// Adding this rounds to an integer and leaves it, with the exponent's bias, in the low bits.
+  static constexpr double rounder = (is_float ? 0x1.8p23 : 0x1.8p52) + (Limits::max_exponent - 1);
+  /// The result is a normal number for an argument of up to this size.
+  static constexpr double normal_range = is_float ? 87.3 : 708.3;
+
+  /// `correction` is a part of the argument too small to survive being added to `x`.
+  explicit Exponential(V x) : Exponential(x, -0.0) {}
+  Exponential(V x, V correction) : rounded(fma(x, std::numbers::log2e, rounder)) {
+    constexpr double ln2_high = is_float ? 0x1.62e4p-1 : 0x1.62e42feep-1;
+    constexpr double ln2_low = is_float ? 1.4286068203094173e-6 : 1.9082149292705877e-10;
+    const V r = fma(exponent(), -ln2_low, fma(exponent(), -ln2_high, x) + correction);
+    fraction = fma(r * r, remainder_series(r), r);
+  }
+
+  V exponent() const { return rounded - rounder; }
+
+  /// `2^n`, given `n + rounder`.
+  static V power_of_two(V biased) {
+    using Bits = xsimd::batch<std::conditional_t<is_float, std::int32_t, std::int64_t>>;
+    return V(std::bit_cast<typename V::Batch>(std::bit_cast<Bits>(biased.batch)
+                                              << (Limits::digits - 1)));
+  }
+
+  V within_normal_range() const {
+    const V scale = power_of_two(rounded);
+    return fma(fraction, scale, scale);
+  }
+
+  V minus_one() const {
+    const V scale = power_of_two(rounded);
+    return fma(fraction, scale, scale - 1);
+  }
+
+  /// Scales in two halves, which reach both the largest numbers and the denormals.
+  V times(V factor) const {
+    const V half = fma(exponent(), 0.5, rounder);
+    return fma(fraction, factor, factor) * power_of_two(half) *
+           power_of_two(rounded - (half - rounder));
+  }
+
+  /// `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`: a minimax fit for floats, Taylor's for
+  /// doubles.
+  static V remainder_series(V r) {
+    if constexpr (is_float) {
+      return polynomial(r, 0.499999996, 0.16666577, 0.0416668541, 0.00836320006, 0.00139013097);
+    } else {
+      return polynomial(r, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040,
+                        1.0 / 40320, 1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600,
+                        1.0 / 6227020800);
+    }
+  }
+
+  V rounded;
+  V fraction;
+};
+
+/// `factor * exp(x)`, for a factor near 1, without overflowing before the product does.
+template <class T>
+Lanes<T> scaled_exp(Lanes<T> x, double factor) {
+  constexpr double limit = 1.25 * Exponential<T>::normal_range;
+  return Exponential<T>(where(x < -limit, -limit, where(x > limit, limit, x))).times(factor);
+}
+
+template <class T>
+Lanes<T> exp(Lanes<T> x) {
+  return scaled_exp(x, 1);
+}
+
+/// A quicker `exp` for `x <= 0`, which gives zero in place of a denormal.
+template <class T>
+Lanes<T> decay(Lanes<T> x) {
+  return where(x < -Exponential<T>::normal_range, 0, Exponential<T>(x).within_normal_range());
+}
+
+template <class T>
+Lanes<T> expm1(Lanes<T> x) {
+  const auto far = abs(x) > 40;
+  const Lanes<T> near = Exponential<T>(where(far, 0, x)).minus_one();
+  return any(far) ? where(far, exp(x) - 1, near) : near;
+}
+
+template <class T>
+Lanes<T> tanh(Lanes<T> x) {
+  const Lanes<T> size = abs(x);
+  const Lanes<T> grown = Exponential<T>(where(size > 20, 40, size + size)).minus_one();
+  return copysign(grown / (grown + 2), x);
+}
+
+template <class T>
+Lanes<T> sigmoid(Lanes<T> x) {
+  const Lanes<T> small = decay(-abs(x));
+  return where(x < 0, small, 1) / (1 + small);
+}
+
+template <class T>
+Lanes<T> cosh(Lanes<T> x) {
+  const Lanes<T> half = scaled_exp(abs(x), 0.5);
+  return half + 0.25 / half;
+}
+
+template <class T>
+Lanes<T> sinh(Lanes<T> x) {
+  const Lanes<T> grown = expm1(abs(x));
+  return copysign(where(abs(x) > 20, scaled_exp(abs(x), 0.5), 0.5 * (grown + grown / (grown + 1))),
+                  x);
+}
+
+/// `exp(-x² / 2)`, corrected for the rounding of the square where there is a fused multiply-add.
+template <class T>
+Lanes<T> bell(Lanes<T> x) {
+  const Lanes<T> half = -0.5 * x;
+  const Lanes<T> power = half * x;
+  const Exponential<T> result(power, fma(half, x, -power));
+  return where(power < -Exponential<T>::normal_range, 0, result.within_normal_range());
+}
+
+/// The probability that a standard normal is below `x`, accurate far into the lower tail.
+template <class T>
+Lanes<T> normal_cdf(Lanes<T> x) {
+  if constexpr (std::same_as<T, float>) {
+    // A minimax fit to the tail over `t * bell(x)`, within 5.2e-8 for |x| <= 14.5.
+    const Lanes<T> t = 3 / (3 + abs(x));
+    const Lanes<T> tail =
+        bell(x) * t *
+        polynomial(t, 0.132956452, 0.133546353, 0.112636654, 0.119012662, -0.0511451908,
+                   0.215592902, -0.268229208, 0.128071142, -0.0224417399);
+    return where(x < 0, tail, 1 - tail);
+  } else {
+    return 0.5 * erfc(x * (-1 / std::numbers::sqrt2));
+  }
+}
+
+}  // namespace spool::kernels

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <spool/tensor/shape.hpp>
+
+namespace spool::kernels {
+
+/// Strided elements that somebody else owns.
+template <class T>
+struct Matrix {
+  T* data;
+  Size rows;
+  Size columns;
+  Size row_stride;
+  Size column_stride = 1;
+
+  T* at(Size row, Size column) const { return data + row * row_stride + column * column_stride; }
+
+  Matrix transposed() const { return {data, columns, rows, column_stride, row_stride}; }
+  Matrix row_range(Size first, Size count) const {
+    return {at(first, 0), count, columns, row_stride, column_stride};
+  }
+  Matrix column_range(Size first, Size count) const {
+    return {at(0, first), rows, count, row_stride, column_stride};
+  }
+};
+
+/// `result = start + a * b`, where the rows of `result` and `start` are contiguous. `start` may be
+/// `result` itself, a bias whose row stride is 0, or null.
+template <class T>
+struct Product {
+  Matrix<const T> a;
+  Matrix<const T> b;
+  Matrix<T> result;
+  const T* start = nullptr;
+  Size start_row_stride = 0;
+
+  Product row_range(Size first, Size count) const {
+    return {a.row_range(first, count), b, result.row_range(first, count),
+            start == nullptr ? nullptr : start + first * start_row_stride, start_row_stride};
+  }
+  Product column_range(Size first, Size count) const {
+    return {a, b.column_range(first, count), result.column_range(first, count),
+            start == nullptr ? nullptr : start + first, start_row_stride};
+  }
+  Product accumulating() const { return {a, b, result, result.data, result.row_stride}; }
+};
+
+}  // namespace spool::kernels

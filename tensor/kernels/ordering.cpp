@@ -1,0 +1,62 @@
+#include <algorithm>
+#include <cmath>
+
+#include <spool/tensor/kernels/ordering.hpp>
+#include <spool/tensor/kernels/parallel.hpp>
+
+namespace spool::kernels {
+namespace {
+
+/// Calls `body(line, length, stride, positions)` on each line along `axis`. The `count` positions
+/// that it writes have the same stride.
+Tensor map_lines(const Tensor& x, Size axis, Size count, const auto& body) {
+  const Tensor in = packed(x.dtype() == DType::boolean ? converted(x, DType::i64) : x);
+  const AroundAxes around(x.shape(), axis);
+  Shape shape = x.shape();
+  if (!shape.empty()) shape[axis] = count;
+  Tensor result = uninitialized(shape, DType::i64);
+  with_number(in.dtype(), [&]<class T>(T) {
+    parallel_for(around.outer * around.inner, 4 * around.size, [&](Size begin, Size end) {
+      for (Size line = begin; line < end; ++line) {
+        const Size outer = line / around.inner, inner = line % around.inner;
+        body(elements<T>(in) + outer * around.size * around.inner + inner, around.size,
+             around.inner, writable<Size>(result) + outer * count * around.inner + inner);
+      }
+    });
+  });
+  return result;
+}
+
+}  // namespace
+
+Tensor sorted_positions(const Tensor& x, Size axis, Order order, Size count) {
+  return map_lines(
+      x, axis, count, [&]<class T>(const T* line, Size length, Size stride, Size* out) {
+        using Item = std::pair<T, Size>;
+        const auto less = [](T a, T b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
+        const auto precedes = [&](const Item& a, const Item& b) {
+          if (less(a.first, b.first)) return order == Order::ascending;
+          if (less(b.first, a.first)) return order == Order::descending;
+          return a.second < b.second;
+        };
+        detail::pool::Vector<Item> items(length);
+        for (Size i = 0; i < length; ++i) items[i] = {line[i * stride], i};
+        std::nth_element(items.begin(), items.begin() + count, items.end(), precedes);
+        std::sort(items.begin(), items.begin() + count, precedes);
+        for (Size i = 0; i < count; ++i) out[i * stride] = items[i].second;
+      });
+}
+
+Tensor first_position(const Tensor& x, Size axis, Order order) {
+  return map_lines(x, axis, 1, [&]<class T>(const T* line, Size length, Size stride, Size* out) {
+    Size best = 0;
+    for (Size i = 1; i < length && !std::isnan(line[best * stride]); ++i) {
+      const T value = line[i * stride], leader = line[best * stride];
+      if (std::isnan(value) || (order == Order::ascending ? value < leader : value > leader))
+        best = i;
+    }
+    *out = best;
+  });
+}
+
+}  // namespace spool::kernels

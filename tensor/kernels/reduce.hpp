@@ -1,0 +1,27 @@
+#pragma once
+
+#include <bitset>
+
+#include <spool/tensor/kernels/elements.hpp>
+
+namespace spool::kernels {
+
+using AxisSet = std::bitset<Shape::max_rank>;
+
+enum class Reducer : std::uint8_t { sum, maximum, minimum };
+
+/// Reduces a float or integer tensor over `axes`. `shape` is what is left, with or without them.
+Tensor reduce(Reducer reducer, const Tensor& x, AxisSet axes, const Shape& shape);
+
+/// Undoes a broadcast: sums `x` down to `shape`.
+Tensor summed_to(const Tensor& x, const Shape& shape);
+
+Tensor running_sums(const Tensor& x, Size axis);
+
+/// The sum of the squares of a float tensor's elements, without overflow in f32.
+double sum_of_squares(const Tensor& x);
+
+/// The row-major position of the first NaN or, if there is none, -1.
+Size find_nan(const Tensor& x);
+
+}  // namespace spool::kernels

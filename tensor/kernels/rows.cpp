@@ -1,0 +1,141 @@
+#include <algorithm>
+#include <cmath>
+
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/kernels/map.hpp>
+#include <spool/tensor/kernels/rows.hpp>
+
+namespace spool::kernels {
+namespace {
+
+constexpr auto itself = [](auto x) { return x; };
+
+/// Calls `body(index, width, out, in...)` on each row of inputs that have one shape.
+template <class Body>
+Tensor map_rows(const Body& body, const Tensor& first, const std::same_as<Tensor> auto&... rest) {
+  Tensor result = uninitialized(first.shape(), first.dtype());
+  if (result.numel() == 0) return result;
+  const Size width = first.rank() == 0 ? 1 : first.size(-1);
+  [&](const auto&... inputs) {
+    with_float(first.dtype(), [&]<class T>(T) {
+      parallel_for(result.numel() / width, 3 * width,
+                   [&](Size begin, Size end) __attribute__((flatten)) {
+                     for (Size row = begin; row < end; ++row) {
+                       body(row, width, writable<T>(result) + row * width,
+                            (elements<T>(inputs) + row * width)...);
+                     }
+                   });
+    });
+  }(packed(first), packed(rest)...);
+  return result;
+}
+
+/// What to subtract before exponentiating. A NaN is left to show itself in the row's sum.
+template <class T>
+T shift_for(const T* row, Size width) {
+  const auto larger = [](Lanes<T> a, Lanes<T> b) { return where(a > b, a, b); };
+  const T largest = fold_row(larger, -Lanes<T>::infinity, itself, width, row).fold([](T a, T b) {
+    return std::max(a, b);
+  });
+  return largest == -Lanes<T>::infinity ? 0 : largest;
+}
+
+}  // namespace
+
+Tensor softmax_rows(const Tensor& x) {
+  const auto body = []<class T>(Size, Size width, T* out, const T* in) {
+    const auto shift = Lanes<T>::all(shift_for(in, width));
+    map_row([=](auto value) { return decay(value - shift); }, width, std::array{out}, in);
+    const double total = sum_row(itself, width, out);
+    const Lanes<T> scale = total == 0 ? 0 : 1 / total;
+    map_row([=](auto value) { return value * scale; }, width, std::array{out}, out);
+  };
+  return map_rows(body, x);
+}
+
+Tensor log_softmax_rows(const Tensor& x) {
+  const auto body = []<class T>(Size, Size width, T* out, const T* in) {
+    const auto shift = Lanes<T>::all(shift_for(in, width));
+    const double total = sum_row([=](auto value) { return decay(value - shift); }, width, in);
+    const Lanes<T> log_total = total == 0 ? 0 : std::log(total);
+    map_row([=](auto value) { return (value - shift) - log_total; }, width, std::array{out}, in);
+  };
+  return map_rows(body, x);
+}
+
+Tensor softmax_rows_backward(const Tensor& dy, const Tensor& y) {
+  const auto body = []<class T>(Size, Size width, T* out, const T* dy_row, const T* y_row) {
+    const Lanes<T> expected = sum_row(std::multiplies{}, width, dy_row, y_row);
+    map_row([=](auto d, auto p) { return p * (d - expected); }, width, std::array{out}, dy_row,
+            y_row);
+  };
+  return map_rows(body, dy, y);
+}
+
+Tensor label_losses(const Tensor& log_probabilities, const Tensor& labels, Size ignored) {
+  const Size classes = log_probabilities.size(-1);
+  const Tensor table = packed(log_probabilities);
+  const Tensor columns = packed(labels);
+  Tensor result = uninitialized(labels.shape(), table.dtype());
+  with_float(table.dtype(), [&]<class T>(T) {
+    for (Size row = 0; row < result.numel(); ++row) {
+      const Size label = elements<Size>(columns)[row];
+      if (label != ignored && (label < 0 || label >= classes)) {
+        detail::fail("cross_entropy: the label {} is outside [0, {})", label, classes);
+      }
+      writable<T>(result)[row] = label == ignored ? 0 : -elements<T>(table)[row * classes + label];
+    }
+  });
+  return result;
+}
+
+Tensor cross_entropy_backward(const Tensor& dy, const Tensor& log_probabilities,
+                              const Tensor& labels, Size ignored) {
+  const Tensor weights = packed(dy);
+  const Tensor columns = packed(labels);
+  const auto body = [&]<class T>(Size row, Size width, T* out, const T* in) {
+    const Size label = elements<Size>(columns)[row];
+    if (label == ignored) {
+      std::fill_n(out, width, T{0});
+      return;
+    }
+    const T weight = elements<T>(weights)[row];
+    map_row([=](auto value) { return decay(value) * weight; }, width, std::array{out}, in);
+    out[label] -= weight;
+  };
+  return map_rows(body, log_probabilities);
+}
+
+Normalized normalize_rows(const Tensor& x, double epsilon) {
+  Shape shape = x.shape();
+  if (!shape.empty()) shape[-1] = std::min<Size>(shape[-1], 1);
+  Tensor scales = uninitialized(shape, x.dtype());
+  const auto body = [&]<class T>(Size row, Size width, T* out, const T* in) {
+    // Measuring from the first element keeps a large common offset out of the sums.
+    const double share = 1 / static_cast<double>(width);
+    const auto origin = Lanes<T>::all(in[0]);
+    const Lanes<T> mean = share * sum_row([=](auto value) { return value - origin; }, width, in);
+    const auto centered = [=](auto value) { return (value - origin) - mean; };
+    const double variance =
+        share * sum_row([=](auto value) { return centered(value) * centered(value); }, width, in);
+    const T scale = 1 / std::sqrt(static_cast<T>(variance + epsilon));
+    map_row([=](auto value) { return centered(value) * scale; }, width, std::array{out}, in);
+    writable<T>(scales)[row] = scale;
+  };
+  Tensor value = map_rows(body, x);
+  return {std::move(value), std::move(scales)};
+}
+
+Tensor normalize_rows_backward(const Tensor& dy, const Tensor& y, const Tensor& scale) {
+  const auto body = [&]<class T>(Size row, Size width, T* out, const T* dy_row, const T* y_row) {
+    const double share = 1 / static_cast<double>(width);
+    const Lanes<T> mean = share * sum_row(itself, width, dy_row);
+    const Lanes<T> along_y = share * sum_row(std::multiplies{}, width, dy_row, y_row);
+    const auto factor = Lanes<T>::all(elements<T>(scale)[row]);
+    map_row([=](auto d, auto value) { return factor * (d - mean - value * along_y); }, width,
+            std::array{out}, dy_row, y_row);
+  };
+  return map_rows(body, dy, y);
+}
+
+}  // namespace spool::kernels

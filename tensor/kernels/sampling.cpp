@@ -1,0 +1,152 @@
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/kernels/map.hpp>
+#include <spool/tensor/kernels/sampling.hpp>
+
+namespace spool::kernels {
+namespace {
+
+/// A stretch of a generator's stream, in which any number can be read at once: SplitMix64.
+class Stream {
+ public:
+  Stream(Generator& generator, Size count)
+      : start_(scramble(generator.seed() + stride) + generator.position() * stride) {
+    generator = Generator(generator.seed(), generator.position() + count);
+  }
+
+  std::uint64_t bits(Size i) const { return scramble(start_ + i * stride); }
+
+  /// In [0, 1), with every digit of `T` random.
+  template <class T = double>
+  T uniform(Size i) const {
+    constexpr int digits = std::numeric_limits<T>::digits;
+    return static_cast<T>(static_cast<Size>(bits(i) >> (64 - digits))) /
+           static_cast<T>(Size{1} << digits);
+  }
+
+  std::uint64_t below(Size i, std::uint64_t bound) const {
+    return static_cast<std::uint64_t>((__uint128_t{bits(i)} * bound) >> 64);
+  }
+
+ private:
+  static constexpr std::uint64_t stride = 0x9e3779b97f4a7c15;
+
+  static std::uint64_t scramble(std::uint64_t z) {
+    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
+    z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
+    return z ^ (z >> 31);
+  }
+
+  std::uint64_t start_;
+};
+
+/// Checks a row of weights, and returns how many are positive.
+Size count_candidates(std::span<const double> weights) {
+  for (const double weight : weights) {
+    if (!(weight >= 0) || std::isinf(weight)) {
+      detail::fail("multinomial: a weight is {}; each must be finite and not negative", weight);
+    }
+  }
+  return std::ranges::count_if(weights, [](double weight) { return weight > 0; });
+}
+
+void draw_with_replacement(std::span<const double> weights, std::span<Size> drawn,
+                           Generator& generator) {
+  const Stream stream(generator, std::ssize(drawn));
+  std::vector<double> totals(weights.size());
+  std::partial_sum(weights.begin(), weights.end(), totals.begin());
+  for (Size i = 0; i < std::ssize(drawn); ++i) {
+    const double point = (1 - stream.uniform(i)) * totals.back();
+    drawn[i] = std::ranges::lower_bound(totals, point) - totals.begin();
+  }
+}
+
+/// Each class gets an exponential waiting time at its own rate, and the earliest ones win.
+void draw_without_replacement(std::span<const double> weights, std::span<Size> drawn,
+                              Generator& generator) {
+  const Stream stream(generator, std::ssize(weights));
+  std::vector<std::pair<double, Size>> arrivals;
+  for (Size i = 0; i < std::ssize(weights); ++i) {
+    if (weights[i] > 0) arrivals.emplace_back(-std::log1p(-stream.uniform(i)) / weights[i], i);
+  }
+  std::ranges::partial_sort(arrivals, arrivals.begin() + std::ssize(drawn));
+  for (std::size_t i = 0; i < drawn.size(); ++i) drawn[i] = arrivals[i].second;
+}
+
+}  // namespace
+
+Tensor draw_uniform(const Shape& shape, DType dtype, Generator& generator) {
+  const Stream stream(generator, shape.numel());
+  return with_float(dtype, [&]<class T>(T) {
+    return generate<T>(shape, [stream](Size i) { return stream.uniform<T>(i); });
+  });
+}
+
+Tensor draw_normal(const Shape& shape, DType dtype, Generator& generator) {
+  const auto box_muller = [](auto radius, auto turn) {
+    return sqrt(-2 * log(1 - radius)) * cos(2 * std::numbers::pi * turn);
+  };
+  const Tensor radius = draw_uniform(shape, dtype, generator);
+  return map(box_muller, radius, draw_uniform(shape, dtype, generator));
+}
+
+Tensor draw_integers(Size low, Size high, const Shape& shape, Generator& generator) {
+  const Stream stream(generator, shape.numel());
+  const std::uint64_t count = static_cast<std::uint64_t>(high) - low;
+  return generate<Size>(shape,
+                        [=](Size i) { return static_cast<Size>(low + stream.below(i, count)); });
+}
+
+Tensor draw_permutation(Size count, Generator& generator) {
+  Tensor result = generate<Size>({count}, [](Size i) { return i; });
+  const Stream stream(generator, count);
+  auto* order = writable<Size>(result);
+  for (Size i = 1; i < count; ++i) std::swap(order[i], order[stream.below(i, i + 1)]);
+  return result;
+}
+
+Tensor draw_bernoulli(const Tensor& probabilities, Generator& generator) {
+  const Tensor chances = packed(converted(probabilities, DType::f64));
+  const Stream stream(generator, chances.numel());
+  const auto draw = [&](Size i) {
+    const double p = elements<double>(chances)[i];
+    if (!(p >= 0 && p <= 1)) detail::fail("bernoulli: the probability {} is outside [0, 1]", p);
+    return stream.uniform(i) < p;
+  };
+  return converted(generate<bool>(chances.shape(), draw), probabilities.dtype());
+}
+
+Tensor draw_classes(const Tensor& weights, Size count, bool replacement, Generator& generator) {
+  const Tensor table = packed(converted(weights, DType::f64));
+  Shape shape = table.shape();
+  const Size classes = std::exchange(shape[-1], count);
+  Tensor result = uninitialized(shape, DType::i64);
+  for (Size row = 0; row * count < result.numel(); ++row) {
+    const std::span row_weights(elements<double>(table) + row * classes, classes);
+    const Size candidates = count_candidates(row_weights);
+    if (candidates < (replacement ? 1 : count)) {
+      detail::fail("multinomial: cannot draw {} samples {} replacement from {} positive weights",
+                   count, replacement ? "with" : "without", candidates);
+    }
+    const std::span drawn(writable<Size>(result) + row * count, count);
+    (replacement ? draw_with_replacement : draw_without_replacement)(row_weights, drawn, generator);
+  }
+  return result;
+}
+
+Tensor draw_dropout_mask(const Shape& shape, DType dtype, double p, Generator& generator) {
+  const Stream stream(generator, shape.numel());
+  const auto threshold = static_cast<std::uint64_t>(std::ldexp(p, 32));
+  return with_float(dtype, [&]<class T>(T) {
+    const auto kept = static_cast<T>(p < 1 ? 1 / (1 - p) : 0);
+    return generate<T>(
+        shape, [=](Size i) { return kept * static_cast<T>((stream.bits(i) >> 32) >= threshold); });
+  });
+}
+
+}  // namespace spool::kernels

@@ -1,0 +1,136 @@
+#include <algorithm>
+
+#include <spool/tensor/kernels/views.hpp>
+
+namespace spool::kernels {
+namespace {
+
+/// Strides that read a strided, non-empty `x` as `shape`, if there are any.
+std::optional<Strides> restrided(const Tensor& x, const Shape& shape) {
+  const Strides old_strides = strides_of(x);
+  Strides strides = shape;
+  Size old_axis = x.rank();
+  // From the last axis, new axes use up a run of evenly spaced elements, which grows by old axes.
+  Size remaining = 1;
+  Size stride = 1;
+  for (Size axis = shape.size(); axis-- > 0;) {
+    while (remaining % shape[axis] != 0) {
+      const Size size = x.size(--old_axis);
+      if (remaining == 1) stride = old_strides[old_axis];
+      if (size != 1 && old_strides[old_axis] != stride * remaining) return std::nullopt;
+      remaining *= size;
+    }
+    strides[axis] = stride;
+    stride *= shape[axis];
+    remaining /= shape[axis];
+  }
+  return strides;
+}
+
+}  // namespace
+
+Tensor reshaped(const Tensor& x, const Shape& shape) {
+  if (x.shape() == shape) return detail::value_of(x);
+  if (array_of(x).contiguous) return view(x, shape, detail::row_major_strides(shape));
+  if (const auto strides = restrided(x, shape)) return view(x, shape, *strides);
+  return view(packed(x), shape, detail::row_major_strides(shape));
+}
+
+Tensor as_rows(const Tensor& x) {
+  if (x.rank() == 2) return detail::value_of(x);
+  const AroundAxes last(x.shape(), x.rank() - 1);
+  return reshaped(x, {last.outer, last.size});
+}
+
+Tensor expanded(const Tensor& x, const Shape& shape) {
+  if (x.shape() == shape) return detail::value_of(x);
+  return view(x, shape, broadcast_strides(x, shape));
+}
+
+Tensor permuted(const Tensor& x, const Axes& order) {
+  const Strides old_strides = strides_of(x);
+  Shape shape = order;
+  Strides strides = order;
+  for (Size axis = 0; axis < order.size(); ++axis) {
+    shape[axis] = x.size(order[axis]);
+    strides[axis] = old_strides[order[axis]];
+  }
+  return view(x, shape, strides);
+}
+
+Tensor transposed(const Tensor& x, Size first, Size second) {
+  if (first == second) return detail::value_of(x);
+  Shape shape = x.shape();
+  Strides strides = strides_of(x);
+  std::swap(shape[first], shape[second]);
+  std::swap(strides[first], strides[second]);
+  return view(x, shape, strides);
+}
+
+Tensor sliced(const Tensor& x, const Range& range) {
+  Shape shape = x.shape();
+  Strides strides = strides_of(x);
+  const Size offset = range.start * strides[range.axis];
+  shape[range.axis] = range.count;
+  if (range.count > 1) strides[range.axis] *= range.step;
+  return view(x, shape, strides, offset);
+}
+
+Tensor selected(const Tensor& x, Size axis, Size index) {
+  Shape shape = x.shape();
+  Strides strides = strides_of(x);
+  const Size offset = index * strides[axis];
+  shape.erase(axis);
+  strides.erase(axis);
+  return view(x, shape, strides, offset);
+}
+
+Tensor diagonal_of(const Tensor& x, Size offset, Size first, Size second) {
+  Shape shape = x.shape();
+  Strides strides = strides_of(x);
+  offset = std::clamp(offset, -shape[first], shape[second]);
+  const Size row = std::max<Size>(-offset, 0);
+  const Size column = std::max<Size>(offset, 0);
+  const Size length = std::min(shape[first] - row, shape[second] - column);
+  const Size start = row * strides[first] + column * strides[second];
+  const Size stride = strides[first] + strides[second];
+  for (const Size axis : {std::max(first, second), std::min(first, second)}) {
+    shape.erase(axis);
+    strides.erase(axis);
+  }
+  shape.push_back(length);
+  strides.push_back(stride);
+  return view(x, shape, strides, start);
+}
+
+Strides broadcast_strides(const Tensor& x, const Shape& shape) {
+  const Strides own = strides_of(x);
+  Strides strides = shape;
+  for (Size back = 1; back <= shape.size(); ++back) {
+    strides[-back] = back <= x.rank() && x.size(-back) != 1 ? own[-back] : 0;
+  }
+  return strides;
+}
+
+std::optional<Shape> broadcast_shape(const Shape& a, const Shape& b) {
+  if (a.size() < b.size()) return broadcast_shape(b, a);
+  Shape shape = a;
+  for (Size back = 1; back <= b.size(); ++back) {
+    if (shape[-back] == 1) shape[-back] = b[-back];
+    if (b[-back] != 1 && b[-back] != shape[-back]) return std::nullopt;
+  }
+  return shape;
+}
+
+bool broadcasts_to(const Shape& from, const Shape& to) { return broadcast_shape(from, to) == to; }
+
+Shape position_of(Size flat, const Shape& shape) {
+  Shape position = shape;
+  for (Size axis = shape.size(); axis-- > 0;) {
+    position[axis] = flat % shape[axis];
+    flat /= shape[axis];
+  }
+  return position;
+}
+
+}  // namespace spool::kernels

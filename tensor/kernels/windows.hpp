@@ -1,0 +1,60 @@
+#pragma once
+
+#include <algorithm>
+
+#include <spool/tensor/kernels/elements.hpp>
+
+/// Convolution and pooling over `[batch, channels, height, width]`.
+namespace spool::kernels {
+
+/// How a window slides along one axis. Positions outside the input are padding.
+struct Slide {
+  Size input;
+  Size output;
+  Size kernel;
+  Size stride;
+  Size padding;
+  Size dilation;
+
+  /// The input position that a tap of the kernel reads for an output position.
+  Size source(Size position, Size tap) const {
+    return position * stride - padding + tap * dilation;
+  }
+
+  /// The first input position that a window reads; past the input if it reads only padding.
+  Size first_inside(Size position) const {
+    const Size tap = divide_up(std::max<Size>(-source(position, 0), 0), dilation);
+    return tap < kernel ? source(position, tap) : input;
+  }
+
+  /// The output positions, as [first, last), for which a tap reads the input and not padding.
+  std::pair<Size, Size> inside(Size tap) const {
+    const auto reaching = [&](Size bound) {
+      return std::min(divide_up(std::max<Size>(bound - source(0, tap), 0), stride), output);
+    };
+    return {reaching(0), reaching(input)};
+  }
+};
+
+struct Window {
+  Slide rows;
+  Slide columns;
+  Size groups = 1;
+};
+
+/// `weight` is `[out, in / groups, kernel height, kernel width]`; `bias` may be undefined.
+Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias, const Window& window);
+
+/// The transposes of `convolve` in its input and in its weight.
+Tensor convolve_to_input(const Tensor& dy, const Tensor& weight, const Window& window);
+Tensor convolve_to_weight(const Tensor& dy, const Tensor& x, const Window& window);
+
+struct Maxima {
+  Tensor values;
+  /// Where each lies in its flattened plane: the first of a tie, or a NaN.
+  Tensor positions;
+};
+
+Maxima window_maxima(const Tensor& x, const Window& window);
+
+}  // namespace spool::kernels

@@ -1,0 +1,74 @@
+#include <atomic>
+
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/kernels/sampling.hpp>
+#include <spool/tensor/random.hpp>
+
+namespace spool {
+
+using detail::fail;
+
+namespace {
+
+void require_floating(std::string_view op, DType dtype) {
+  if (!is_floating(dtype)) fail("{}: needs f32 or f64, not {}", op, dtype);
+}
+
+}  // namespace
+
+Generator& default_generator() {
+  // Unseeded threads start far apart in one stream.
+  constinit static std::atomic<std::uint64_t> threads{0};
+  thread_local Generator generator(0, threads++ << 48);
+  return generator;
+}
+
+void manual_seed(std::uint64_t seed) { default_generator() = Generator(seed); }
+
+Tensor rand(const Shape& shape, DType dtype, Generator& generator) {
+  require_floating("rand", dtype);
+  return kernels::draw_uniform(shape, dtype, generator);
+}
+
+Tensor rand(const Shape& shape, Generator& generator) {
+  return rand(shape, default_dtype(), generator);
+}
+
+Tensor randn(const Shape& shape, DType dtype, Generator& generator) {
+  require_floating("randn", dtype);
+  return kernels::draw_normal(shape, dtype, generator);
+}
+
+Tensor randn(const Shape& shape, Generator& generator) {
+  return randn(shape, default_dtype(), generator);
+}
+
+Tensor randint(Size low, Size high, const Shape& shape, Generator& generator) {
+  if (low >= high) fail("randint: the range [{}, {}) is empty", low, high);
+  return kernels::draw_integers(low, high, shape, generator);
+}
+
+Tensor randint(Size high, const Shape& shape, Generator& generator) {
+  return randint(0, high, shape, generator);
+}
+
+Tensor randperm(Size count, Generator& generator) {
+  if (count < 0) fail("randperm: the count is {}; it must not be negative", count);
+  return kernels::draw_permutation(count, generator);
+}
+
+Tensor bernoulli(const Tensor& probabilities, Generator& generator) {
+  require_floating("bernoulli", probabilities.dtype());
+  return kernels::draw_bernoulli(probabilities, generator);
+}
+
+Tensor multinomial(const Tensor& weights, Size count, const MultinomialOptions& options,
+                   Generator& generator) {
+  require_floating("multinomial", weights.dtype());
+  if (weights.rank() == 0 || count < 0) {
+    fail("multinomial: cannot draw {} samples from weights of shape {}", count, weights.shape());
+  }
+  return kernels::draw_classes(weights, count, options.replacement, generator);
+}
+
+}  // namespace spool

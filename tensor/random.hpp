@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+
+#include <spool/tensor/tensor.hpp>
+
+namespace spool {
+
+/// A stream of random numbers. The nth is a function of the seed and n alone, so these two
+/// numbers are its whole state, and the thread count changes nothing.
+class Generator {
+ public:
+  constexpr explicit Generator(std::uint64_t seed = 0, std::uint64_t position = 0)
+      : seed_(seed), position_(position) {}
+
+  std::uint64_t seed() const { return seed_; }
+  /// How many numbers it has given.
+  std::uint64_t position() const { return position_; }
+
+  bool operator==(const Generator&) const = default;
+
+ private:
+  std::uint64_t seed_;
+  std::uint64_t position_;
+};
+
+/// This thread's generator. Until they are seeded, different threads draw different numbers.
+Generator& default_generator();
+
+/// Restarts this thread's generator.
+void manual_seed(std::uint64_t seed);
+
+/// Uniform in [0, 1).
+Tensor rand(const Shape& shape, DType dtype = default_dtype(),
+            Generator& generator = default_generator());
+Tensor rand(const Shape& shape, Generator& generator);
+
+/// Normal, with mean 0 and variance 1.
+Tensor randn(const Shape& shape, DType dtype = default_dtype(),
+             Generator& generator = default_generator());
+Tensor randn(const Shape& shape, Generator& generator);
+
+/// Uniform i64 in [low, high), or in [0, high).
+Tensor randint(Size low, Size high, const Shape& shape, Generator& generator = default_generator());
+Tensor randint(Size high, const Shape& shape, Generator& generator = default_generator());
+
+/// The integers below `count`, shuffled.
+Tensor randperm(Size count, Generator& generator = default_generator());
+
+/// 1 with each of the given probabilities and 0 otherwise, in their shape and dtype.
+Tensor bernoulli(const Tensor& probabilities, Generator& generator = default_generator());
+
+struct MultinomialOptions {
+  bool replacement = false;
+};
+
+/// `[..., count]` indices, drawn in proportion to `[..., classes]` weights.
+Tensor multinomial(const Tensor& weights, Size count, const MultinomialOptions& options = {},
+                   Generator& generator = default_generator());
+
+}  // namespace spool

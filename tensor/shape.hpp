@@ -1,0 +1,74 @@
+#pragma once
+
+#include <array>
+#include <concepts>
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <vector>
+
+namespace spool {
+
+/// The type of every size, index and axis.
+using Size = std::int64_t;
+
+/// The sizes of a tensor's axes, from integers of any type: `Shape{batch, words.size(), 3}`.
+class Shape {
+ public:
+  static constexpr Size max_rank = 10;
+
+  constexpr Shape() = default;
+
+  template <std::integral... Sizes>
+    requires(sizeof...(Sizes) > 0 && sizeof...(Sizes) <= max_rank)
+  constexpr Shape(Sizes... sizes) : rank_(sizeof...(Sizes)), sizes_{static_cast<Size>(sizes)...} {}
+
+  template <std::integral Integer>
+  Shape(const std::vector<Integer>& sizes) {
+    for (const Integer size : sizes) push_back(static_cast<Size>(size));
+  }
+
+  /// The number of axes.
+  Size size() const { return rank_; }
+  bool empty() const { return rank_ == 0; }
+  /// The product of the sizes. Throws if one is negative, or if the product overflows.
+  Size numel() const;
+
+  /// A negative axis counts from the end.
+  Size operator[](Size axis) const { return sizes_[position(axis)]; }
+  Size& operator[](Size axis) { return sizes_[position(axis)]; }
+
+  const Size* begin() const { return sizes_.data(); }
+  const Size* end() const { return sizes_.data() + rank_; }
+
+  void push_back(Size size) { insert(rank_, size); }
+  void insert(Size axis, Size size);
+  void erase(Size axis);
+
+  friend bool operator==(const Shape& a, const Shape& b) {
+    if (a.rank_ != b.rank_) return false;
+    for (Size axis = 0; axis < a.rank_; ++axis) {
+      if (a.begin()[axis] != b.begin()[axis]) return false;
+    }
+    return true;
+  }
+
+ private:
+  std::size_t position(Size axis) const {
+    if (axis < -rank_ || axis >= rank_) no_such_axis(axis);
+    return static_cast<std::size_t>(axis < 0 ? axis + rank_ : axis);
+  }
+  [[noreturn]] void no_such_axis(Size axis) const;
+
+  Size rank_ = 0;
+  std::array<Size, max_rank> sizes_{};
+};
+
+/// One axis or several: `1`, `-1` or `{0, 2}`.
+using Axes = Shape;
+
+/// As `[2, 3]`.
+std::string to_string(const Shape& shape);
+std::ostream& operator<<(std::ostream& stream, const Shape& shape);
+
+}  // namespace spool
