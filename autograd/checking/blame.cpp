@@ -1,0 +1,334 @@
+#include <algorithm>
+#include <cmath>
+#include <deque>
+#include <map>
+
+#include <spool/autograd/checking/blame.hpp>
+#include <spool/autograd/checking/trace.hpp>
+#include <spool/autograd/detail/recorder.hpp>
+#include <spool/autograd/detail/sweep.hpp>
+#include <spool/autograd/ops.hpp>
+#include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/fail.hpp>
+
+namespace spool::detail {
+namespace {
+
+using Cause = GradcheckResult::Cause;
+
+constexpr double step = 1e-6;
+/// Each suspect costs a few more runs.
+constexpr std::size_t most_suspects = 24;
+
+bool holds_any(const Tensor& mask) { return any(mask).item() != 0; }
+Tensor finite_part(const Tensor& x) { return where(isfinite(x), x, 0); }
+Tensor differs(const Tensor& a, const Tensor& b) { return (a != b) & !(isnan(a) & isnan(b)); }
+
+/// The gradient for each edge; undefined where the backward function throws or omits it.
+Tensors gradients_of(Entry& entry, const Tensors& dys) {
+  const NoGrad no_grad;
+  std::deque<Accumulator> totals;
+  for (const Edge& edge : entry.edges()) totals.emplace_back(edge.input());
+  Tensors gradients(totals.size());
+  try {
+    pull_back(entry, dys, [&](const Edge& edge) { return &totals[&edge - entry.edges().data()]; });
+  } catch (const BackwardError&) {
+    return gradients;  // The real sweep never came here: only a recorded `detach` leads this way.
+  }
+  std::ranges::transform(totals, gradients.begin(), &Accumulator::total);
+  return gradients;
+}
+
+/// Two runs, a step either side.
+struct Pair {
+  Trace ahead, behind;
+  double length;
+
+  Tensor slope(std::size_t call, std::size_t k) const {
+    return (ahead.calls[call].values[k] - behind.calls[call].values[k]) / (2 * length);
+  }
+  /// The difference between the one-sided slopes.
+  Tensor gap(std::size_t call, std::size_t k, const Tensor& middle) const {
+    return abs(ahead.calls[call].values[k] + behind.calls[call].values[k] - 2 * middle) / length;
+  }
+};
+
+/// An op's change along its inputs' directions, by its backward functions and by its value.
+struct Balance {
+  double analytic = 0;
+  double numeric = 0;
+  double allowed = 0;
+
+  double error() const { return std::fmin(std::abs(analytic - numeric), HUGE_VAL); }
+  bool fails() const { return error() > allowed; }
+};
+
+struct Suspect {
+  std::size_t call;
+  /// The op's adjoints, where it is smooth.
+  Tensors weights;
+  Balance balance;
+};
+
+class Inquiry {
+ public:
+  Inquiry(const Problem& problem, Generator& generator)
+      : problem_(problem), generator_(generator), first_(trace(problem)) {
+    for (Size k = 0; k < std::ssize(first_.leaves); ++k)
+      places_[entry_of(first_.leaves[k])] = -1 - k;
+    for (Size call = 0; call < std::ssize(first_.calls); ++call)
+      places_[entry_of(first_.calls[call].entry)] = call;
+    find_adjoints();
+    choose_directions();
+  }
+
+  std::optional<Finding> conclude() {
+    const Pair coarse = run_pair(directions_, step), fine = run_pair(directions_, step / 4);
+    std::vector<Suspect> suspects;
+    for (std::size_t call = 0; call < first_.calls.size(); ++call) {
+      if (directions_.calls[call].empty()) continue;
+      if (auto suspect = examine(call, coarse, fine)) suspects.push_back(std::move(*suspect));
+    }
+    std::ranges::sort(suspects, std::greater{}, [](const Suspect& s) { return s.balance.error(); });
+    suspects.resize(std::min(suspects.size(), most_suspects));
+
+    std::optional<Finding> cut;
+    double lost = 0;
+    for (const Suspect& suspect : suspects) {
+      const std::optional<Finding> found = find_cut(suspect, coarse);
+      if (!found) return blame_backward(suspect);
+      lost += suspect.balance.numeric - suspect.balance.analytic;
+      if (!cut) cut = found;
+    }
+    // Cuts may cancel, as when a maximum is subtracted for safety and then added back.
+    return cut && !(std::abs(lost) <= 1e-7 * largest_flow_) ? cut : kink_;
+  }
+
+ private:
+  Entry& entry_at(std::size_t call) const { return *entry_of(first_.calls[call].entry); }
+
+  /// The entry and the result that a tensor's entry stands for.
+  static std::pair<const Entry*, std::size_t> source_of(Entry& entry) {
+    if (entry.kind != Entry::Kind::output) return {&entry, 0};
+    return {&entry.edges()[0].input(), entry.edges()[0].position};
+  }
+
+  void find_adjoints() {
+    const auto add = [&](Entry& entry, const Tensor& gradient) {
+      const auto [source, k] = source_of(entry);
+      Tensors& sums = adjoints_[source];
+      sums.resize(std::max(sums.size(), k + 1));
+      sums[k] = sums[k].defined() ? sums[k] + gradient : gradient;
+    };
+    if (first_.result.tracked())
+      add(*entry_of(first_.result), random_weights(first_.result.shape(), generator_));
+    for (std::size_t call = first_.calls.size(); call-- > 0;) {
+      if (!adjoints_.contains(entry_of(first_.calls[call].entry))) continue;
+      Entry& entry = entry_at(call);
+      const Tensors gradients = gradients_of(entry, adjoints_[&entry]);
+      for (std::size_t e = 0; e < gradients.size(); ++e) {
+        if (!gradients[e].defined()) continue;
+        if (holds_any(!isfinite(gradients[e])) && !kink_)
+          note_kink(call, "its slope is infinite or NaN here");
+        add(entry.edges()[e].input(), finite_part(gradients[e]));
+      }
+    }
+  }
+
+  /// Gives a random direction to every element that the variables really move.
+  void choose_directions() {
+    for (const auto& variable : problem_.variables)
+      directions_.variables.push_back(direction_for(variable.value));
+    const Pair free = run_pair(directions_, step);
+    directions_.calls.resize(first_.calls.size());
+    for (std::size_t call = 0; call < first_.calls.size(); ++call) {
+      if (!adjoints_.contains(entry_of(first_.calls[call].entry))) continue;
+      for (std::size_t k = 0; const Tensor& value : first_.calls[call].values) {
+        const Tensor moves = differs(free.ahead.calls[call].values[k], value) |
+                             differs(free.behind.calls[call].values[k], value);
+        directions_.calls[call].push_back(
+            value.dtype() == DType::f64 ? where(moves, direction_for(value), 0) : Tensor());
+        ++k;
+      }
+    }
+  }
+
+  Tensor direction_for(const Tensor& value) {
+    return where(value == 0, step_sizes(value), finite_part(abs(value))) *
+           random_weights(value.shape(), generator_);
+  }
+
+  /// Where `directions` keeps the direction of an edge's input, or null if that is a constant.
+  template <class Set>
+  auto place_of(Set& directions, const Edge& edge) const -> decltype(directions.variables.data()) {
+    const auto [source, k] = source_of(edge.input());
+    const auto found = places_.find(source);
+    if (found == places_.end()) return nullptr;
+    if (found->second < 0) return &directions.variables[-1 - found->second];
+    auto& results = directions.calls[found->second];
+    return k < results.size() && results[k].defined() ? &results[k] : nullptr;
+  }
+
+  Pair run_pair(const Directions& directions, double length) const {
+    return {retrace(problem_, first_, directions, length),
+            retrace(problem_, first_, directions, -length), length};
+  }
+
+  Balance weigh(std::size_t call, const Tensors& weights, const Pair& runs,
+                const Directions& directions) const {
+    Balance balance;
+    for (std::size_t k = 0; k < weights.size(); ++k) {
+      if (!weights[k].defined()) continue;
+      const Tensor terms = weights[k] * finite_part(runs.slope(call, k));
+      balance.numeric += sum(terms).item();
+      balance.allowed += 1e-6 * length_of(terms) +
+                         1e-8 * length_of(weights[k] * finite_part(first_.calls[call].values[k]));
+    }
+    const Tensors gradients = gradients_of(entry_at(call), weights);
+    for (std::size_t e = 0; e < gradients.size(); ++e) {
+      const Tensor* direction = place_of(directions, entry_at(call).edges()[e]);
+      if (direction == nullptr || !gradients[e].defined()) continue;
+      const Tensor terms = where(*direction == 0, 0, gradients[e] * *direction);
+      balance.analytic += sum(terms).item();
+      balance.allowed += 1e-6 * length_of(finite_part(terms));
+    }
+    return balance;
+  }
+
+  std::optional<Suspect> examine(std::size_t call, const Pair& coarse, const Pair& fine) {
+    const Tensors& values = first_.calls[call].values;
+    const Tensors& adjoints = adjoints_[&entry_at(call)];
+    Tensors random(values.size()), real(values.size());
+    bool is_smooth = true;
+    double rounding = 0;
+    for (std::size_t k = 0; k < adjoints.size(); ++k) {
+      if (!adjoints[k].defined() || !directions_.calls[call][k].defined()) continue;
+      const Tensor slope = coarse.slope(call, k), gap = fine.gap(call, k, values[k]);
+      const Tensor noise = 1e-8 * (finite_part(abs(values[k])) + largest_of(finite_part(slope)));
+      // Curvature's gap shrinks with the step, and a kink's does not.
+      const Tensor kinked = (gap > 100 * noise) & (gap > 0.6 * coarse.gap(call, k, values[k]));
+      const Tensor smooth =
+          (!kinked) & (abs(slope - fine.slope(call, k)) <= noise + 1e-7 * abs(slope));
+      if (!kink_ && holds_any(kinked & (adjoints[k] != 0)))
+        note_kink(call, "its slopes to the left and to the right differ here");
+      is_smooth &= !holds_any((!smooth) & isfinite(values[k]));
+      random[k] = where(smooth, random_weights(values[k].shape(), generator_), 0);
+      real[k] = where(smooth, adjoints[k], 0);
+      rounding += length_of(real[k] * finite_part(noise));
+      largest_flow_ = std::max(largest_flow_, length_of(real[k] * finite_part(slope)));
+    }
+    if (std::ranges::none_of(real, &Tensor::defined) ||
+        !weigh(call, random, coarse, directions_).fails())
+      return std::nullopt;
+    // This second test spares an op whose error cannot reach the result.
+    const Balance balance = weigh(call, real, coarse, directions_);
+    if (balance.error() <= balance.allowed + rounding ||
+        (!is_smooth && !std::isfinite(balance.analytic)))
+      return std::nullopt;
+    return Suspect{call, real, balance};
+  }
+
+  std::optional<Finding> find_cut(const Suspect& suspect, const Pair& runs) const {
+    const Call& call = first_.calls[suspect.call];
+    const std::string op = to_string(call.op);
+    if (entry_at(suspect.call).edges().empty())
+      return cut_at(call, -1, op + " drops a gradient that matters");
+    for (int k = 0; const Tensor& input : call.inputs) {
+      if (input.defined() && !input.tracked() &&
+          holds_any(differs(input, runs.ahead.calls[suspect.call].inputs[k]))) {
+        return cut_at(
+            call, k,
+            fmt::format("input {} of {} changes with the checked values, but is untracked:\n"
+                        "    it came from item(), to_vector(), from_xtensor() or code under NoGrad",
+                        k, op));
+      }
+      ++k;
+    }
+    Directions others = directions_;
+    for (const Edge& edge : entry_at(suspect.call).edges()) {
+      if (Tensor* direction = place_of(others, edge)) *direction = zeros_like(*direction);
+    }
+    const Trace held = retrace(problem_, first_, others, step);
+    for (std::size_t k = 0; k < call.values.size(); ++k) {
+      const Tensor drift = finite_part(held.calls[suspect.call].values[k] - call.values[k]);
+      if (largest_of(drift) > 1e-14 * largest_of(finite_part(call.values[k]))) {
+        return cut_at(call, -1,
+                      "the value of " + op + " depends on a tensor that it has no wrt() for");
+      }
+    }
+    return std::nullopt;
+  }
+
+  static Finding cut_at(const Call& call, int input, const std::string& reason) {
+    if (!call.inside) return {Cause::cut_graph, call.op, input, "cut graph: " + reason};
+    return {Cause::cut_graph, *call.inside, -1,
+            fmt::format("cut graph in the backward of {}, which must use only tracked tensors and "
+                        "its y:\n    {}",
+                        to_string(*call.inside), reason)};
+  }
+
+  /// Moves one input at a time, to see whose backward function is wrong.
+  Finding blame_backward(const Suspect& suspect) const {
+    Directions still = directions_;
+    for (Tensor& direction : still.variables) direction = zeros_like(direction);
+    for (Tensors& results : still.calls) {
+      for (Tensor& direction : results)
+        direction = direction.defined() ? zeros_like(direction) : direction;
+    }
+    const auto edges = entry_at(suspect.call).edges();
+    const Edge* guilty = nullptr;
+    Balance worst = suspect.balance;
+    for (const Edge& edge : edges) {
+      Directions one = still;
+      Tensor* direction = place_of(one, edge);
+      if (direction == nullptr) continue;
+      *direction = *place_of(directions_, edge);
+      const Balance balance = weigh(suspect.call, suspect.weights, run_pair(one, step), one);
+      if (guilty != nullptr && balance.error() <= worst.error()) continue;
+      guilty = &edge;
+      worst = balance;
+    }
+    // One tensor passed twice cannot be moved in one place only.
+    std::string inputs;
+    for (const Edge& edge : edges) {
+      if (guilty != nullptr && &edge.input() != &guilty->input()) continue;
+      inputs += fmt::format("{}{}", inputs.empty() ? "" : " or ", edge.position);
+    }
+    const OpName& op = first_.calls[suspect.call].op;
+    return {Cause::wrong_backward, op, guilty == nullptr ? -1 : guilty->position,
+            fmt::format("wrong backward: {}, for its input {}\n"
+                        "    along a random direction, its backward gives {:.6g} but its value "
+                        "changes by {:.6g}",
+                        to_string(op), inputs, worst.analytic, worst.numeric)};
+  }
+
+  void note_kink(std::size_t call, std::string_view reason) {
+    const OpName op = first_.calls[call].inside.value_or(first_.calls[call].op);
+    kink_ = Finding{Cause::kink, op, -1,
+                    fmt::format("kink in {}: {}\n    no op is to blame; check at another point",
+                                to_string(op), reason)};
+  }
+
+  const Problem& problem_;
+  Generator& generator_;
+  Trace first_;
+  std::map<const Entry*, Tensors> adjoints_;
+  /// A call's index, or -1 minus a variable's.
+  std::map<const Entry*, Size> places_;
+  Directions directions_;
+  /// The scale of the changes that reach the result.
+  double largest_flow_ = 0;
+  std::optional<Finding> kink_;
+};
+
+}  // namespace
+
+std::optional<Finding> find_blame(const Problem& problem, Generator& generator) {
+  try {
+    return Inquiry(problem, generator).conclude();
+  } catch (const Error&) {
+    return std::nullopt;  // The moved values took another branch, or broke a check.
+  }
+}
+
+}  // namespace spool::detail

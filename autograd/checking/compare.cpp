@@ -1,0 +1,254 @@
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include <spool/autograd/checking/compare.hpp>
+#include <spool/autograd/detail/sweep.hpp>
+#include <spool/autograd/ops.hpp>
+#include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/fail.hpp>
+
+namespace spool::detail {
+namespace {
+
+constexpr double usual_step = 1e-6;
+constexpr std::size_t most_directions = 8;
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+/// The change in the outputs over one step, as the tape predicts it and as measured.
+struct Trial {
+  Tensor analytic;
+  Tensor numeric;
+  /// For each output, its error over the error allowed. Up to 1 passes.
+  Tensor excess;
+
+  double worst() const { return largest_of(excess); }
+};
+
+class Comparer {
+ public:
+  Comparer(const Problem& problem, const GradcheckOptions& options, Generator& generator)
+      : problem_(problem),
+        tolerance_(options.tolerance),
+        generator_(generator),
+        leaves_(problem.leaves()),
+        result_(problem.evaluate(leaves_)) {
+    for (const auto& variable : problem.variables) units_.push_back(step_sizes(variable.value));
+    measure_noise();
+  }
+
+  Size input_count() const {
+    return std::transform_reduce(units_.begin(), units_.end(), Size{0}, std::plus{},
+                                 std::mem_fn(&Tensor::numel));
+  }
+  Size output_count() const { return result_.numel(); }
+
+  Comparison by_elements() {
+    Comparison comparison{
+        .method = fmt::format("the full {} x {} Jacobian", output_count(), input_count())};
+    if (output_count() == 0) return comparison;
+    const Tensors jacobians = full_jacobians();
+    double worst = 1;
+    for (std::size_t k = 0; k < units_.size(); ++k) {
+      const Tensor units = flatten(units_[k]);
+      const double step = step_for(k, largest_of(jacobians[k] * units));
+      for (Size i = 0; i < units.numel(); ++i) {
+        const double length = step * units[i].item();
+        if (length == 0) continue;
+        const Tensor analytic = select(jacobians[k], 1, i) * length;
+        Tensors direction(units_.size());
+        direction[k] = where(within(k, i, i + 1), length, 0.0);
+        const Trial trial = attempt(direction, analytic, largest_of(analytic) / 1000, step);
+        if (trial.worst() <= worst) continue;
+        worst = trial.worst();
+        const Size output = argmax(trial.excess).to_vector<Size>()[0];
+        comparison.mismatch = mismatch_at(k, i, trial, output, length);
+        comparison.output = problem_.describe_output(output);
+      }
+    }
+    return comparison;
+  }
+
+  Comparison by_directions() {
+    projection_ = random_weights({output_count()}, generator_);
+    noise_ = full({1}, length_of(noise_ * projection_));
+    const Tensors gradients = pull(projection_);
+    std::vector<std::size_t> order(units_.size());
+    std::vector<double> sizes;
+    for (std::size_t k = 0; k < units_.size(); ++k) {
+      const double step = step_for(k, length_of(gradients[k] * units_[k]));
+      largest_step_ = std::max(largest_step_, step);
+      steps_.push_back(step * units_[k] * random_weights(units_[k].shape(), generator_));
+      changes_.push_back(where(steps_[k] == 0, 0, gradients[k] * steps_[k]));
+      sizes.push_back(std::fmin(length_of(changes_[k]), infinity));
+      order[k] = k;
+    }
+    // Tensors whose gradients are alike in size share a direction, so that none drowns another.
+    std::ranges::sort(order, {}, [&](std::size_t k) { return sizes[k]; });
+    const std::size_t groups = std::min(order.size(), most_directions);
+    Comparison comparison{
+        .output = "a random sum of the outputs",
+        .method = fmt::format("{} random directions through {} elements", groups, input_count())};
+    for (std::size_t group = 0; group < groups && !comparison.mismatch; ++group) {
+      const std::size_t first = order.size() * group / groups;
+      const auto members =
+          std::span(order).subspan(first, order.size() * (group + 1) / groups - first);
+      if (along(members).worst() > 1) comparison.mismatch = narrow_down(members);
+    }
+    return comparison;
+  }
+
+ private:
+  Tensor value_at(const Tensors& direction, double step) const {
+    return value_of(problem_.evaluate(problem_.leaves(direction, step)));
+  }
+
+  /// Over a step of a few hundred ulps a function is straight, so its curvature there is rounding.
+  void measure_noise() {
+    const Tensor value = value_of(result_);
+    Tensor jitter = abs(value) * std::numeric_limits<double>::epsilon();
+    for (int probe = 0; probe < 3; ++probe) {
+      Tensors direction;
+      for (const Tensor& unit : units_)
+        direction.push_back(unit * random_weights(unit.shape(), generator_));
+      const Tensor bend = abs(value_at(direction, 1e-13) + value_at(direction, -1e-13) - 2 * value);
+      // More than this is a jump.
+      jitter = maximum(jitter, where(bend < 1e-10 * (1 + largest_of(value)), bend, 0));
+    }
+    // An element may look quiet by chance, so each takes the largest noise of its output.
+    Tensors parts;
+    Size start = 0;
+    for (const auto& output : problem_.outputs) {
+      const Size count = output.shape.numel();
+      parts.push_back(full({count}, 16 * largest_of(slice(jitter, 0, start, start + count))));
+      start += count;
+    }
+    noise_ = cat(parts);
+  }
+
+  /// A relative step that moves the outputs well clear of their noise, given a unit step's effect.
+  double step_for(std::size_t k, double effect) const {
+    const double longest = std::max(1e-3, 1e-5 / std::max(largest_of(units_[k]), 1e-290));
+    return std::fmax(usual_step, std::fmin(largest_of(noise_) / (tolerance_ * effect), longest));
+  }
+
+  Tensors pull(const Tensor& seed) const {
+    const Gradients found =
+        sweep({result_}, {seed}, {.retain = true, .targets = TensorList(leaves_)});
+    Tensors gradients;
+    for (const Tensor& leaf : leaves_) gradients.push_back(found.get_or_zeros(leaf));
+    return gradients;
+  }
+
+  /// `[outputs, elements]` for each variable.
+  Tensors full_jacobians() const {
+    std::vector<Tensors> rows(leaves_.size());
+    const Tensor positions = arange(output_count());
+    for (Size output = 0; output < output_count(); ++output) {
+      // A seed of 1 would hide a backward function that is not linear in dy.
+      const double weight = output % 2 == 0 ? -0.75 : 1.25;
+      const Tensors gradients = pull(where(positions == output, weight, 0.0));
+      for (std::size_t k = 0; k < rows.size(); ++k)
+        rows[k].push_back(flatten(gradients[k]) / weight);
+    }
+    Tensors jacobians;
+    for (const Tensors& own : rows) jacobians.push_back(stack(own));
+    return jacobians;
+  }
+
+  /// Measures the change over a step, and then over shorter ones until they agree with the
+  /// prediction or with each other: the first may have crossed a kink, or left the domain.
+  Trial attempt(const Tensors& direction, const Tensor& analytic, double floor, double step) const {
+    Trial best;
+    Tensor previous;
+    double share = 1;
+    while (share * step > usual_step / 1000) {
+      Tensor numeric = (value_at(direction, share) - value_at(direction, -share)) / (2 * share);
+      if (projection_.defined()) numeric = sum(numeric * projection_, 0, {.keepdim = true});
+      Tensor allowed = tolerance_ * (abs(numeric) + floor) + noise_ * std::min(1 / share, 8.0);
+      // What is left of the truncation error is a fraction of how far the estimate last moved.
+      const Tensor moved = previous.defined() ? abs(numeric - previous) : Tensor();
+      const bool settled = moved.defined() && all(moved <= allowed).item() != 0;
+      if (moved.defined()) allowed += where(isfinite(moved), moved / 5, 0);
+      const Tensor error = abs(numeric - analytic);
+      const Trial trial{
+          analytic, numeric,
+          where(error == 0, 0, where(isnan(error / allowed), infinity, error / allowed))};
+      if (!best.excess.defined() || trial.worst() <= 1 || std::isinf(best.worst()) || settled)
+        best = trial;
+      if (trial.worst() <= 1 || settled) break;
+      previous = numeric;
+      share /= 8;
+    }
+    return best;
+  }
+
+  /// A mask of the row-major positions [first, last) in variable `k`.
+  Tensor within(std::size_t k, Size first, Size last) const {
+    const Tensor positions = reshape(arange(units_[k].numel()), units_[k].shape());
+    return (positions >= first) & (positions < last);
+  }
+
+  Trial along(std::span<const std::size_t> members,
+              const Tensor& mask = full({}, 1, DType::boolean)) const {
+    Tensors direction(units_.size());
+    double change = 0, size = 0;
+    for (const std::size_t k : members) {
+      direction[k] = where(mask, steps_[k], 0);
+      const Tensor changes = where(mask, changes_[k], 0);
+      change += sum(changes).item();
+      size = std::hypot(size, length_of(changes));
+    }
+    return attempt(direction, full({1}, change), size, largest_step_);
+  }
+
+  /// Bisects a failing direction down to one element.
+  GradcheckResult::Mismatch narrow_down(std::span<const std::size_t> members) const {
+    while (members.size() > 1) {
+      const auto low = members.first(members.size() / 2), high = members.subspan(low.size());
+      members = along(low).worst() >= along(high).worst() ? low : high;
+    }
+    const std::size_t k = members[0];
+    Size first = 0, last = units_[k].numel();
+    while (last - first > 1) {
+      const Size middle = std::midpoint(first, last);
+      const bool is_low = along(members, within(k, first, middle)).worst() >=
+                          along(members, within(k, middle, last)).worst();
+      (is_low ? last : first) = middle;
+    }
+    return mismatch_at(k, first, along(members, within(k, first, last)), 0,
+                       flatten(steps_[k])[first].item());
+  }
+
+  GradcheckResult::Mismatch mismatch_at(std::size_t k, Size element, const Trial& trial,
+                                        Size output, double length) const {
+    return {problem_.variables[k].name, kernels::position_of(element, units_[k].shape()),
+            trial.analytic[output].item() / length, trial.numeric[output].item() / length};
+  }
+
+  const Problem& problem_;
+  double tolerance_;
+  Generator& generator_;
+  Tensors leaves_;
+  Tensor result_;
+  Tensors units_;
+  /// The rounding error of each compared value.
+  Tensor noise_;
+  // For random directions: the outputs' weights, each variable's step, and its predicted effect.
+  Tensor projection_;
+  Tensors steps_;
+  Tensors changes_;
+  double largest_step_ = usual_step;
+};
+
+}  // namespace
+
+Comparison compare_derivatives(const Problem& problem, const GradcheckOptions& options,
+                               Generator& generator) {
+  Comparer comparer(problem, options, generator);
+  const bool is_small =
+      std::max(comparer.input_count(), comparer.output_count()) <= options.full_jacobian_limit;
+  return is_small ? comparer.by_elements() : comparer.by_directions();
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,73 @@
+#include <cmath>
+
+#include <spool/autograd/checking/problem.hpp>
+#include <spool/autograd/detail/recorder.hpp>
+#include <spool/autograd/detail/sweep.hpp>
+#include <spool/autograd/ops.hpp>
+#include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/fail.hpp>
+
+namespace spool::detail {
+
+Tensors Problem::leaves(const Tensors& direction, double step) const {
+  Tensors result;
+  for (std::size_t k = 0; k < variables.size(); ++k) {
+    const bool moves = k < direction.size() && direction[k].defined();
+    result.push_back(track(moves ? variables[k].value + step * direction[k] : variables[k].value));
+  }
+  return result;
+}
+
+Problem Problem::differentiated(Generator& generator) const {
+  Problem next{.variables = variables};
+  Size count = 0;
+  for (const Output& output : outputs) count += output.shape.numel();
+  next.variables.push_back({"dy", random_weights({count}, generator)});
+  for (const auto& [name, value] : variables)
+    next.outputs.push_back({"the gradient of " + name, value.shape()});
+  next.evaluate = [inner = evaluate](const Tensors& all) {
+    const Tensors own(all.begin(), all.end() - 1);
+    const Gradients found =
+        sweep({inner(own)}, {all.back()}, {.create_graph = true, .targets = TensorList(own)});
+    Tensors gradients;
+    for (const Tensor& variable : own) gradients.push_back(found.get_or_zeros(variable));
+    return joined_outputs(gradients);
+  };
+  return next;
+}
+
+std::string Problem::describe_output(Size position) const {
+  auto output = outputs.begin();
+  for (; position >= output->shape.numel(); ++output) position -= output->shape.numel();
+  return fmt::format("{} {}", output->name, kernels::position_of(position, output->shape));
+}
+
+Tensor joined_outputs(const Tensors& outputs) {
+  Tensors parts;
+  for (const Tensor& output : outputs) {
+    // An op of its own, at which a wholly untracked output shows as a cut.
+    const Tensor part = record("output", output, wrt(output, [](const Tensor& dy) { return dy; }));
+    parts.push_back(to(flatten(where(isinf(part), 0, part)), DType::f64));
+  }
+  return cat(parts);
+}
+
+Tensor step_sizes(const Tensor& x) {
+  const Tensor sizes = where(isfinite(x), abs(x), 0);
+  const double typical = x.numel() == 0 ? 0 : mean(sizes).item();
+  return where(isfinite(x), maximum(sizes, typical > 0 ? typical : 1), 0);
+}
+
+Tensor random_weights(const Shape& shape, Generator& generator) {
+  const Tensor centered = 2 * rand(shape, DType::f64, generator) - 1;
+  return centered + where(centered < 0, -0.5, 0.5);
+}
+
+double largest_of(const Tensor& x) { return x.numel() == 0 ? 0 : amax(abs(x)).item(); }
+
+double length_of(const Tensor& x) {
+  const double largest = largest_of(x);
+  return largest > 0 ? largest * vector_norm(x / largest).item() : largest;
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,63 @@
+#include <algorithm>
+
+#include <spool/autograd/checking/trace.hpp>
+#include <spool/autograd/detail/recorder.hpp>
+#include <spool/autograd/ops/arithmetic.hpp>
+#include <spool/tensor/detail/fail.hpp>
+
+namespace spool::detail {
+namespace {
+
+class Tracer final : public Observer {
+ public:
+  Tracer(std::vector<Call>& calls, const Trace* first, const Directions& directions, double step)
+      : calls_(calls), first_(first), directions_(directions), step_(step) {}
+
+ private:
+  void on_record(const OpName& op, Inputs inputs, std::span<Tensor> values) override {
+    const std::size_t index = calls_.size();
+    Call& call =
+        calls_.emplace_back(Call{.op = op, .values = Tensors(values.begin(), values.end())});
+    if (recorder.sweeping != nullptr) call.inside = recorder.sweeping->op;
+    for (const Tensor* input : inputs) call.inputs.push_back(*input);
+    if (first_ == nullptr) return;
+    if (index >= first_->calls.size() || first_->calls[index].op.text != op.text ||
+        !std::ranges::equal(values, first_->calls[index].values, {}, &Tensor::shape,
+                            &Tensor::shape)) {
+      fail("the function took another branch");
+    }
+    if (index >= directions_.calls.size()) return;
+    for (std::size_t k = 0; k < directions_.calls[index].size(); ++k) {
+      const Tensor& direction = directions_.calls[index][k];
+      if (direction.defined()) values[k] = first_->calls[index].values[k] + step_ * direction;
+    }
+  }
+
+  void on_entry(Entry& entry) override { calls_.back().entry = Shared<Link>::join(&entry); }
+
+  std::vector<Call>& calls_;
+  const Trace* first_;
+  const Directions& directions_;
+  double step_;
+  Setting<bool> diagnosing_{recorder.diagnosing, true};
+};
+
+Trace run(const Problem& problem, const Trace* first, const Directions& directions, double step) {
+  Trace trace{.leaves = problem.leaves(directions.variables, step)};
+  Tracer tracer(trace.calls, first, directions, step);
+  trace.result = problem.evaluate(trace.leaves);
+  if (first != nullptr && trace.calls.size() != first->calls.size())
+    fail("the function took another branch");
+  return trace;
+}
+
+}  // namespace
+
+Trace trace(const Problem& problem) { return run(problem, nullptr, {}, 0); }
+
+Trace retrace(const Problem& problem, const Trace& first, const Directions& directions,
+              double step) {
+  return run(problem, &first, directions, step);
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <spool/autograd/checking/problem.hpp>
+#include <spool/autograd/detail/entry.hpp>
+
+namespace spool::detail {
+
+/// One call of `record`.
+struct Call {
+  OpName op;
+  /// The op in whose backward function it ran, when higher derivatives are checked.
+  std::optional<OpName> inside = {};
+  Tensors inputs = {};
+  /// As the op computed them, before any replacement.
+  Tensors values = {};
+  Shared<Link> entry = {};
+};
+
+/// One run of a problem, op by op.
+struct Trace {
+  Tensors leaves;
+  Tensor result;
+  std::vector<Call> calls;
+};
+
+/// How far a run moves each variable, and each result of each call. A call with a direction returns
+/// its first value plus that, whatever it computes, so each op sees only its own inputs move.
+struct Directions {
+  Tensors variables;
+  std::vector<Tensors> calls;
+};
+
+Trace trace(const Problem& problem);
+
+/// Throws if the run makes other calls than the `first` one did.
+Trace retrace(const Problem& problem, const Trace& first, const Directions& directions,
+              double step);
+
+}  // namespace spool::detail

@@ -1,0 +1,120 @@
+#include <spool/autograd/derivatives.hpp>
+#include <spool/autograd/detail/cell.hpp>
+#include <spool/autograd/detail/sweep.hpp>
+#include <spool/autograd/ops.hpp>
+#include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/fail.hpp>
+
+namespace spool {
+
+using detail::fail;
+
+namespace {
+
+/// `x` on an entry of its own, which tells its use here from any other use of the same tensor.
+Tensor as_argument(const Tensor& x) {
+  return x.tracked() ? hook(x, [](const Tensor&) {}) : track(x);
+}
+
+/// `f` at a float `x`, with a pullback to `x` alone.
+struct Linearized {
+  Linearized(std::string_view op, const TensorFunction& f, const Tensor& x) {
+    if (!is_floating(x.dtype())) fail("{}: needs an f32 or f64 input, not {}", op, x.dtype());
+    const detail::ForwardPass forward;
+    input = as_argument(x);
+    value = f(input);
+  }
+
+  Tensor pull(const Tensor& dy, const DerivativeOptions& options) const {
+    return detail::sweep({value}, {dy},
+                         {.retain = true,
+                          .create_graph = options.create_graph,
+                          .targets = TensorList(&input, 1)})
+        .get_or_zeros(input);
+  }
+
+  Tensor input;
+  Tensor value;
+};
+
+TensorFunction gradient_of(std::string_view op, const TensorFunction& f) {
+  return [op, &f](const Tensor& x) {
+    const Linearized linear(op, f, x);
+    if (linear.value.numel() != 1)
+      fail("{}: the function gave {}, not a scalar", op, linear.value.shape());
+    return linear.pull(ones_like(linear.value), {.create_graph = true});
+  };
+}
+
+void check_direction(std::string_view op, const Tensor& x, const Tensor& direction) {
+  if (direction.shape() != x.shape()) {
+    fail("{}: the direction is {} but the input is {}", op, direction.shape(), x.shape());
+  }
+}
+
+}  // namespace
+
+Vjp::Vjp(const std::function<Tensor(const std::vector<Tensor>&)>& f, std::vector<Tensor> inputs) {
+  const detail::ForwardPass forward;
+  for (Tensor& input : inputs) {
+    if (is_floating(input.dtype())) input = as_argument(input);
+  }
+  detail::Overlay watcher;
+  pullback.value_ = value = f(inputs);
+  pullback.input_count_ = inputs.size();
+  pullback.targets_ = std::move(inputs);
+  for (const auto& [cell, parameter] : watcher.first_reads()) {
+    if (parameter.tracked()) pullback.targets_.push_back(parameter);
+  }
+}
+
+Cotangents Pullback::operator()(const Tensor& dy, const DerivativeOptions& options) const {
+  const Gradients found = detail::sweep({value_}, {dy},
+                                        {.retain = true,
+                                         .create_graph = options.create_graph,
+                                         .targets = TensorList(targets_),
+                                         .stop_at_targets = true});
+  Cotangents result;
+  for (const Tensor& target : targets_) {
+    if (result.inputs.size() < input_count_) {
+      result.inputs.push_back(target.tracked() ? found.get_or_zeros(target) : Tensor());
+    } else if (found.contains(target)) {
+      result.parameters.set(target, found[target]);
+    }
+  }
+  return result;
+}
+
+Jvp jvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,
+        const DerivativeOptions& options) {
+  check_direction("jvp", x, direction);
+  const Linearized linear("jvp", f, x);
+  // A pullback is linear in dy, so its own pullback is the Jacobian.
+  const Linearized transposed(
+      "jvp", [&](const Tensor& dy) { return linear.pull(dy, {.create_graph = true}); },
+      zeros_like(linear.value));
+  return {options.create_graph ? linear.value : detach(linear.value),
+          transposed.pull(direction, options)};
+}
+
+Tensor jacobian(const TensorFunction& f, const Tensor& x, const DerivativeOptions& options) {
+  const Linearized linear("jacobian", f, x);
+  Shape shape = linear.value.shape();
+  for (const Size size : x.shape()) shape.push_back(size);
+  const Tensor positions = reshape(arange(linear.value.numel()), linear.value.shape());
+  std::vector<Tensor> rows;
+  for (Size i = 0; i < positions.numel(); ++i) rows.push_back(linear.pull(positions == i, options));
+  return rows.empty() ? zeros(shape, x.dtype()) : reshape(stack(rows), shape);
+}
+
+Tensor hessian(const TensorFunction& f, const Tensor& x, const DerivativeOptions& options) {
+  return jacobian(gradient_of("hessian", f), x, options);
+}
+
+Tensor hvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,
+           const DerivativeOptions& options) {
+  check_direction("hvp", x, direction);
+  return Linearized("hvp", gradient_of("hvp", f), x).pull(direction, options);
+}
+
+}  // namespace spool

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <spool/autograd/detail/nested.hpp>
+#include <spool/autograd/gradients.hpp>
+
+/// Derivatives of functions and modules. The inputs need not be tracked.
+namespace spool {
+
+struct DerivativeOptions {
+  /// Makes the result differentiable, in tracked inputs and in parameters.
+  bool create_graph = false;
+};
+
+struct Cotangents {
+  /// One for each input, or undefined for an input that is not a float.
+  std::vector<Tensor> inputs;
+  /// For the Parameters that the function read; an optimizer takes it as it is.
+  Gradients parameters;
+};
+
+/// Maps the gradient of a function's value to those of its inputs, as often as it is called.
+class Pullback {
+ public:
+  Cotangents operator()(const Tensor& dy, const DerivativeOptions& options = {}) const;
+
+ private:
+  friend struct Vjp;
+
+  Tensor value_;
+  /// The inputs, then the parameters.
+  std::vector<Tensor> targets_;
+  std::size_t input_count_ = 0;
+};
+
+struct Vjp {
+  Vjp(const std::function<Tensor(const std::vector<Tensor>&)>& f, std::vector<Tensor> inputs);
+
+  Tensor value;
+  Pullback pullback;
+};
+
+/// `auto [y, pullback] = vjp(f, x)`, after which `pullback(dy).inputs[0]` is the gradient of `x`.
+template <class F, std::convertible_to<Tensor>... Inputs>
+Vjp vjp(const F& f, const Inputs&... inputs) {
+  const auto call = [&](const std::vector<Tensor>& tracked) {
+    return [&]<std::size_t... I>(std::index_sequence<I...>) {
+      return Tensor(f(tracked[I]...));
+    }(std::index_sequence_for<Inputs...>{});
+  };
+  return {call, {Tensor(inputs)...}};
+}
+
+using TensorFunction = std::function<Tensor(const Tensor&)>;
+
+struct Jvp {
+  Tensor value;
+  Tensor tangent;
+};
+
+/// `f(x)`, and its derivative along `direction`, which has the shape of `x`.
+Jvp jvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,
+        const DerivativeOptions& options = {});
+
+/// `[shape of f(x)..., shape of x...]`, at one backward pass for each element of `f(x)`.
+Tensor jacobian(const TensorFunction& f, const Tensor& x, const DerivativeOptions& options = {});
+
+/// `[shape of x..., shape of x...]`, for a scalar `f`.
+Tensor hessian(const TensorFunction& f, const Tensor& x, const DerivativeOptions& options = {});
+
+/// The Hessian of a scalar `f` times `direction`, without forming it.
+Tensor hvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,
+           const DerivativeOptions& options = {});
+
+}  // namespace spool

@@ -1,0 +1,137 @@
+#include <spool/autograd/detail/accumulator.hpp>
+#include <spool/autograd/detail/recorder.hpp>
+#include <spool/autograd/ops/arithmetic.hpp>
+#include <spool/autograd/ops/detail/adjoints.hpp>
+#include <spool/autograd/ops/products.hpp>
+#include <spool/autograd/ops/views.hpp>
+#include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/kernels/matmul.hpp>
+
+namespace spool::detail {
+namespace {
+
+/// A product over this many rows runs at the machine's full speed.
+constexpr Size rows_per_product = 128;
+
+/// Joins tensors along their first axis, which then has `rows`, and lets go of them.
+Tensor take_joined(pool::Vector<Tensor>& parts, Size rows) {
+  Shape shape = parts[0].shape();
+  shape[0] = rows;
+  Tensor result = parts.size() == 1 ? std::move(parts[0]) : kernels::joined(parts, 0, shape);
+  parts.clear();
+  return result;
+}
+
+Tensor recorded_rows(const Tensor& x) {
+  const kernels::AroundAxes last(x.shape(), x.rank() - 1);
+  return reshape(x, {last.outer, last.size});
+}
+
+}  // namespace
+
+void accumulate(Accumulator& total, Tensor gradient) { total.add(std::move(gradient)); }
+
+void Accumulator::fit(Tensor& gradient) const {
+  if (!gradient.defined()) fail("it returned an undefined tensor");
+  if (gradient.shape() != target_.shape) {
+    if (!kernels::broadcasts_to(target_.shape, gradient.shape())) {
+      fail("it returned a gradient of shape {} for an input of shape {}", gradient.shape(),
+           target_.shape);
+    }
+    gradient = sum_to(gradient, target_.shape);
+  }
+  if (gradient.dtype() != target_.dtype) gradient = to(gradient, target_.dtype);
+  if (recorder.paused && gradient.tracked()) TensorAccess::set_link(gradient, {});
+}
+
+void Accumulator::add(Tensor gradient) {
+  fit(gradient);
+  if (!dense_.defined()) {
+    dense_ = std::move(gradient);
+    return;
+  }
+  if (recorder.paused && !kernels::is_exclusive(dense_)) std::swap(dense_, gradient);
+  if (recorder.paused && kernels::is_exclusive(dense_)) {
+    kernels::add_into(writable_total(), gradient);
+  } else {
+    dense_ = dense_ + gradient;
+  }
+}
+
+void Accumulator::add(const ProductGradient& gradient) {
+  if (!recorder.paused) {
+    return add(matmul(transpose(recorded_rows(gradient.left)), recorded_rows(gradient.right)));
+  }
+  Tensor left = kernels::as_rows(gradient.left);
+  if (left.size(0) >= rows_per_product) return multiply(left, gradient.right);
+  products_.rows += left.size(0);
+  products_.first.push_back(std::move(left));
+  products_.second.push_back(kernels::as_rows(gradient.right));
+  if (products_.rows >= rows_per_product) flush_products();
+}
+
+void Accumulator::add(const SliceGradient& gradient) {
+  if (!recorder.paused) return add(spread_slice(gradient.values, gradient.range, target_.shape));
+  const kernels::Range& range = gradient.range;
+  kernels::add_into(gradient.values.rank() < target_.shape.size()
+                        ? kernels::selected(writable_total(), range.axis, range.start)
+                        : kernels::sliced(writable_total(), range),
+                    gradient.values);
+}
+
+void Accumulator::add(const TakenGradient& gradient) {
+  const auto& [values, axis, indices] = gradient;
+  if (!recorder.paused) return add(spread_taken(values, axis, indices, target_.shape));
+  const Size count = indices.numel();
+  const bool stays_sparse = target_.is_leaf() && target_.shape.size() == 2 && axis == 0 &&
+                            !dense_.defined() && rows_.rows + count < target_.shape[0];
+  if (!stays_sparse) return kernels::add_at(writable_total(), axis, indices, values);
+  rows_.rows += count;
+  rows_.first.push_back(kernels::reshaped(indices, {count}));
+  rows_.second.push_back(kernels::as_rows(values));
+}
+
+const Tensor& Accumulator::writable_total() {
+  if (dense_.defined()) {
+    kernels::make_writable(dense_);
+  } else {
+    dense_ = zeros(target_.shape, target_.dtype);
+  }
+  return dense_;
+}
+
+void Accumulator::multiply(const Tensor& left, const Tensor& right) {
+  const bool adds = dense_.defined();
+  if (!adds) dense_ = uninitialized(target_.shape, target_.dtype);
+  kernels::transposed_product(left, right, writable_total(), adds);
+}
+
+void Accumulator::flush_products() {
+  const Size rows = std::exchange(products_.rows, 0);
+  multiply(take_joined(products_.first, rows), take_joined(products_.second, rows));
+}
+
+kernels::Rows Accumulator::take_rows() {
+  const Size rows = std::exchange(rows_.rows, 0);
+  return {take_joined(rows_.first, rows), take_joined(rows_.second, rows)};
+}
+
+Tensor& Accumulator::total() {
+  if (!products_.first.empty()) flush_products();
+  if (!rows_.first.empty()) {
+    const auto [indices, values] = take_rows();
+    kernels::add_at(writable_total(), 0, indices, values);
+  }
+  return dense_;
+}
+
+Gradient Accumulator::finish() {
+  if (rows_.first.empty() || dense_.defined() || !products_.first.empty())
+    return {std::move(total())};
+  auto [indices, values] = kernels::merged(take_rows());
+  return {std::move(values), std::move(indices)};
+}
+
+}  // namespace spool::detail

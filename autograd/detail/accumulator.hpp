@@ -1,0 +1,70 @@
+#pragma once
+
+#include <spool/autograd/detail/entry.hpp>
+#include <spool/autograd/gradients.hpp>
+#include <spool/tensor/kernels/indexing.hpp>
+#include <spool/tensor/kernels/views.hpp>
+
+namespace spool::detail {
+
+// Besides a tensor, a built-in backward function may return one of these three.
+
+/// `leftᵀ * right`, summed over the leading axes. Those of one weight are multiplied together.
+struct ProductGradient {
+  Tensor left;
+  Tensor right;
+};
+
+/// Zero outside a range. `values` lacks the range's axis if that was dropped.
+struct SliceGradient {
+  Tensor values;
+  kernels::Range range;
+};
+
+/// Zero outside some positions of an axis, in place of which `values` has the shape of `indices`.
+struct TakenGradient {
+  Tensor values;
+  Size axis;
+  Tensor indices;
+};
+
+/// Sums the gradients that reach one entry: in place and lazily, or by ops under `create_graph`.
+class Accumulator {
+ public:
+  explicit Accumulator(const Entry& target) : target_(target) {}
+
+  void add(Tensor gradient);
+  void add(const ProductGradient& gradient);
+  void add(const SliceGradient& gradient);
+  void add(const TakenGradient& gradient);
+
+  /// The sum so far; undefined if nothing was added.
+  Tensor& total();
+  /// The sum, as some rows if it is only those.
+  Gradient finish();
+
+ private:
+  /// Pairs of tensors that are yet to be added, and the rows that they hold together.
+  struct Pending {
+    pool::Vector<Tensor> first;
+    pool::Vector<Tensor> second;
+    Size rows = 0;
+  };
+
+  void fit(Tensor& gradient) const;
+  const Tensor& writable_total();
+  void multiply(const Tensor& left, const Tensor& right);
+  void flush_products();
+  kernels::Rows take_rows();
+
+  const Entry& target_;
+  Tensor dense_;
+  Pending products_;
+  Pending rows_;
+};
+
+inline void accumulate(Accumulator& total, const ProductGradient& gradient) { total.add(gradient); }
+inline void accumulate(Accumulator& total, const SliceGradient& gradient) { total.add(gradient); }
+inline void accumulate(Accumulator& total, const TakenGradient& gradient) { total.add(gradient); }
+
+}  // namespace spool::detail

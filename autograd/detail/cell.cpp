@@ -1,0 +1,79 @@
+#include <algorithm>
+#include <cmath>
+
+#include <spool/autograd/detail/cell.hpp>
+#include <spool/autograd/ops/arithmetic.hpp>
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/kernels/copy.hpp>
+
+namespace spool::detail {
+
+Tensor Cell::draw(const Shape& sizes) const {
+  const NoGrad no_grad;
+  Tensor drawn = initializer(sizes, dtype);
+  if (drawn.shape() != sizes)
+    fail("an initializer was asked for the shape {} but gave {}", sizes, drawn.shape());
+  if (scaled_like && scaled_like->value.defined()) {
+    drawn /= std::sqrt(std::max<Size>(fan_in(scaled_like->shape), 1));
+  }
+  return adopt(std::move(drawn));
+}
+
+Tensor Cell::adopt(Tensor x) const {
+  x = converted(x, dtype);
+  if (!kernels::is_exclusive(x) || array_of(x).base) return kernels::copied(x);
+  return x;
+}
+
+void Cell::store(Tensor x) {
+  if (!value.defined() && leaf) entry_of(leaf)->shape = x.shape();
+  shape = x.shape();
+  if (!array_of(x).is_weight && kernels::is_exclusive(x)) array_of(x).is_weight = true;
+  TensorAccess::set_link(x, frozen ? Shared<Link>() : leaf);
+  value = std::move(x);
+}
+
+void Cell::renew_leaf() {
+  if (leaf) leaf = Entry::make(Entry::Kind::parameter, entry_of(leaf)->op, shape, dtype);
+}
+
+bool Cell::accepts(const Shape& sizes) const {
+  return std::ranges::equal(shape, sizes,
+                            [](Size own, Size given) { return own == given || is_unknown(own); });
+}
+
+std::string describe_sizes(const Shape& shape) {
+  std::string text;
+  for (const Size size : shape)
+    text += (text.empty() ? "" : ", ") + (is_unknown(size) ? "?" : std::to_string(size));
+  return '[' + text + ']';
+}
+
+Size fan_in(const Shape& shape) {
+  return shape.size() < 2 ? shape.numel() : kernels::AroundAxes(shape, 0).inner;
+}
+
+Overlay::Overlay(std::span<const Reading> values, Filter filter)
+    : filter_(filter), values_(values.begin(), values.end()) {}
+
+Tensor Overlay::read(const std::shared_ptr<Cell>& cell) {
+  if (cell->substituted) return cell->value;
+  const auto known = values_.find(cell);
+  if (known != values_.end() && filter_ != nullptr) return known->second;
+  Tensor value = outer_ != nullptr ? outer_->read(cell) : cell->value;
+  if (filter_ != nullptr) value = filter_(value);
+  if (values_.emplace(cell, value).second) first_reads_.emplace_back(cell, value);
+  return value;
+}
+
+void Overlay::write(const std::shared_ptr<Cell>& cell, Tensor value) {
+  if (filter_ != nullptr) {
+    values_[cell] = filter_(value);
+  } else if (outer_ != nullptr) {
+    outer_->write(cell, std::move(value));
+  } else {
+    cell->store(cell->adopt(std::move(value)));
+  }
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <unordered_map>
+
+#include <spool/autograd/detail/recorder.hpp>
+#include <spool/autograd/parameter.hpp>
+
+namespace spool::detail {
+
+/// The state behind a Parameter, a Buffer or a Mode.
+struct Cell {
+  /// Undefined while pending, and untracked while frozen.
+  Tensor value;
+  Shape shape;
+  DType dtype;
+  Initializer initializer;
+  /// A parameter's identity in `Gradients`, which outlasts its values. Null in a buffer.
+  Shared<Link> leaf = {};
+  bool frozen = false;
+  /// Its value is somebody's tensor, put there by `with_parameters`, and it has no leaf.
+  bool substituted = false;
+  /// How many more paths than one may lead here.
+  Size ties = 0;
+  /// A default bias is scaled by the fan-in of this weight, which may be inferred later.
+  std::shared_ptr<Cell> scaled_like = {};
+
+  bool trainable() const { return leaf && !frozen; }
+
+  /// A first value, which is not yet stored.
+  Tensor draw(const Shape& sizes) const;
+  /// `x` in the form that `store` takes: untracked, of the cell's dtype, and with elements of its
+  /// own.
+  Tensor adopt(Tensor x) const;
+  /// Takes a value, and with it a shape if the cell was pending.
+  void store(Tensor x);
+  /// Gives a parameter a new identity, as a copy of it needs.
+  void renew_leaf();
+  /// Whether a value of this shape may be stored.
+  bool accepts(const Shape& sizes) const;
+};
+
+/// As `[3, ?]`.
+std::string describe_sizes(const Shape& shape);
+
+/// The inputs of each output of a weight: all axes but the first.
+Size fan_in(const Shape& shape);
+
+/// While it lives, this thread's reads and writes of cells go through it. That lets a function run
+/// again on the values that it first saw, or on others, whatever it has captured.
+class Overlay {
+ public:
+  using Reading = std::pair<std::shared_ptr<Cell>, Tensor>;
+  using Filter = Tensor (*)(const Tensor&);
+
+  /// Changes nothing, and only notes the first reads.
+  Overlay() = default;
+  /// Serves `values`, and other cells through `filter`. Writes stay in the overlay.
+  Overlay(std::span<const Reading> values, Filter filter);
+
+  Tensor read(const std::shared_ptr<Cell>& cell);
+  void write(const std::shared_ptr<Cell>& cell, Tensor value);
+
+  /// The cells that it was not given, in the order of their first reads.
+  const std::vector<Reading>& first_reads() const { return first_reads_; }
+
+ private:
+  Filter filter_ = nullptr;
+  std::unordered_map<std::shared_ptr<Cell>, Tensor> values_;
+  std::vector<Reading> first_reads_;
+  Overlay* outer_ = recorder.overlay;
+  Setting<Overlay*> installed_{recorder.overlay, this};
+};
+
+}  // namespace spool::detail

@@ -1,0 +1,92 @@
+#pragma once
+
+#include <algorithm>
+
+#include <spool/autograd/detail/accumulator.hpp>
+
+namespace spool::detail {
+
+/// The entries that gradients have reached but that are yet to be swept. The sums live here, not in
+/// the entries, so that threads can sweep through the same parameters at once.
+class Frontier {
+ public:
+  struct Slot {
+    Shared<Link> link;
+    Slot* next_in_bucket;
+    Accumulator total;
+    /// Of a joint op.
+    pool::Vector<Tensor> output_gradients = {};
+
+    Entry& entry() const { return *entry_of(link); }
+  };
+
+  struct Deleter {
+    void operator()(Slot* slot) const {
+      slot->~Slot();
+      pool::Allocator<Slot>().deallocate(slot, 1);
+    }
+  };
+  using Owner = std::unique_ptr<Slot, Deleter>;
+
+  Frontier() : buckets_(64) {}
+
+  Slot& operator[](Entry& entry) {
+    for (Slot* slot = bucket(entry); slot != nullptr; slot = slot->next_in_bucket) {
+      if (slot->link.get() == &entry) return *slot;
+    }
+    return insert(entry);
+  }
+
+  /// The newest entry that is not a leaf, or null.
+  Owner pop() {
+    if (queue_.empty()) return nullptr;
+    std::pop_heap(queue_.begin(), queue_.end());
+    Owner slot = std::move(queue_.back().slot);
+    queue_.pop_back();
+    Slot** place = &bucket(slot->entry());
+    while (*place != slot.get()) place = &(*place)->next_in_bucket;
+    *place = slot->next_in_bucket;
+    return slot;
+  }
+
+  std::span<const Owner> leaves() const { return leaves_; }
+
+ private:
+  struct Waiting {
+    std::uint64_t number;
+    Owner slot;
+
+    bool operator<(const Waiting& other) const { return number < other.number; }
+  };
+
+  Slot*& bucket(const Entry& entry) {
+    return buckets_[(entry.number * 0x9e3779b97f4a7c15 >> 32) & (buckets_.size() - 1)];
+  }
+
+  void file(Slot& slot) { slot.next_in_bucket = std::exchange(bucket(slot.entry()), &slot); }
+
+  Slot& insert(Entry& entry) {
+    if (2 * (queue_.size() + leaves_.size()) >= buckets_.size()) {
+      buckets_.assign(4 * buckets_.size(), nullptr);
+      for (const Waiting& waiting : queue_) file(*waiting.slot);
+      for (const Owner& leaf : leaves_) file(*leaf);
+    }
+    Owner owner(new (pool::Allocator<Slot>().allocate(1))
+                    Slot{Shared<Link>::join(&entry), nullptr, Accumulator(entry)});
+    Slot& slot = *owner;
+    if (entry.is_leaf()) {
+      leaves_.push_back(std::move(owner));
+    } else {
+      queue_.push_back({entry.number, std::move(owner)});
+      std::push_heap(queue_.begin(), queue_.end());
+    }
+    file(slot);
+    return slot;
+  }
+
+  pool::Vector<Slot*> buckets_;
+  pool::Vector<Waiting> queue_;
+  pool::Vector<Owner> leaves_;
+};
+
+}  // namespace spool::detail

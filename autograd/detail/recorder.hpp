@@ -1,0 +1,80 @@
+#pragma once
+
+#include <spool/autograd/detail/entry.hpp>
+
+namespace spool::detail {
+
+class Observer;
+class Overlay;
+
+/// What a thread is doing with the tape.
+struct Recorder {
+  bool paused = false;
+  /// While gradcheck looks for the op to blame, `detach` is recorded and `checkpoint` keeps its
+  /// graph.
+  bool diagnosing = false;
+  /// The op whose backward function is running.
+  const Entry* sweeping = nullptr;
+  Observer* observer = nullptr;
+  Overlay* overlay = nullptr;
+};
+
+extern constinit thread_local Recorder recorder;
+
+/// Gives a variable another value while it lives.
+template <class T>
+class Setting {
+ public:
+  Setting(T& variable, std::type_identity_t<T> value)
+      : variable_(variable), outer_(std::exchange(variable, value)) {}
+  Setting(const Setting&) = delete;
+  Setting& operator=(const Setting&) = delete;
+  ~Setting() { variable_ = outer_; }
+
+ private:
+  T& variable_;
+  T outer_;
+};
+
+/// Runs user code as an ordinary, recorded forward pass, even under NoGrad or in a backward
+/// function.
+struct ForwardPass {
+  Setting<bool> recording{recorder.paused, false};
+  Setting<const Entry*> not_sweeping{recorder.sweeping, nullptr};
+};
+
+/// Watches this thread's ops while it lives.
+class Observer {
+ public:
+  Observer() : outer(std::exchange(recorder.observer, this)) {}
+  Observer(const Observer&) = delete;
+  Observer& operator=(const Observer&) = delete;
+  virtual ~Observer() {
+    Observer** place = &recorder.observer;
+    while (*place != nullptr && *place != this) place = &(*place)->outer;
+    if (*place == this) *place = outer;
+  }
+
+  /// An op, tracked or not, has computed `values`, which may be replaced.
+  virtual void on_record(const OpName& /*op*/, Inputs /*inputs*/, std::span<Tensor> /*values*/) {}
+  /// The op of the last `on_record` went on the tape.
+  virtual void on_entry(Entry& /*entry*/) {}
+  /// An op's backward function has added to the `total` of one of its inputs.
+  virtual void on_gradient(Entry& /*entry*/, const Edge& /*edge*/, Accumulator& /*total*/) {}
+  /// Work that belongs to no op has ended.
+  virtual void on_other_work(const char* /*name*/) {}
+
+  Observer* outer;
+};
+
+template <class Event, class... Arguments>
+void notify(Event event, Arguments&&... arguments) {
+  for (Observer* observer = recorder.observer; observer != nullptr; observer = observer->outer)
+      [[unlikely]] {
+    // Whatever ops an observer runs are its own business.
+    const Setting<Observer*> unobserved(recorder.observer, nullptr);
+    (observer->*event)(arguments...);
+  }
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include <spool/autograd/detail/accumulator.hpp>
+#include <spool/tensor/detail/function_ref.hpp>
+
+namespace spool::detail {
+
+/// A backward function threw, or returned a gradient that does not fit.
+struct BackwardError : Error {
+  BackwardError(const OpName& failed, std::int32_t position, const std::string& reason);
+
+  OpName op;
+  /// -1 for a joint backward function.
+  std::int32_t input;
+};
+
+struct SweepOptions {
+  bool retain = false;
+  bool create_graph = false;
+  /// The tensors whose gradients are wanted; by default, all leaves.
+  std::optional<TensorList> targets = {};
+  /// Takes the targets for leaves, even if one depends on another.
+  bool stop_at_targets = false;
+};
+
+/// Runs the tape backward from `outputs`, skipping any that are untracked.
+Gradients sweep(TensorList outputs, TensorList seeds, const SweepOptions& options);
+
+/// Runs one op's backward functions. `dys` has an element for each output, undefined if nothing
+/// reached it. `total_for` gives the sum to add an edge's gradient to, or null to skip the edge.
+void pull_back(Entry& entry, std::span<const Tensor> dys,
+               FunctionRef<Accumulator*(const Edge&)> total_for);
+
+}  // namespace spool::detail

@@ -1,0 +1,187 @@
+#include <algorithm>
+
+#include <spool/autograd/checking/blame.hpp>
+#include <spool/autograd/checking/compare.hpp>
+#include <spool/autograd/detail/cell.hpp>
+#include <spool/autograd/detail/sweep.hpp>
+#include <spool/autograd/gradcheck.hpp>
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/kernels/reduce.hpp>
+
+namespace spool::detail {
+namespace {
+
+using Cause = GradcheckResult::Cause;
+using Function = std::function<Tensors(const Tensors&)>;
+using Declared = std::optional<std::vector<NamedParameter>>;
+
+Tensor widened(const Tensor& x) {
+  return converted(x, is_floating(x.dtype()) ? DType::f64 : x.dtype());
+}
+
+GradcheckResult failure(Cause cause, const std::string& explanation) {
+  GradcheckResult result{{false, "gradcheck failed\n  " + explanation}};
+  result.cause = cause;
+  return result;
+}
+
+/// The user's function as a pure one: each run has the same generator, and its own f64 copy of the
+/// cells.
+class Subject {
+ public:
+  Subject(const Function& f, const Tensors& inputs) : f_(f) {
+    for (const Tensor& input : inputs) {
+      inputs_.push_back(widened(input));
+      if (!is_floating(input.dtype())) continue;
+      problem_.variables.push_back({fmt::format("input {}", inputs_.size() - 1), inputs_.back()});
+    }
+  }
+
+  /// Runs it to learn its parameters and outputs. Returns a failure if it cannot be checked.
+  std::optional<GradcheckResult> explore(const Declared& declared) {
+    const std::uint64_t start = next_entry_number();
+    std::vector<Overlay::Reading> reads;
+    const Tensors outputs = run(problem_.leaves(), &reads);
+    for (const auto& [cell, value] : reads) {
+      if (!cell->trainable()) continue;
+      const std::optional<std::string> path =
+          declared ? path_of(*declared, *cell) : fmt::format("parameter {}", cells_.size());
+      if (!path) return undeclared(*entry_of(cell->leaf));
+      cells_.push_back(cell);
+      problem_.variables.push_back({*path, value_of(value)});
+    }
+    for (const Entry* entry : entries_behind(outputs, start)) {
+      if (declared && entry->number < start) return undeclared(*entry);
+    }
+    if (problem_.variables.empty() || outputs.empty()) {
+      fail("gradcheck: nothing to check: the function has no float {}",
+           outputs.empty() ? "output" : "input and no parameter");
+    }
+    for (const Tensor& output : outputs) {
+      problem_.outputs.push_back(
+          {fmt::format("output {}", problem_.outputs.size()), output.shape()});
+    }
+    problem_.evaluate = [this](const Tensors& variables) { return joined_outputs(run(variables)); };
+
+    const Tensor value = joined_outputs(outputs);
+    if (const Size position = kernels::find_nan(value); position >= 0) {
+      return failure(
+          Cause::unusable_function,
+          problem_.describe_output(position) + " is NaN; a NanGuard names the op that makes it");
+    }
+    const Tensor again = problem_.evaluate(problem_.leaves());
+    if (!allclose(again, value, {.rtol = 0, .atol = 1e-9 * largest_of(value)})) {
+      return failure(Cause::unusable_function,
+                     "two runs on the same inputs differ; only the default generator and Buffers "
+                     "are restored between runs");
+    }
+    return std::nullopt;
+  }
+
+  const Problem& problem() const { return problem_; }
+
+ private:
+  static std::optional<std::string> path_of(const std::vector<NamedParameter>& declared,
+                                            const Cell& cell) {
+    const auto found = std::ranges::find(declared, &cell, [](const NamedParameter& named) {
+      return cell_of(named.parameter).get();
+    });
+    return found == declared.end() ? std::nullopt : std::optional(found->path);
+  }
+
+  static GradcheckResult undeclared(const Entry& entry) {
+    GradcheckResult result = failure(Cause::undeclared_parameter,
+                                     fmt::format("undeclared parameter: the module uses a tracked "
+                                                 "{} from {} that its visit() leaves out;\n"
+                                                 "    it would never be trained or saved: make it "
+                                                 "a Parameter, and list it in SPOOL_FIELDS",
+                                                 entry.shape, to_string(entry.op)));
+    result.location = entry.op.location;
+    return result;
+  }
+
+  /// The float outputs.
+  Tensors run(const Tensors& variables, std::vector<Overlay::Reading>* reads = nullptr) const {
+    auto next = variables.begin();
+    Tensors inputs = inputs_;
+    for (Tensor& input : inputs) {
+      if (is_floating(input.dtype())) input = *next++;
+    }
+    std::vector<Overlay::Reading> parameters;
+    for (const auto& cell : cells_) parameters.emplace_back(cell, *next++);
+    // While the parameters are still to be found, each is tracked as it is read.
+    Overlay overlay(parameters,
+                    [](const Tensor& x) { return x.tracked() ? track(widened(x)) : widened(x); });
+    const Setting<Generator> same_draws(default_generator(), generator_);
+    Tensors outputs = f_(inputs);
+    if (reads != nullptr) *reads = overlay.first_reads();
+    std::erase_if(outputs, [](const Tensor& output) { return !is_floating(output.dtype()); });
+    return outputs;
+  }
+
+  const Function& f_;
+  Tensors inputs_;
+  std::vector<std::shared_ptr<Cell>> cells_;
+  Generator generator_ = default_generator();
+  Problem problem_;
+};
+
+GradcheckResult blamed(const Finding& finding, const std::string& details) {
+  GradcheckResult result = failure(finding.cause, finding.explanation + details);
+  result.op = finding.op.text;
+  result.location = finding.op.location;
+  result.input = finding.input;
+  return result;
+}
+
+GradcheckResult explain(const Problem& problem, const std::string& output,
+                        const GradcheckResult::Mismatch& worst, int order, Generator& generator) {
+  const std::string details =
+      fmt::format("\n  worst mismatch{}: d({}) / d({} {})\n    analytic {:.9g}, numeric {:.9g}",
+                  order == 1 ? "" : fmt::format(" at order {}", order), output, worst.path,
+                  worst.index, worst.analytic, worst.numeric);
+  const std::optional<Finding> finding = find_blame(problem, generator);
+  GradcheckResult result =
+      finding
+          ? blamed(*finding, details)
+          : failure(
+                Cause::unknown,
+                "no one op is to blame: the function may branch on its values, or round to f32" +
+                    details);
+  result.mismatch = worst;
+  return result;
+}
+
+}  // namespace
+
+GradcheckResult check_gradients(const GradcheckOptions& options, const Function& f,
+                                const Tensors& inputs, const Declared& declared) {
+  if (options.order < 1 || !(options.tolerance > 0)) {
+    fail("gradcheck: the order is {} and the tolerance {}; both must be positive", options.order,
+         options.tolerance);
+  }
+  const ForwardPass forward;
+  const DefaultDType in_double(DType::f64);
+  Generator generator;
+  try {
+    Subject subject(f, inputs);
+    if (auto refusal = subject.explore(declared)) return *refusal;
+    Problem problem = subject.problem();
+    std::string report = "gradcheck passed";
+    for (int order = 1; order <= options.order; ++order) {
+      if (order > 1) problem = problem.differentiated(generator);
+      const Comparison comparison = compare_derivatives(problem, options, generator);
+      if (comparison.mismatch)
+        return explain(problem, comparison.output, *comparison.mismatch, order, generator);
+      report += (order == 1 ? ": " : fmt::format("; order {}: ", order)) + comparison.method;
+    }
+    return {{true, report}};
+  } catch (const BackwardError& error) {
+    const bool has_no_backward = error.op.text == std::string_view("map_xtensor");
+    return blamed({has_no_backward ? Cause::cut_graph : Cause::wrong_backward, error.op,
+                   error.input, error.what()},
+                  "");
+  }
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <spool/autograd/detail/nested.hpp>
+#include <spool/tensor/allclose.hpp>
+
+namespace spool {
+
+struct GradcheckOptions {
+  /// Derivatives are checked up to this order.
+  int order = 1;
+  /// Relative to the size of the gradients.
+  double tolerance = 1e-5;
+  /// With more input or output elements than this, random directions replace the full Jacobian.
+  Size full_jacobian_limit = 500;
+};
+
+/// Converts to `bool` and prints a report. After a failure, the fields say what the report says.
+struct GradcheckResult : Verdict {
+  enum class Cause : std::uint8_t {
+    none,
+    /// `op`'s backward function disagrees with its value, throws, or gives the wrong shape.
+    wrong_backward,
+    /// `op`'s value depends on the inputs in a way that the tape does not record.
+    cut_graph,
+    /// `op` has no derivative at this point. It is not to blame: move the inputs.
+    kink,
+    /// The module uses a Parameter that its `visit` leaves out.
+    undeclared_parameter,
+    /// The function gives NaN, or two results for the same inputs.
+    unusable_function,
+    /// The derivatives disagree, but no one op does.
+    unknown,
+  };
+
+  /// The worst disagreement, in one element of an input or a parameter.
+  struct Mismatch {
+    /// `input 0`, or a parameter's path.
+    std::string path;
+    Shape index;
+    double analytic = 0;
+    double numeric = 0;
+  };
+
+  Cause cause = Cause::none;
+  Mismatch mismatch;
+  /// The op's name and the place of its `record` call; empty if there is none to name.
+  std::string op;
+  Location location;
+  /// Which of the op's inputs, from 0; or -1.
+  int input = -1;
+};
+
+namespace detail {
+
+GradcheckResult check_gradients(
+    const GradcheckOptions& options,
+    const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& f,
+    const std::vector<Tensor>& inputs, const std::optional<std::vector<NamedParameter>>& declared);
+
+}  // namespace detail
+
+/// Compares the derivatives of `f(inputs...)` with finite differences, in f64, and on a mismatch
+/// finds the op to blame. `f` is a function or a module, and is left as it was. It checks the float
+/// tensors among the inputs and every Parameter that `f` reads; other inputs pass through. Inputs
+/// and results may be tuples, ranges or small structs of tensors.
+template <class F, class... Inputs>
+[[nodiscard]] GradcheckResult gradcheck(const GradcheckOptions& options, F&& f,
+                                        const Inputs&... inputs) {
+  const std::tuple<std::decay_t<const Inputs&>...> arguments(inputs...);
+  const auto call = [&](const std::vector<Tensor>& tensors) {
+    return detail::tensors_in(std::apply(f, detail::with_tensors(arguments, tensors)));
+  };
+  return detail::check_gradients(options, call, detail::tensors_in(arguments),
+                                 detail::Declarations<std::decay_t<F>>::of(f));
+}
+
+template <class F, class... Inputs>
+  requires(!std::same_as<std::decay_t<F>, GradcheckOptions>)
+[[nodiscard]] GradcheckResult gradcheck(F&& f, const Inputs&... inputs) {
+  return gradcheck(GradcheckOptions{}, f, inputs...);
+}
+
+}  // namespace spool

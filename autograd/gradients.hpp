@@ -1,0 +1,61 @@
+#pragma once
+
+#include <spool/tensor/detail/pool.hpp>
+#include <spool/tensor/tensor.hpp>
+
+namespace spool {
+namespace detail {
+
+struct GradientsAccess;
+
+/// All of a gradient or, if `rows` is defined, those distinct rows of a matrix that is otherwise
+/// zero.
+struct Gradient {
+  Tensor values;
+  Tensor rows = {};
+
+  Tensor dense(const Shape& shape) const;
+};
+
+struct LeafGradient {
+  Shared<Link> leaf;
+  Gradient gradient;
+};
+
+}  // namespace detail
+
+/// The result of `backward`: a gradient for each leaf or Parameter that the loss reached. It knows
+/// them by identity, so it stays valid when a Parameter's value changes.
+class Gradients {
+ public:
+  /// Throws if `x` has no gradient here.
+  Tensor operator[](const Tensor& x) const;
+  Tensor get_or_zeros(const Tensor& x) const;
+  bool contains(const Tensor& x) const;
+  Size size() const { return std::ssize(items_); }
+
+  /// Gives the tracked `x` a gradient, of its own shape.
+  void set(const Tensor& x, const Tensor& gradient);
+
+  /// Adds another set, as when accumulating over small batches.
+  Gradients& operator+=(const Gradients& other);
+  Gradients& operator*=(double factor);
+
+ private:
+  friend struct detail::GradientsAccess;
+
+  /// In the order in which the leaves were made.
+  detail::pool::Vector<detail::LeafGradient> items_;
+};
+
+namespace detail {
+
+struct GradientsAccess {
+  static const auto& items(const Gradients& gradients) { return gradients.items_; }
+  static Gradients make(pool::Vector<LeafGradient> items);
+  /// Null if there is none.
+  static const Gradient* find(const Gradients& gradients, const Link* leaf);
+};
+
+}  // namespace detail
+}  // namespace spool

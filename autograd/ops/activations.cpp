@@ -1,0 +1,113 @@
+#include <numbers>
+
+#include <spool/autograd/ops/activations.hpp>
+#include <spool/autograd/ops/detail/formula.hpp>
+#include <spool/tensor/kernels/sampling.hpp>
+
+namespace spool {
+
+using detail::op_of_input;
+using detail::op_of_result;
+
+namespace {
+
+constexpr double bell_height = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+
+// The kernels' two functions, in ops, for `create_graph`.
+Tensor bell(const Tensor& x) { return exp(-0.5 * square(x)); }
+Tensor normal_cdf(const Tensor& x) { return 0.5 * erfc(x * (-1 / std::numbers::sqrt2)); }
+
+/// `x * gate`, where a gate of zero wins even over an infinite `x`.
+template <class T>
+kernels::Lanes<T> gated(kernels::Lanes<T> x, kernels::Lanes<T> gate) {
+  return where(gate == 0, 0, x * gate);
+}
+Tensor gated(const Tensor& x, const Tensor& gate) { return where(isinf(x), 0, x) * gate; }
+
+template <class T>
+kernels::Lanes<T> soft_ramp(kernels::Lanes<T> x) {
+  return maximum(x, 0) + log1p(exp(-abs(x)));
+}
+Tensor soft_ramp(const Tensor& x) { return softplus(x); }
+
+}  // namespace
+
+Tensor relu(const Tensor& x) {
+  if (!is_floating(x.dtype())) return maximum(x, 0);
+  return op_of_result(
+      "relu", x, [](auto x) { return where(x <= 0, 0, x); },
+      [](auto dy, auto y) { return where(y <= 0, 0, dy); });
+}
+
+Tensor leaky_relu(const Tensor& x, double negative_slope) {
+  const auto scaled_below = [negative_slope](auto value, auto x) {
+    return where(x > 0, value, value * negative_slope);
+  };
+  return op_of_input("leaky_relu", x, [=](auto x) { return scaled_below(x, x); }, scaled_below);
+}
+
+Tensor elu(const Tensor& x, double alpha) {
+  return op_of_input(
+      "elu", x, [alpha](auto x) { return where(x > 0, x, alpha * expm1(x)); },
+      [alpha](auto dy, auto x) { return where(x > 0, dy, dy * alpha * exp(where(x > 0, 0, x))); });
+}
+
+Tensor sigmoid(const Tensor& x) {
+  return op_of_result(
+      "sigmoid", x, [](auto x) { return sigmoid(x); },
+      [](auto dy, auto y) { return dy * y * (1 - y); });
+}
+
+Tensor logsigmoid(const Tensor& x) {
+  return op_of_input(
+      "logsigmoid", x, [](auto x) { return -soft_ramp(-x); },
+      [](auto dy, auto x) { return dy * sigmoid(-x); });
+}
+
+Tensor softplus(const Tensor& x) {
+  return op_of_input(
+      "softplus", x, [](auto x) { return soft_ramp(x); },
+      [](auto dy, auto x) { return dy * sigmoid(x); });
+}
+
+Tensor silu(const Tensor& x) {
+  const auto backward = [](auto dy, auto x) {
+    const auto gate = sigmoid(x);
+    return dy * (gate + gated(x, gate * (1 - gate)));
+  };
+  return op_of_input("silu", x, [](auto x) { return gated(x, sigmoid(x)); }, backward);
+}
+
+Tensor mish(const Tensor& x) {
+  const auto backward = [](auto dy, auto x) {
+    const auto gate = tanh(soft_ramp(x));
+    return dy * (gate + gated(x, (1 - gate * gate) * sigmoid(x)));
+  };
+  return op_of_input("mish", x, [](auto x) { return gated(x, tanh(soft_ramp(x))); }, backward);
+}
+
+Tensor gelu(const Tensor& x) {
+  return op_of_input(
+      "gelu", x, [](auto x) { return gated(x, normal_cdf(x)); },
+      [](auto dy, auto x) { return dy * (normal_cdf(x) + bell_height * gated(x, bell(x))); });
+}
+
+Tensor gelu_tanh(const Tensor& x) {
+  // (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its accuracy in the lower tail.
+  static constexpr double linear = 4 * bell_height, cubic = 0.044715 * linear;
+  const auto gate_of = [](auto x) { return sigmoid(x * (linear + cubic * x * x)); };
+  const auto backward = [=](auto dy, auto x) {
+    const auto gate = gate_of(x);
+    return dy * (gate + gated(x * (linear + 3 * cubic * x * x), gate * (1 - gate)));
+  };
+  return op_of_input("gelu_tanh", x, [=](auto x) { return gated(x, gate_of(x)); }, backward);
+}
+
+Tensor dropout(const Tensor& x, double p, bool training, Generator& generator) {
+  if (!(p >= 0 && p <= 1)) detail::fail("dropout: the probability {} is outside [0, 1]", p);
+  detail::require_floating("dropout", x);
+  if (!training || p == 0) return x;
+  return x * kernels::draw_dropout_mask(x.shape(), x.dtype(), p, generator);
+}
+
+}  // namespace spool

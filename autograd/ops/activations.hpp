@@ -1,0 +1,27 @@
+#pragma once
+
+#include <spool/tensor/random.hpp>
+
+namespace spool {
+
+Tensor relu(const Tensor& x);
+Tensor leaky_relu(const Tensor& x, double negative_slope = 0.01);
+Tensor elu(const Tensor& x, double alpha = 1);
+Tensor sigmoid(const Tensor& x);
+Tensor logsigmoid(const Tensor& x);
+/// `x * sigmoid(x)`.
+Tensor silu(const Tensor& x);
+/// `x * tanh(softplus(x))`.
+Tensor mish(const Tensor& x);
+/// `log(1 + exp(x))`.
+Tensor softplus(const Tensor& x);
+/// `x` times the standard normal's distribution function.
+Tensor gelu(const Tensor& x);
+/// PyTorch's `gelu(x, approximate="tanh")`.
+Tensor gelu_tanh(const Tensor& x);
+
+/// Zeroes each element with probability `p`, and scales the rest by `1 / (1 - p)`.
+Tensor dropout(const Tensor& x, double p, bool training = true,
+               Generator& generator = default_generator());
+
+}  // namespace spool

@@ -1,0 +1,170 @@
+#include <cmath>
+
+#include <spool/autograd/ops/activations.hpp>
+#include <spool/autograd/ops/detail/formula.hpp>
+
+namespace spool {
+
+using detail::AtLeast;
+using detail::evaluate;
+using detail::Promoted;
+
+namespace {
+
+constexpr auto pass_on = [](const Tensor& dy) { return dy; };
+
+/// A formula that serves floats and integers alike.
+Tensor combined(const auto& formula, const Tensor& a, const Tensor& b) {
+  if (a.dtype() == DType::i64) return kernels::map_elements<Size, Size, Size>(formula, a, b);
+  return kernels::map(formula, a, b);
+}
+
+Size integer_power(Size base, Size exponent) {
+  if (exponent < 0)
+    detail::fail("pow: an integer to the power {}; convert it to a float first", exponent);
+  Size result = 1;
+  for (; exponent > 0; exponent /= 2, base *= base) result *= exponent % 2 == 1 ? base : 1;
+  return result;
+}
+
+Tensor power_value(const Tensor& base, const Tensor& exponent) {
+  if (base.dtype() == DType::i64)
+    return kernels::map_elements<Size, Size, Size>(integer_power, base, exponent);
+  // Small whole powers are by far the most common, and their derivatives are such powers too.
+  const double fixed = exponent.rank() == 0 ? exponent.item() : -1;
+  if (fixed == 1) return base;
+  if (fixed == 2) return kernels::map([](auto x) { return x * x; }, base);
+  if (fixed == 3) return kernels::map([](auto x) { return x * x * x; }, base);
+  const auto power = [](double x, double p) { return std::pow(x, p); };
+  return kernels::map([&](auto x, auto p) { return each_lane(power, x, p); }, base, exponent);
+}
+
+/// `beats(a, b)` says that `a` is chosen outright.
+Tensor extreme(const OpName& op, const Operand& left, const Operand& right, auto choose,
+               auto beats) {
+  const Promoted both(op.text, left, right, AtLeast::integer);
+  const Tensor &a = both.a(), &b = both.b();
+  const auto share = [beats](auto dy, auto own, auto other) {
+    return where(own == other, dy / 2, where(beats(other, own), 0, dy));
+  };
+  return record(op, combined(choose, a, b),
+                wrt(a, [=](const Tensor& dy) { return evaluate(share, dy, a, b); }),
+                wrt(b, [=](const Tensor& dy) { return evaluate(share, dy, b, a); }));
+}
+
+Size maximum(Size a, Size b) { return std::max(a, b); }
+Size minimum(Size a, Size b) { return std::min(a, b); }
+
+}  // namespace
+
+Tensor to(const Tensor& x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  return record("to", detail::converted(x, dtype), wrt(x, pass_on));
+}
+
+Tensor add(const Operand& a, const Operand& b) {
+  const Promoted both("add", a, b, AtLeast::integer);
+  return record("add", combined(std::plus{}, both.a(), both.b()), wrt(both.a(), pass_on),
+                wrt(both.b(), pass_on));
+}
+
+Tensor sub(const Operand& a, const Operand& b) {
+  const Promoted both("sub", a, b, AtLeast::integer);
+  return record("sub", combined(std::minus{}, both.a(), both.b()), wrt(both.a(), pass_on),
+                wrt(both.b(), [](const Tensor& dy) { return -dy; }));
+}
+
+Tensor mul(const Operand& a, const Operand& b) {
+  const Promoted both("mul", a, b, AtLeast::integer);
+  const auto times = [](const Tensor& other) {
+    return [other = other](const Tensor& dy) { return evaluate(std::multiplies{}, dy, other); };
+  };
+  return record("mul", combined(std::multiplies{}, both.a(), both.b()),
+                wrt(both.a(), times(both.b())), wrt(both.b(), times(both.a())));
+}
+
+Tensor div(const Operand& a, const Operand& b) {
+  const Promoted both("div", a, b, AtLeast::floating);
+  const Tensor& divisor = both.b();
+  return record("div", kernels::map(std::divides{}, both.a(), divisor),
+                wrt(both.a(), [divisor](const Tensor& dy) { return dy / divisor; }),
+                wrt(divisor, [dividend = both.a(), divisor](const Tensor& dy) {
+                  return evaluate(
+                      [](auto d, auto top, auto bottom) { return -d * (top / bottom / bottom); },
+                      dy, dividend, divisor);
+                }));
+}
+
+Tensor neg(const Tensor& x) {
+  if (!is_floating(x.dtype())) return 0 - x;
+  return record("neg", kernels::map(std::negate{}, x),
+                wrt(x, [](const Tensor& dy) { return -dy; }));
+}
+
+Tensor pow(const Operand& base, const Operand& exponent) {
+  const Promoted both("pow", base, exponent, AtLeast::integer);
+  const Tensor &x = both.a(), &p = both.b();
+  // At a base of 0, the masks keep a zero slope from being multiplied by an infinity.
+  const auto by_base = [x, p](const Tensor& dy) {
+    const bool is_safe = p.rank() == 0 && p.item() != 0;
+    return dy * p * pow(x, is_safe ? p - 1 : where((p == 0) & (x == 0), 1, p - 1));
+  };
+  const auto by_exponent = [x, p](const Tensor& dy, const Tensor& y) {
+    return dy * y * log(where((x == 0) & (p >= 0), 1, x));
+  };
+  return record("pow", power_value(x, p), wrt(x, by_base), wrt(p, by_exponent));
+}
+
+Tensor atan2(const Operand& y, const Operand& x) {
+  const Promoted both("atan2", y, x, AtLeast::floating);
+  const Tensor &rise = both.a(), &run = both.b();
+  const auto angle = [](double a, double b) { return std::atan2(a, b); };
+  const auto slope = [](auto dy, auto own, auto other) {
+    const auto squared = own * own + other * other;
+    return dy * other / where(squared == 0, 1, squared);
+  };
+  return record("atan2",
+                kernels::map([&](auto a, auto b) { return each_lane(angle, a, b); }, rise, run),
+                wrt(rise, [=](const Tensor& dy) { return evaluate(slope, dy, rise, run); }),
+                wrt(run, [=](const Tensor& dy) { return -evaluate(slope, dy, run, rise); }));
+}
+
+Tensor logaddexp(const Operand& a, const Operand& b) {
+  const Promoted both("logaddexp", a, b, AtLeast::floating);
+  const Tensor &first = both.a(), &second = both.b();
+  // Equal infinities have no difference.
+  const auto value = [](auto x, auto y) {
+    return maximum(x, y) + log1p(exp(-abs(where(x == y, 0, x - y))));
+  };
+  const auto share = [](const Tensor& dy, const Tensor& own, const Tensor& other) {
+    const Tensor tied = isinf(own) & (own == other);
+    return where(tied, 0, dy * sigmoid(where(tied, 0, own) - other));
+  };
+  return record("logaddexp", kernels::map(value, first, second),
+                wrt(first, [=](const Tensor& dy) { return share(dy, first, second); }),
+                wrt(second, [=](const Tensor& dy) { return share(dy, second, first); }));
+}
+
+Tensor maximum(const Operand& a, const Operand& b) {
+  return extreme("maximum", a, b, [](auto x, auto y) { return maximum(x, y); }, std::greater{});
+}
+
+Tensor minimum(const Operand& a, const Operand& b) {
+  return extreme("minimum", a, b, [](auto x, auto y) { return minimum(x, y); }, std::less{});
+}
+
+Tensor clamp_min(const Tensor& x, const Operand& low) {
+  const Promoted both("clamp", x, low, AtLeast::integer);
+  return where((both.a() < both.b()) | isnan(both.b()), both.b(), both.a());
+}
+
+Tensor clamp_max(const Tensor& x, const Operand& high) {
+  const Promoted both("clamp", x, high, AtLeast::integer);
+  return where((both.a() > both.b()) | isnan(both.b()), both.b(), both.a());
+}
+
+Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
+  return clamp_max(clamp_min(x, low), high);
+}
+
+}  // namespace spool

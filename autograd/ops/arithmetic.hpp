@@ -1,0 +1,42 @@
+#pragma once
+
+#include <spool/autograd/ops/operand.hpp>
+
+/// Arithmetic with NumPy's broadcasting. Integers stay i64 except in `div` and `atan2`.
+namespace spool {
+
+/// `x` as another dtype. Floats are cut toward zero to make integers.
+Tensor to(const Tensor& x, DType dtype);
+
+Tensor add(const Operand& a, const Operand& b);
+Tensor sub(const Operand& a, const Operand& b);
+Tensor mul(const Operand& a, const Operand& b);
+Tensor div(const Operand& a, const Operand& b);
+Tensor neg(const Tensor& x);
+Tensor pow(const Operand& base, const Operand& exponent);
+Tensor atan2(const Operand& y, const Operand& x);
+/// `log(exp(a) + exp(b))`, without overflow.
+Tensor logaddexp(const Operand& a, const Operand& b);
+
+/// NaN if either is. A tie shares the gradient evenly.
+Tensor maximum(const Operand& a, const Operand& b);
+Tensor minimum(const Operand& a, const Operand& b);
+
+/// At a bound, the gradient goes to `x`.
+Tensor clamp(const Tensor& x, const Operand& low, const Operand& high);
+Tensor clamp_min(const Tensor& x, const Operand& low);
+Tensor clamp_max(const Tensor& x, const Operand& high);
+
+inline Tensor operator+(const Operand& a, const Operand& b) { return add(a, b); }
+inline Tensor operator-(const Operand& a, const Operand& b) { return sub(a, b); }
+inline Tensor operator*(const Operand& a, const Operand& b) { return mul(a, b); }
+inline Tensor operator/(const Operand& a, const Operand& b) { return div(a, b); }
+inline Tensor operator-(const Tensor& x) { return neg(x); }
+
+/// These rebind `a`; other copies of it keep their value.
+inline Tensor& operator+=(Tensor& a, const Operand& b) { return a = a + b; }
+inline Tensor& operator-=(Tensor& a, const Operand& b) { return a = a - b; }
+inline Tensor& operator*=(Tensor& a, const Operand& b) { return a = a * b; }
+inline Tensor& operator/=(Tensor& a, const Operand& b) { return a = a / b; }
+
+}  // namespace spool

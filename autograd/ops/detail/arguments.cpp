@@ -1,0 +1,90 @@
+#include <algorithm>
+
+#include <spool/autograd/ops/arithmetic.hpp>
+#include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/tensor/create.hpp>
+#include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/kernels/views.hpp>
+
+namespace spool::detail {
+
+Size checked_axis(std::string_view op, Size axis, const Shape& shape, Size rank) {
+  rank = std::max<Size>(rank, 1);
+  if (axis < -rank || axis >= rank) {
+    fail("{}: the axis {} is outside [{}, {}) for the shape {}", op, axis, -rank, rank, shape);
+  }
+  return axis < 0 ? axis + rank : axis;
+}
+
+kernels::AxisSet checked_axes(std::string_view op, const Axes& axes, const Tensor& x) {
+  const kernels::AxisSet all((1U << x.rank()) - 1);
+  kernels::AxisSet set;
+  for (const Size given : axes) {
+    const Size axis = checked_axis(op, given, x);
+    if (set[axis]) fail("{}: the axes {} name axis {} twice", op, axes, axis);
+    set[axis] = true;
+  }
+  return axes.empty() ? all : set & all;
+}
+
+Shape checked_broadcast(std::string_view op, const Shape& a, const Shape& b) {
+  const auto shape = kernels::broadcast_shape(a, b);
+  if (!shape) fail("{}: the shapes {} and {} do not broadcast", op, a, b);
+  return *shape;
+}
+
+void require_rank(std::string_view op, const Tensor& x, Size least) {
+  if (x.rank() < least)
+    fail("{}: needs rank {} or more, but the shape is {}", op, least, x.shape());
+}
+
+void require_floating(std::string_view op, const Tensor& x) {
+  if (!is_floating(x.dtype()))
+    fail("{}: needs f32 or f64, not {}; convert it with to(x, DType::f32)", op, x.dtype());
+}
+
+void require_boolean(std::string_view op, const Tensor& mask) {
+  if (mask.dtype() != DType::boolean)
+    fail("{}: the mask must be boolean, not {}; compare it, as in mask != 0", op, mask.dtype());
+}
+
+DType float_type(std::string_view op,
+                 std::initializer_list<std::reference_wrapper<const Tensor>> tensors) {
+  DType dtype = DType::f32;
+  for (const Tensor& x : tensors) {
+    if (!x.defined()) continue;
+    require_floating(op, x);
+    dtype = promoted(dtype, x.dtype());
+  }
+  return dtype;
+}
+
+Tensor to_if_defined(const Tensor& x, DType dtype) { return x.defined() ? to(x, dtype) : x; }
+
+Tensor as_floating(const Tensor& x) { return is_floating(x.dtype()) ? x : to(x, default_dtype()); }
+
+Tensor as_number(const Tensor& x) { return x.dtype() == DType::boolean ? to(x, DType::i64) : x; }
+
+void Promoted::convert(const Operand& first, const Operand& second, AtLeast least) {
+  DType dtype = least == AtLeast::boolean ? DType::boolean : DType::i64;
+  bool needs_float = least == AtLeast::floating;
+  for (const Operand* operand : {&first, &second}) {
+    if (operand->tensor_ == nullptr && is_floating(operand->number_type_)) {
+      needs_float = true;
+    } else {
+      dtype = promoted(
+          dtype, operand->tensor_ == nullptr ? operand->number_type_ : operand->tensor_->dtype());
+    }
+  }
+  if (needs_float && !is_floating(dtype)) dtype = default_dtype();
+
+  const auto as_tensor = [&](const Operand& operand) {
+    if (operand.tensor_ != nullptr) return to(*operand.tensor_, dtype);
+    if (dtype != DType::i64) return full({}, operand.real_, dtype);
+    return kernels::generate<Size>({}, [&](Size) { return operand.integer_; });
+  };
+  a_ = &(converted_[0] = as_tensor(first));
+  b_ = &(converted_[1] = as_tensor(second));
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <string_view>
+
+#include <spool/autograd/ops/operand.hpp>
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/kernels/reduce.hpp>
+
+/// The checks and conversions with which ops begin.
+namespace spool::detail {
+
+/// `axis` counted from the front, among `rank` axes. A scalar has the one axis 0, or -1.
+Size checked_axis(std::string_view op, Size axis, const Shape& shape, Size rank);
+inline Size checked_axis(std::string_view op, Size axis, const Tensor& x) {
+  return checked_axis(op, axis, x.shape(), x.rank());
+}
+
+/// No axes at all means every axis.
+kernels::AxisSet checked_axes(std::string_view op, const Axes& axes, const Tensor& x);
+
+Shape checked_broadcast(std::string_view op, const Shape& a, const Shape& b);
+
+void require_rank(std::string_view op, const Tensor& x, Size least);
+void require_floating(std::string_view op, const Tensor& x);
+void require_boolean(std::string_view op, const Tensor& mask);
+
+/// The float type in which to compute with all of `tensors`, undefined ones aside.
+DType float_type(std::string_view op,
+                 std::initializer_list<std::reference_wrapper<const Tensor>> tensors);
+
+/// `to`, which lets an undefined tensor through.
+Tensor to_if_defined(const Tensor& x, DType dtype);
+
+/// Integers and booleans as the default float type; booleans as i64.
+Tensor as_floating(const Tensor& x);
+Tensor as_number(const Tensor& x);
+
+/// The narrowest dtype that an op computes in.
+enum class AtLeast : std::uint8_t { boolean, integer, floating };
+
+/// Two operands as tensors of one dtype, whose shapes broadcast.
+class Promoted {
+ public:
+  Promoted(std::string_view op, const Operand& first, const Operand& second, AtLeast least)
+      : a_(first.tensor_), b_(second.tensor_) {
+    if (a_ == nullptr || b_ == nullptr || a_->dtype() != b_->dtype() || !is_floating(a_->dtype())) {
+      convert(first, second, least);
+    }
+    if (a_->shape() != b_->shape()) checked_broadcast(op, a_->shape(), b_->shape());
+  }
+  Promoted(const Promoted&) = delete;
+  Promoted& operator=(const Promoted&) = delete;
+
+  const Tensor& a() const { return *a_; }
+  const Tensor& b() const { return *b_; }
+
+ private:
+  void convert(const Operand& first, const Operand& second, AtLeast least);
+
+  const Tensor* a_;
+  const Tensor* b_;
+  std::array<Tensor, 2> converted_;
+};
+
+}  // namespace spool::detail

@@ -1,0 +1,176 @@
+#include <algorithm>
+
+#include <spool/autograd/detail/accumulator.hpp>
+#include <spool/autograd/ops.hpp>
+#include <spool/autograd/ops/detail/adjoints.hpp>
+#include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/tensor/create.hpp>
+
+namespace spool {
+
+using detail::checked_axis;
+using detail::fail;
+using detail::TakenGradient;
+
+namespace {
+
+Tensor at_least_vector(const Tensor& x) { return x.rank() == 0 ? reshape(x, {1}) : x; }
+
+/// Checks a vector of indices into an axis of `x`, and returns that axis.
+Size check_slices(std::string_view op, const Tensor& x, Size axis, const Tensor& indices) {
+  axis = checked_axis(op, axis, x);
+  if (indices.rank() > 1 || (x.rank() == 0 && indices.numel() != 1)) {
+    fail("{}: the indices are {}, not a vector that suits {}; x[indices] takes any rank", op,
+         indices.shape(), x.shape());
+  }
+  kernels::check_indices(op, indices, x.rank() == 0 ? 1 : x.size(axis));
+  return axis;
+}
+
+/// Checks indices that name single elements of the non-scalar `x`, and returns the axis.
+Size check_elements(std::string_view op, const Tensor& x, Size axis, const Tensor& indices) {
+  axis = checked_axis(op, axis, x);
+  bool fits = indices.rank() == x.rank();
+  for (Size other = 0; fits && other < x.rank(); ++other)
+    fits = other == axis || indices.size(other) <= x.size(other);
+  if (!fits && indices.numel() > 0) {
+    fail("{}: the indices {} need the rank of {}, and no larger sizes except on axis {}", op,
+         indices.shape(), x.shape(), axis);
+  }
+  kernels::check_indices(op, indices, x.size(axis));
+  return axis;
+}
+
+Tensor gathered(const Tensor& x, Size axis, const Tensor& indices) {
+  return record("gather", kernels::gather_elements(x, axis, indices),
+                wrt(x, [=, shape = x.shape()](const Tensor& dy) {
+                  return detail::spread_gathered(dy, axis, indices, shape);
+                }));
+}
+
+/// `[rows, columns]`: how far each element of a matrix of `x` is above the main diagonal.
+Tensor heights(std::string_view op, const Tensor& x) {
+  detail::require_rank(op, x, 2);
+  return arange(x.size(-1)) - unsqueeze(arange(x.size(-2)), 1);
+}
+
+}  // namespace
+
+Tensor detail::taken(const Tensor& x, Size axis, const Tensor& indices) {
+  return record("index_select", kernels::take(x, axis, indices),
+                wrt(x, [=](const Tensor& dy) { return TakenGradient{dy, axis, indices}; }));
+}
+
+Tensor detail::spread_taken(const Tensor& values, Size axis, const Tensor& indices,
+                            const Shape& shape) {
+  Tensor result = zeros(shape, values.dtype());
+  kernels::add_at(result, axis, indices, values);
+  return record("index_add", std::move(result),
+                wrt(values, [=](const Tensor& dy) { return taken(dy, axis, indices); }));
+}
+
+Tensor detail::spread_gathered(const Tensor& values, Size axis, const Tensor& indices,
+                               const Shape& shape) {
+  Tensor result = zeros(shape, values.dtype());
+  kernels::scatter_add_elements(result, axis, indices, values);
+  return record("scatter_add", std::move(result),
+                wrt(values, [=](const Tensor& dy) { return gathered(dy, axis, indices); }));
+}
+
+Tensor index_select(const Tensor& x, Size axis, const Tensor& indices) {
+  axis = check_slices("index_select", x, axis, indices);
+  return x.rank() == 0 ? x : detail::taken(x, axis, at_least_vector(indices));
+}
+
+Tensor index_add(const Tensor& x, Size axis, const Tensor& indices, const Tensor& source,
+                 double alpha) {
+  axis = check_slices("index_add", x, axis, indices);
+  const Shape shape = at_least_vector(x).shape();
+  Shape wanted = shape;
+  wanted[axis] = indices.numel();
+  const Tensor slices = at_least_vector(detail::as_number(source));
+  if (slices.shape() != wanted)
+    fail("index_add: the source is {}, but {} indices into {} need {}", source.shape(),
+         indices.numel(), x.shape(), wanted);
+  return x + reshape(detail::spread_taken(alpha == 1 ? slices : alpha * slices, axis,
+                                          at_least_vector(indices), shape),
+                     x.shape());
+}
+
+Tensor gather(const Tensor& x, Size axis, const Tensor& indices) {
+  const Tensor table = at_least_vector(x), positions = at_least_vector(indices);
+  return reshape(gathered(table, check_elements("gather", table, axis, positions), positions),
+                 indices.shape());
+}
+
+Tensor scatter_add(const Tensor& x, Size axis, const Tensor& indices, const Tensor& source) {
+  const Tensor table = at_least_vector(x), positions = at_least_vector(indices);
+  axis = check_elements("scatter_add", table, axis, positions);
+  if (indices.numel() == 0) return x;
+  Tensor values = at_least_vector(detail::as_number(source));
+  if (!std::ranges::equal(positions.shape(), values.shape(), std::less_equal{})) {
+    fail("scatter_add: the indices {} need the rank of the source {}, and no larger sizes",
+         indices.shape(), source.shape());
+  }
+  for (Size each = 0; each < values.rank(); ++each)
+    values = slice(values, each, 0, positions.size(each));
+  return x + reshape(detail::spread_gathered(values, axis, positions, table.shape()), x.shape());
+}
+
+Tensor embedding(const Tensor& ids, const Tensor& weight, const EmbeddingLookupOptions& options) {
+  if (weight.rank() != 2)
+    fail("embedding: the weight is {}, not [vocabulary, width]; the ids come first",
+         weight.shape());
+  const Size vocabulary = weight.size(0);
+  kernels::check_indices("embedding", ids, vocabulary);
+  Tensor is_padding;
+  if (const auto row = options.padding_idx) {
+    if (*row < -vocabulary || *row >= vocabulary)
+      fail("embedding: padding_idx {} is outside [{}, {})", *row, -vocabulary, vocabulary);
+    is_padding = unsqueeze(ids == (*row + vocabulary) % vocabulary, -1);
+  }
+  return record(
+      "embedding", kernels::take(weight, 0, ids), wrt(weight, [ids, is_padding](const Tensor& dy) {
+        return TakenGradient{is_padding.defined() ? where(is_padding, 0, dy) : dy, 0, ids};
+      }));
+}
+
+Tensor one_hot(const Tensor& labels, Size classes) {
+  if (classes < 0) fail("one_hot: there cannot be {} classes", classes);
+  kernels::check_indices("one_hot", labels, classes);
+  return to(unsqueeze(labels, -1) == arange(classes), DType::i64);
+}
+
+Tensor repeat_interleave(const Tensor& x, Size repeats, std::optional<Size> axis) {
+  return repeat_interleave(x, tensor(repeats), axis);
+}
+
+Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, std::optional<Size> axis) {
+  const Tensor table = axis ? at_least_vector(x) : flatten(x);
+  const Size along = checked_axis("repeat_interleave", axis.value_or(0), table);
+  const Shape counts{table.size(along)};
+  if (repeats.dtype() != DType::i64 || !kernels::broadcasts_to(repeats.shape(), counts)) {
+    fail("repeat_interleave: the repeats are {}{}, but must be one i64 or {} of them",
+         repeats.dtype(), repeats.shape(), counts[0]);
+  }
+  return detail::taken(table, along, kernels::repeated_positions(broadcast_to(repeats, counts)));
+}
+
+Tensor flip(const Tensor& x, const Axes& axes) {
+  const kernels::AxisSet chosen = detail::checked_axes("flip", axes, x);
+  Tensor result = x;
+  for (Size axis = 0; axis < x.rank() && !axes.empty(); ++axis) {
+    if (chosen[axis]) result = detail::taken(result, axis, arange(x.size(axis) - 1, -1, -1));
+  }
+  return result;
+}
+
+Tensor tril(const Tensor& x, Size diagonal) {
+  return where(heights("tril", x) <= diagonal, x, false);
+}
+
+Tensor triu(const Tensor& x, Size diagonal) {
+  return where(heights("triu", x) >= diagonal, x, false);
+}
+
+}  // namespace spool

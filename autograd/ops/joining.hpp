@@ -1,0 +1,47 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include <spool/tensor/tensor.hpp>
+
+/// Putting tensors together, and taking them apart into views.
+namespace spool {
+
+/// Along an axis that they have. A tensor of shape `[0]` is skipped, whatever the others' rank.
+Tensor cat(TensorList tensors, Size axis = 0);
+/// Along a new axis.
+Tensor stack(TensorList tensors, Size axis = 0);
+
+/// Every position on an axis, which is dropped.
+std::vector<Tensor> unbind(const Tensor& x, Size axis = 0);
+/// Parts of one size, the last perhaps smaller; or of the given sizes.
+std::vector<Tensor> split(const Tensor& x, Size size, Size axis = 0);
+std::vector<Tensor> split(const Tensor& x, const std::vector<Size>& sizes, Size axis = 0);
+/// At most `count` parts of one size, the last perhaps smaller.
+std::vector<Tensor> chunk(const Tensor& x, Size count, Size axis = 0);
+
+namespace detail {
+void chunk_evenly(const Tensor& x, Size axis, std::span<Tensor> parts);
+}
+
+/// Exactly `Count` equal parts: `auto [i, f, g, o] = chunk<4>(gates, -1);`.
+template <std::size_t Count>
+  requires(Count > 0)
+std::array<Tensor, Count> chunk(const Tensor& x, Size axis = 0) {
+  std::array<Tensor, Count> parts;
+  detail::chunk_evenly(x, axis, parts);
+  return parts;
+}
+
+/// `amounts` is `{before, after}` for the last axis, then for the one before it, and so on. A
+/// negative amount crops.
+Tensor pad(const Tensor& x, const std::vector<Size>& amounts, double value = 0);
+
+/// Moves elements to higher positions, wrapping around. Without axes, over the flattened tensor.
+Tensor roll(const Tensor& x, const Shape& shifts, const Axes& axes = {});
+
+/// Repeats the whole of `x` along its last axes.
+Tensor tile(const Tensor& x, const Shape& repeats);
+
+}  // namespace spool

@@ -1,0 +1,113 @@
+#include <algorithm>
+#include <limits>
+
+#include <spool/autograd/ops.hpp>
+#include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/record.hpp>
+#include <spool/tensor/kernels/rows.hpp>
+
+namespace spool {
+
+using detail::fail;
+
+namespace {
+
+Tensor row_sum(const Tensor& x) { return sum(x, -1, {.keepdim = true}); }
+Tensor row_mean(const Tensor& x) { return mean(x, -1, {.keepdim = true}); }
+
+Tensor along_axis(std::string_view op, const Tensor& x, Size axis, const auto& along_last) {
+  axis = detail::checked_axis(op, axis, x);
+  return transpose(along_last(transpose(detail::as_floating(x), axis, -1)), axis, -1);
+}
+
+void check_epsilon(std::string_view op, double epsilon) {
+  if (!(epsilon >= 0)) fail("{}: epsilon is {}; it must not be negative", op, epsilon);
+}
+
+/// `x` with its trailing axes, which must have `shape`, merged.
+Tensor trailing_rows(std::string_view op, const Tensor& x, const Shape& shape) {
+  if (shape.empty() || shape.size() > x.rank() ||
+      !std::equal(shape.begin(), shape.end(), x.shape().end() - shape.size())) {
+    fail("{}: the input {} does not end with the shape {}", op, x.shape(), shape);
+  }
+  return flatten(detail::as_floating(x), -shape.size());
+}
+
+/// `weight` and `bias` are given as `shape`, and applied as `layout`.
+Tensor scaled_and_shifted(std::string_view op, Tensor x, const Tensor& weight, const Tensor& bias,
+                          const Shape& shape, const Shape& layout) {
+  for (const Tensor* given : {&weight, &bias}) {
+    if (given->defined() && given->shape() != shape)
+      fail("{}: the weight and bias must be {}, not {}", op, shape, given->shape());
+  }
+  if (weight.defined()) x *= reshape(weight, layout);
+  return bias.defined() ? x + reshape(bias, layout) : x;
+}
+
+}  // namespace
+
+Tensor softmax(const Tensor& x, Size axis) {
+  return along_axis("softmax", x, axis, [](const Tensor& rows) {
+    return record("softmax", kernels::softmax_rows(rows),
+                  wrt(rows, [](const Tensor& dy, const Tensor& y) {
+                    return is_recording() ? y * (dy - row_sum(dy * y))
+                                          : kernels::softmax_rows_backward(dy, y);
+                  }));
+  });
+}
+
+Tensor log_softmax(const Tensor& x, Size axis) {
+  return along_axis("log_softmax", x, axis, [](const Tensor& rows) {
+    return record(
+        "log_softmax", kernels::log_softmax_rows(rows),
+        wrt(rows, [](const Tensor& dy, const Tensor& y) { return dy - exp(y) * row_sum(dy); }));
+  });
+}
+
+Tensor normalize(const Tensor& x, double epsilon) {
+  check_epsilon("normalize", epsilon);
+  detail::require_floating("normalize", x);
+  kernels::Normalized result = kernels::normalize_rows(x, epsilon);
+  auto backward = [x = x, epsilon, scale = std::move(result.scale)](const Tensor& dy,
+                                                                    const Tensor& y) {
+    if (!is_recording()) return kernels::normalize_rows_backward(dy, y, scale);
+    return (dy - row_mean(dy) - y * row_mean(dy * y)) *
+           rsqrt(row_mean(square(x - row_mean(x))) + epsilon);
+  };
+  return record("normalize", std::move(result.value), wrt(x, std::move(backward)));
+}
+
+Tensor layer_norm(const Tensor& x, const Shape& shape, const Tensor& weight, const Tensor& bias,
+                  double epsilon) {
+  const Tensor normal =
+      reshape(normalize(trailing_rows("layer_norm", x, shape), epsilon), x.shape());
+  return scaled_and_shifted("layer_norm", normal, weight, bias, shape, shape);
+}
+
+Tensor rms_norm(const Tensor& x, const Shape& shape, const Tensor& weight,
+                std::optional<double> epsilon) {
+  const Tensor rows = trailing_rows("rms_norm", x, shape);
+  const double floor =
+      epsilon.value_or(rows.dtype() == DType::f32 ? std::numeric_limits<float>::epsilon()
+                                                  : std::numeric_limits<double>::epsilon());
+  check_epsilon("rms_norm", floor);
+  return scaled_and_shifted("rms_norm",
+                            reshape(rows * rsqrt(row_mean(square(rows)) + floor), x.shape()),
+                            weight, {}, shape, shape);
+}
+
+Tensor group_norm(const Tensor& x, Size groups, const Tensor& weight, const Tensor& bias,
+                  double epsilon) {
+  if (x.rank() < 2 || groups <= 0 || x.size(1) % groups != 0) {
+    fail("group_norm: the input {} is not [batch, channels, ...] with channels for {} equal groups",
+         x.shape(), groups);
+  }
+  const Tensor rows =
+      reshape(x, {x.size(0), groups, kernels::AroundAxes(x.shape(), 0).inner / groups});
+  Shape layout{x.size(1)};
+  while (layout.size() < x.rank() - 1) layout.push_back(1);
+  return scaled_and_shifted("group_norm", reshape(normalize(rows, epsilon), x.shape()), weight,
+                            bias, {x.size(1)}, layout);
+}
+
+}  // namespace spool

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+
+#include <spool/tensor/tensor.hpp>
+
+namespace spool {
+
+/// A row of nothing but -inf gives zeros, with a zero gradient.
+Tensor softmax(const Tensor& x, Size axis = -1);
+Tensor log_softmax(const Tensor& x, Size axis = -1);
+
+/// `(x - mean) / sqrt(variance + epsilon)` over the last axis.
+Tensor normalize(const Tensor& x, double epsilon = 1e-5);
+
+/// `normalize` over the trailing axes, which have `shape`; then scaled and shifted, if asked.
+Tensor layer_norm(const Tensor& x, const Shape& shape, const Tensor& weight = {},
+                  const Tensor& bias = {}, double epsilon = 1e-5);
+
+/// `x / sqrt(mean(x²) + epsilon)` over the trailing axes. By default `epsilon` is that of the
+/// dtype.
+Tensor rms_norm(const Tensor& x, const Shape& shape, const Tensor& weight = {},
+                std::optional<double> epsilon = {});
+
+/// `normalize` over each group of the channels of `[batch, channels, ...]`. `weight` and `bias` are
+/// `[channels]`.
+Tensor group_norm(const Tensor& x, Size groups, const Tensor& weight = {}, const Tensor& bias = {},
+                  double epsilon = 1e-5);
+
+}  // namespace spool

@@ -1,0 +1,81 @@
+#include <spool/autograd/detail/accumulator.hpp>
+#include <spool/autograd/ops/arithmetic.hpp>
+#include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/ops/products.hpp>
+#include <spool/autograd/ops/views.hpp>
+#include <spool/tensor/kernels/matmul.hpp>
+
+namespace spool {
+
+using detail::fail;
+using detail::ProductGradient;
+using kernels::WeightLayout;
+
+namespace {
+
+/// `[..., in]` times `[in, out]`.
+Tensor times_matrix(const Tensor& x, const Tensor& matrix) {
+  return record("matmul", kernels::weight_product(x, matrix, WeightLayout::in_by_out),
+                wrt(x, [matrix = matrix](const Tensor& dy) { return linear(dy, matrix); }),
+                wrt(matrix, [x = x](const Tensor& dy) { return ProductGradient{x, dy}; }));
+}
+
+Shape batch_of(const Tensor& x) {
+  Shape batch = x.shape();
+  batch.erase(-1);
+  batch.erase(-1);
+  return batch;
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  if (a.rank() == 0 || b.rank() == 0)
+    fail("matmul: {} x {}: a scalar has no axis to multiply along; use *", a.shape(), b.shape());
+  if (const Size inner = b.size(b.rank() == 1 ? 0 : -2); a.size(-1) != inner) {
+    fail("matmul: {} x {}: inner sizes {} and {} differ", a.shape(), b.shape(), a.size(-1), inner);
+  }
+  const DType dtype = detail::float_type("matmul", {a, b});
+  if (a.dtype() != b.dtype()) return matmul(to(a, dtype), to(b, dtype));
+  if (b.rank() == 1)
+    return a.rank() == 2 ? linear(b, a) : squeeze(times_matrix(a, unsqueeze(b, 1)), -1);
+  if (b.rank() == 2) return times_matrix(a, b);
+  if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
+
+  const auto batch = kernels::broadcast_shape(batch_of(a), batch_of(b));
+  if (!batch) fail("matmul: {} x {}: the leading axes do not broadcast", a.shape(), b.shape());
+  return record("matmul", kernels::batched_product(a, b, *batch),
+                wrt(a, [b](const Tensor& dy) { return matmul(dy, transpose(b)); }),
+                wrt(b, [a](const Tensor& dy) { return matmul(transpose(a), dy); }));
+}
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  if (x.rank() == 0 || weight.rank() != 2 || x.size(-1) != weight.size(1)) {
+    fail("linear: the input {} and the weight {} are not [..., in] and [out, in]", x.shape(),
+         weight.shape());
+  }
+  const DType dtype = detail::float_type("linear", {x, weight, bias});
+  if (x.dtype() != dtype || weight.dtype() != dtype || (bias.defined() && bias.dtype() != dtype)) {
+    return linear(to(x, dtype), to(weight, dtype), detail::to_if_defined(bias, dtype));
+  }
+  if (bias.defined() && (bias.rank() != 1 || bias.size(0) != weight.size(0))) {
+    const Tensor product = linear(x, weight);
+    if (!kernels::broadcasts_to(bias.shape(), product.shape())) {
+      fail("linear: the bias {} does not broadcast to the result {}", bias.shape(),
+           product.shape());
+    }
+    return product + bias;
+  }
+  return record("linear", kernels::weight_product(x, weight, WeightLayout::out_by_in, bias),
+                wrt(x, [weight = weight](const Tensor& dy) { return times_matrix(dy, weight); }),
+                wrt(weight, [x = x](const Tensor& dy) { return ProductGradient{dy, x}; }),
+                wrt(bias, [](const Tensor& dy) { return dy; }));
+}
+
+Tensor outer(const Tensor& a, const Tensor& b) {
+  if (a.rank() != 1 || b.rank() != 1)
+    fail("outer: needs two vectors, not {} and {}", a.shape(), b.shape());
+  return unsqueeze(a, 1) * b;
+}
+
+}  // namespace spool

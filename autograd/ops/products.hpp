@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string_view>
+
+#include <spool/tensor/tensor.hpp>
+
+namespace spool {
+
+/// `[..., m, k]` times `[..., k, n]`, with the leading axes broadcast. Either may be a vector.
+Tensor matmul(const Tensor& a, const Tensor& b);
+
+/// `x * weightᵀ + bias`, from `[..., in]` to `[..., out]`, for an `[out, in]` weight.
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias = {});
+
+/// `[m, n]` from the vectors `[m]` and `[n]`.
+Tensor outer(const Tensor& a, const Tensor& b);
+
+/// Einstein summation, as NumPy's: `einsum("bij,bjk->bik", {a, b})`. Operands are multiplied from
+/// left to right, by `matmul`.
+Tensor einsum(std::string_view equation, TensorList operands);
+
+}  // namespace spool

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <spool/tensor/tensor.hpp>
+
+/// Each reduces the given axes or, given none, all of them.
+namespace spool {
+
+struct ReduceOptions {
+  /// Leaves the reduced axes in place, with size 1.
+  bool keepdim = false;
+};
+
+struct VarianceOptions {
+  /// The sum of squares is divided by the count less this.
+  double correction = 1;
+  bool keepdim = false;
+};
+
+Tensor sum(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+Tensor mean(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+Tensor prod(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+
+/// NaN if any element is. A tie shares the gradient evenly.
+Tensor amax(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+Tensor amin(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+
+/// Over nothing but -inf it is -inf, with a zero gradient.
+Tensor logsumexp(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+
+Tensor var(const Tensor& x, const Axes& axes = {}, const VarianceOptions& options = {});
+/// Its gradient at a spread of zero is zero.
+Tensor stddev(const Tensor& x, const Axes& axes = {}, const VarianceOptions& options = {});
+
+/// `sum(abs(x)^order)^(1 / order)`; the order may also be 0 or infinite. Its gradient at zero is
+/// zero.
+Tensor vector_norm(const Tensor& x, double order = 2, const Axes& axes = {},
+                   const ReduceOptions& options = {});
+
+Tensor any(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+Tensor all(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+
+/// Running sums and products along one axis.
+Tensor cumsum(const Tensor& x, Size axis);
+Tensor cumprod(const Tensor& x, Size axis);
+
+}  // namespace spool

@@ -1,0 +1,177 @@
+#include <algorithm>
+
+#include <spool/autograd/detail/accumulator.hpp>
+#include <spool/autograd/ops/detail/adjoints.hpp>
+#include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/ops/views.hpp>
+#include <spool/tensor/create.hpp>
+#include <spool/tensor/kernels/copy.hpp>
+
+namespace spool {
+
+using detail::checked_axis;
+using detail::fail;
+
+namespace {
+
+Tensor with_shape(const Tensor& x, const Shape& shape) {
+  if (x.shape() == shape) return x;
+  return record("reshape", kernels::reshaped(x, shape),
+                wrt(x, [old = x.shape()](const Tensor& dy) { return with_shape(dy, old); }));
+}
+
+Tensor spread_diagonal(const Tensor& values, const Shape& shape, Size offset, Size first,
+                       Size second) {
+  Tensor result = zeros(shape, values.dtype());
+  kernels::copy_into(kernels::diagonal_of(result, offset, first, second), values);
+  return record("diag_embed", std::move(result),
+                wrt(values, [=](const Tensor& dy) { return diagonal(dy, offset, first, second); }));
+}
+
+}  // namespace
+
+Tensor reshape(const Tensor& x, const Shape& shape) {
+  Shape sizes = shape;
+  const Size free_axis = std::ranges::find(shape, -1) - shape.begin();
+  if (free_axis < shape.size()) sizes[free_axis] = 1;
+  bool fits = std::ranges::all_of(sizes, [](Size size) { return size >= 0; });
+  if (fits && free_axis < shape.size()) {
+    fits = sizes.numel() > 0;
+    if (fits) sizes[free_axis] = x.numel() / sizes.numel();
+  }
+  if (!fits || sizes.numel() != x.numel()) {
+    fail("reshape: {}, with {} elements, cannot become {}", x.shape(), x.numel(), shape);
+  }
+  return with_shape(x, sizes);
+}
+
+Tensor flatten(const Tensor& x, Size first, Size last) {
+  first = checked_axis("flatten", first, x);
+  last = checked_axis("flatten", last, x);
+  if (first > last) fail("flatten: the first axis, {}, comes after the last, {}", first, last);
+  Shape shape = x.rank() == 0 ? Shape{1} : x.shape();
+  for (; last > first; --last) {
+    shape[last - 1] *= shape[last];
+    shape.erase(last);
+  }
+  return with_shape(x, shape);
+}
+
+Tensor squeeze(const Tensor& x, const Axes& axes) {
+  const kernels::AxisSet chosen = detail::checked_axes("squeeze", axes, x);
+  Shape shape;
+  for (Size axis = 0; axis < x.rank(); ++axis) {
+    if (!chosen[axis] || x.size(axis) != 1) shape.push_back(x.size(axis));
+  }
+  return with_shape(x, shape);
+}
+
+Tensor unsqueeze(const Tensor& x, Size axis) {
+  Shape shape = x.shape();
+  shape.insert(checked_axis("unsqueeze", axis, shape, x.rank() + 1), 1);
+  return with_shape(x, shape);
+}
+
+Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  Shape sizes = shape;
+  for (Size back = 1; back <= std::min(x.rank(), shape.size()); ++back) {
+    if (sizes[-back] == -1) sizes[-back] = x.size(-back);
+  }
+  if (!kernels::broadcasts_to(x.shape(), sizes))
+    fail("broadcast_to: {} does not broadcast to {}", x.shape(), shape);
+  if (x.shape() == sizes) return x;
+  return record("broadcast_to", kernels::expanded(x, sizes),
+                wrt(x, [](const Tensor& dy) { return dy; }));
+}
+
+Tensor detail::sum_to(const Tensor& x, const Shape& shape) {
+  return record("sum_to", kernels::summed_to(x, shape),
+                wrt(x, [old = x.shape()](const Tensor& dy) { return broadcast_to(dy, old); }));
+}
+
+Tensor permute(const Tensor& x, const Axes& order) {
+  if (order.size() != x.rank())
+    fail("permute: the order {} does not name every axis of {}", order, x.shape());
+  detail::checked_axes("permute", order, x);
+  Axes inverse = order;
+  for (Size axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = axis;
+  return record("permute", kernels::permuted(x, order),
+                wrt(x, [inverse](const Tensor& dy) { return permute(dy, inverse); }));
+}
+
+Tensor transpose(const Tensor& x, Size first, Size second) {
+  first = checked_axis("transpose", first, x);
+  second = checked_axis("transpose", second, x);
+  if (first == second) return x;
+  return record("transpose", kernels::transposed(x, first, second),
+                wrt(x, [=](const Tensor& dy) { return transpose(dy, first, second); }));
+}
+
+Tensor select(const Tensor& x, Size axis, Size index) {
+  detail::require_rank("select", x, 1);
+  axis = checked_axis("select", axis, x);
+  const Size size = x.size(axis);
+  if (index < -size || index >= size) {
+    fail("select: the index {} is outside [{}, {}) on axis {} of {}", index, -size, size, axis,
+         x.shape());
+  }
+  const kernels::Range range{axis, index < 0 ? index + size : index, 1};
+  return record("select", kernels::selected(x, axis, range.start),
+                wrt(x, [range](const Tensor& dy) { return detail::SliceGradient{dy, range}; }));
+}
+
+Tensor Tensor::operator[](Size index) const { return select(*this, 0, index); }
+
+Tensor slice(const Tensor& x, Size axis, std::optional<Size> start, std::optional<Size> stop,
+             Size step) {
+  detail::require_rank("slice", x, 1);
+  if (step <= 0) fail("slice: the step is {}; it must be positive (flip reverses an axis)", step);
+  axis = checked_axis("slice", axis, x);
+  const Size size = x.size(axis);
+  const auto clipped = [size](Size bound) {
+    return std::clamp<Size>(bound < 0 ? bound + size : bound, 0, size);
+  };
+  const Size first = clipped(start.value_or(0)), last = clipped(stop.value_or(size));
+  return detail::narrowed(x, {axis, first, last > first ? (last - first - 1) / step + 1 : 0, step});
+}
+
+Tensor detail::narrowed(const Tensor& x, const kernels::Range& range) {
+  if (range.count == x.size(range.axis)) return x;
+  return record("slice", kernels::sliced(x, range),
+                wrt(x, [range](const Tensor& dy) { return SliceGradient{dy, range}; }));
+}
+
+Tensor detail::spread_slice(const Tensor& values, const kernels::Range& range, const Shape& shape) {
+  if (values.rank() < shape.size())
+    return spread_slice(unsqueeze(values, range.axis), range, shape);
+  Tensor result = zeros(shape, values.dtype());
+  kernels::copy_into(kernels::sliced(result, range), values);
+  return record("spread_slice", std::move(result),
+                wrt(values, [range](const Tensor& dy) { return narrowed(dy, range); }));
+}
+
+Tensor diagonal(const Tensor& x, Size offset, Size first, Size second) {
+  detail::require_rank("diagonal", x, 2);
+  first = checked_axis("diagonal", first, x);
+  second = checked_axis("diagonal", second, x);
+  if (first == second) fail("diagonal: both axes are {}", first);
+  return record("diagonal", kernels::diagonal_of(x, offset, first, second),
+                wrt(x, [=, shape = x.shape()](const Tensor& dy) {
+                  return spread_diagonal(dy, shape, offset, first, second);
+                }));
+}
+
+Tensor diag_embed(const Tensor& x, Size offset, Size first, Size second) {
+  detail::require_rank("diag_embed", x, 1);
+  first = checked_axis("diag_embed", first, x.shape(), x.rank() + 1);
+  second = checked_axis("diag_embed", second, x.shape(), x.rank() + 1);
+  if (first == second) fail("diag_embed: both axes are {}", first);
+  Shape shape = x.shape();
+  shape.erase(-1);
+  for (const Size axis : {std::min(first, second), std::max(first, second)}) {
+    shape.insert(axis, x.size(-1) + std::max(offset, -offset));
+  }
+  return spread_diagonal(x, shape, offset, first, second);
+}
+
+}  // namespace spool

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include <spool/autograd/op_name.hpp>
+#include <spool/tensor/tensor.hpp>
+
+namespace spool {
+
+/// Draws a first value: any function of `(const Shape&, DType)`, or of the shape alone.
+class Initializer : public std::function<Tensor(const Shape&, DType)> {
+ public:
+  using function::function;
+
+  template <class F>
+    requires(std::is_invocable_r_v<Tensor, const F&, const Shape&> &&
+             !std::invocable<const F&, const Shape&, DType>)
+  Initializer(F draw)
+      : function([draw = std::move(draw)](const Shape& shape, DType) { return draw(shape); }) {}
+};
+
+namespace detail {
+
+struct Cell;
+
+/// `nn::infer`. It is far below zero, so that a multiple or a half of it is still unknown.
+inline constexpr Size unknown_size = -(Size{1} << 24);
+constexpr bool is_unknown(Size size) { return size < unknown_size / 1024; }
+
+/// What Parameters and Buffers have in common. Copies share one cell, so every member is const.
+class CellHandle {
+ public:
+  /// False if default-constructed. That stands for an absent field, such as a bias: visitors
+  /// skip it, and its value is an undefined Tensor.
+  bool defined() const { return cell_ != nullptr; }
+  /// Whether a size is still `nn::infer`, so that there is no value yet.
+  bool pending() const;
+
+  /// The present value. Later updates do not change the tensor that this returns.
+  Tensor value() const;
+  operator Tensor() const { return value(); }
+
+  /// Takes the value of `x`, detached and converted. The shape must stay the same.
+  void assign(const Tensor& x) const;
+  /// Draws a first value again.
+  void reset() const;
+
+  const Shape& shape() const;
+  DType dtype() const;
+  Size rank() const { return shape().size(); }
+  Size numel() const { return value().numel(); }
+  Size size(Size axis) const { return shape()[axis]; }
+  double item() const { return value().item(); }
+  template <Number T>
+  std::vector<T> to_vector() const {
+    return value().to_vector<T>();
+  }
+  Tensor operator[](Size index) const { return value()[index]; }
+  Tensor operator[](const Tensor& indices) const { return value()[indices]; }
+  Tensor operator[](std::initializer_list<Index> indices) const { return value()[indices]; }
+
+  friend std::ostream& operator<<(std::ostream& stream, const CellHandle& handle) {
+    return stream << handle.value();
+  }
+  /// For spool's own visitors, which may also rebind it.
+  friend std::shared_ptr<Cell>& cell_of(const CellHandle& handle) { return handle.cell_; }
+
+ protected:
+  enum class Role : std::uint8_t { parameter, buffer };
+
+  CellHandle() = default;
+  CellHandle(Role role, const Tensor& value, Location location);
+  CellHandle(Role role, const Shape& shape, Initializer initializer, DType dtype,
+             Location location);
+
+ private:
+  Cell& cell() const;
+
+  mutable std::shared_ptr<Cell> cell_;
+};
+
+}  // namespace detail
+
+/// A trainable value: a shared cell that holds a tracked tensor, and converts to it.
+class Parameter : public detail::CellHandle {
+ public:
+  Parameter() = default;
+  /// Starts as, and resets to, `value`.
+  explicit Parameter(const Tensor& value, Location location = Location::here())
+      : CellHandle(Role::parameter, value, location) {}
+  /// Draws a value now and at each reset. A size may be `nn::infer`.
+  Parameter(const Shape& shape, Initializer initializer, DType dtype = default_dtype(),
+            Location location = Location::here())
+      : CellHandle(Role::parameter, shape, std::move(initializer), dtype, location) {}
+
+  /// A frozen parameter's value is untracked, and optimizers pass over it.
+  bool frozen() const;
+};
+
+}  // namespace spool
