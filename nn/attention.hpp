@@ -1,0 +1,71 @@
+#pragma once
+
+#include <spool/autograd/ops/activations.hpp>
+#include <spool/nn/linear.hpp>
+
+/// Sequences are `[time, batch, width]`, `[batch, time, width]` with `batch_first`, or `[time,
+/// width]`.
+namespace spool::nn {
+
+struct AttentionMasks {
+  /// `[batch, keys]`. Boolean, where true means "ignore"; or added to the scores.
+  Tensor key_padding_mask = {};
+  /// Broadcasts to `[batch, heads, queries, keys]`. Boolean, where true means "attend"; or added.
+  Tensor mask = {};
+  bool is_causal = false;
+};
+
+struct MultiheadAttentionOptions {
+  double dropout = 0;
+  bool bias = true;
+  bool batch_first = false;
+  DType dtype = default_dtype();
+  /// Of the input projection.
+  Initializer weight_init = init::xavier_uniform;
+};
+
+struct MultiheadAttention {
+  MultiheadAttention(Size width, Size head_count, const MultiheadAttentionOptions& options = {});
+
+  Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+                    const AttentionMasks& masks = {}) const;
+  /// Self-attention.
+  Tensor operator()(const Tensor& x, const AttentionMasks& masks = {}) const;
+
+  /// `[3 * width, width]` and `[3 * width]`: for the queries, the keys and the values.
+  Parameter in_proj_weight, in_proj_bias;
+  Linear out_proj;
+  Dropout dropout;
+  Size heads;
+  bool batch_first;
+  SPOOL_FIELDS(in_proj_weight, in_proj_bias, out_proj, dropout)
+};
+
+struct TransformerOptions {
+  Size dim_feedforward = 2048;
+  double dropout = 0.1;
+  std::function<Tensor(const Tensor&)> activation = relu;
+  double layer_norm_eps = 1e-5;
+  bool batch_first = false;
+  /// Normalises the input of each block, not the sum after it.
+  bool norm_first = false;
+  DType dtype = default_dtype();
+  /// Of the feed-forward block.
+  Initializer weight_init = init::fan_in_uniform;
+};
+
+struct TransformerEncoderLayer {
+  TransformerEncoderLayer(Size width, Size heads, const TransformerOptions& options = {});
+
+  Tensor operator()(const Tensor& x, const AttentionMasks& masks = {}) const;
+
+  MultiheadAttention self_attn;
+  Linear linear1, linear2;
+  LayerNorm1D norm1, norm2;
+  Dropout dropout;
+  std::function<Tensor(const Tensor&)> activation;
+  bool norm_first;
+  SPOOL_FIELDS(self_attn, linear1, linear2, norm1, norm2, dropout)
+};
+
+}  // namespace spool::nn

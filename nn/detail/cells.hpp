@@ -1,0 +1,35 @@
+#pragma once
+
+#include <spool/autograd/detail/cell.hpp>
+#include <spool/nn/visitor.hpp>
+#include <spool/tensor/detail/function_ref.hpp>
+
+namespace spool::detail {
+
+enum class FieldKind : std::uint8_t { parameter, buffer, mode };
+
+/// One meeting with a cell, on a walk through a module.
+struct Meeting {
+  FieldKind kind;
+  const CellHandle& handle;
+  /// False at the later paths of a tied cell.
+  bool is_first;
+  const nn::Visitor& visitor;
+
+  Cell& cell() const { return *cell_of(handle); }
+};
+
+/// Throws if a Parameter or Buffer is met at more paths than were tied.
+void for_each_cell(nn::ModuleRef model, FunctionRef<void(const Meeting&)> body);
+
+struct NamedCell {
+  std::string path;
+  std::shared_ptr<Cell> cell;
+  FieldKind kind;
+  bool is_first;
+};
+
+/// The Parameters and Buffers at all their paths, in visiting order.
+std::vector<NamedCell> state_cells(nn::ModuleRef model);
+
+}  // namespace spool::detail

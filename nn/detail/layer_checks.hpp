@@ -1,0 +1,46 @@
+#pragma once
+
+#include <spool/autograd/detail/cell.hpp>
+#include <spool/nn/infer.hpp>
+#include <spool/nn/init.hpp>
+#include <spool/tensor/detail/fail.hpp>
+
+/// What the built-in layers' constructors and calls have in common.
+namespace spool::detail {
+
+/// Returns `size`, which must be positive or `nn::infer`.
+inline Size checked_width(std::string_view layer, std::string_view name, Size size) {
+  if ((size <= 0 && !is_unknown(size)) || size > Size{1} << 40)
+    fail("{}: {} is {}; it must be positive, and at most 2^40", layer, name, size);
+  return size;
+}
+
+/// Returns `size`, which must be positive.
+inline Size checked_count(std::string_view layer, std::string_view name, Size size) {
+  if (is_unknown(size)) fail("{}: {} cannot be inferred", layer, name);
+  return checked_width(layer, name, size);
+}
+
+inline double checked_probability(std::string_view layer, std::string_view name, double p) {
+  if (!(p >= 0 && p <= 1)) fail("{}: {} is {}, outside [0, 1]", layer, name, p);
+  return p;
+}
+
+/// Throws unless `x` is `[..., width]`; any width will do if that is still unknown.
+inline void require_width(std::string_view layer, const Tensor& x, Size width) {
+  if (x.rank() > 0 && (x.size(-1) == width || is_unknown(width))) return;
+  fail("{}: the input is {}, but the layer wants [..., {}", layer, x.shape(),
+       describe_sizes({width}).substr(1));
+}
+
+/// A bias that starts from `given` or, if that is empty, uniform in ±1/sqrt(the weight's fan-in).
+inline Parameter bias_for(const Parameter& weight, Size size, const Initializer& given) {
+  if (given) return {{size}, given, weight.dtype()};
+  Parameter bias({unknown_size}, nn::init::uniform(-1, 1), weight.dtype());
+  Cell& cell = *cell_of(bias);
+  cell.scaled_like = cell_of(weight);
+  if (!weight.pending()) cell.store(cell.draw({size}));
+  return bias;
+}
+
+}  // namespace spool::detail

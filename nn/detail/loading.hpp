@@ -1,0 +1,27 @@
+#pragma once
+
+#include <spool/nn/detail/cells.hpp>
+#include <spool/nn/state.hpp>
+
+namespace spool::detail {
+
+/// What every saved model and training run carries: the format's version, and a mark for PyTorch's
+/// tools.
+io::Metadata format_metadata();
+
+/// Throws if the file is from a later release.
+io::Archive load_archive(const std::filesystem::path& path);
+
+/// A load that has passed every check, and so can no longer fail.
+struct StagedLoad {
+  std::unordered_map<std::shared_ptr<Cell>, Tensor> values;
+  nn::LoadReport report;
+
+  void commit();
+};
+
+/// `source` starts the error message.
+StagedLoad stage_load(nn::ModuleRef model, io::TensorMap state, const nn::LoadOptions& options,
+                      const std::string& source);
+
+}  // namespace spool::detail

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <spool/nn/visitor.hpp>
+
+namespace spool::nn {
+
+struct EmbeddingOptions {
+  /// This row gets no gradient and, unless the weights are given, starts as zeros.
+  std::optional<Size> padding_idx = {};
+  DType dtype = default_dtype();
+  /// By default, uniform in ±1/sqrt(vocabulary).
+  Initializer weight_init = {};
+};
+
+/// Maps i64 ids of any shape to `[..., width]`.
+struct Embedding {
+  Embedding(Size vocabulary, Size width, const EmbeddingOptions& options = {});
+  /// Starts from, and keeps the dtype of, a `[vocabulary, width]` table.
+  explicit Embedding(const Tensor& table, const EmbeddingOptions& options = {});
+
+  Tensor operator()(const Tensor& ids) const;
+
+  Parameter weight;
+  std::optional<Size> padding_idx;
+  SPOOL_FIELDS(weight)
+};
+
+}  // namespace spool::nn

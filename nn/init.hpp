@@ -1,0 +1,25 @@
+#pragma once
+
+#include <spool/autograd/parameter.hpp>
+#include <spool/tensor/create.hpp>
+
+/// Initializers. A weight is `[out, in, kernel...]`, and its fans count the kernel.
+namespace spool::nn::init {
+
+using spool::ones;
+using spool::zeros;
+
+Initializer constant(double value);
+Initializer uniform(double low, double high);
+Initializer normal(double mean = 0, double deviation = 1);
+
+/// Uniform in ±1/sqrt(in), as PyTorch's linear and convolution layers start.
+Tensor fan_in_uniform(const Shape& shape, DType dtype = default_dtype());
+/// Uniform in ±sqrt(6 / (in + out)).
+Tensor xavier_uniform(const Shape& shape, DType dtype = default_dtype());
+/// Normal, with a deviation of sqrt(2 / in).
+Tensor he_normal(const Shape& shape, DType dtype = default_dtype());
+/// Orthonormal rows, or columns if there are fewer of those.
+Tensor orthogonal(const Shape& shape, DType dtype = default_dtype());
+
+}  // namespace spool::nn::init

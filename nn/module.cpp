@@ -1,0 +1,205 @@
+#include <algorithm>
+#include <unordered_set>
+
+#include <spool/autograd/ops/arithmetic.hpp>
+#include <spool/nn/detail/cells.hpp>
+#include <spool/nn/module.hpp>
+#include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/detail/text.hpp>
+
+namespace spool {
+
+using detail::Cell;
+using detail::CellHandle;
+using detail::fail;
+using detail::FieldKind;
+using detail::for_each_cell;
+using detail::Meeting;
+using detail::NamedCell;
+using detail::state_cells;
+
+namespace {
+
+using Replacements = std::unordered_map<const Cell*, std::shared_ptr<Cell>>;
+
+/// Points the fields of `copy` at their replacements.
+void rebind(nn::ModuleRef original, nn::ModuleRef copy, const Replacements& replacements) {
+  std::unordered_set<const CellHandle*> originals;
+  for_each_cell(original, [&](const Meeting& met) { originals.insert(&met.handle); });
+  for_each_cell(copy, [&](const Meeting& met) {
+    if (originals.contains(&met.handle))
+      fail("cannot copy the module: it reaches {} through a pointer or a reference",
+           met.visitor.path());
+  });
+  for_each_cell(copy, [&](const Meeting& met) {
+    if (const auto found = replacements.find(&met.cell()); found != replacements.end())
+      cell_of(met.handle) = found->second;
+  });
+}
+
+/// The cells of two modules of the same form.
+auto matching_cells(std::string_view op, nn::ModuleRef a, nn::ModuleRef b) {
+  std::pair cells(state_cells(a), state_cells(b));
+  const auto describe = [](const std::vector<NamedCell>& all, std::size_t i) {
+    return i < all.size() ? all[i].path + ' ' + detail::describe_sizes(all[i].cell->shape)
+                          : "nothing";
+  };
+  for (std::size_t i = 0; i < std::max(cells.first.size(), cells.second.size()); ++i) {
+    const std::string left = describe(cells.first, i), right = describe(cells.second, i);
+    if (left != right || cells.first[i].kind != cells.second[i].kind)
+      fail("{}: the first has {} where the second has {}", op, left, right);
+  }
+  return cells;
+}
+
+/// Stores `next(named, position)` in each distinct cell; if any throws, in none.
+void replace_values(const std::vector<NamedCell>& cells, const auto& next) {
+  const NoGrad no_grad;
+  std::vector<Tensor> values(cells.size());
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    if (cells[i].is_first && cells[i].cell->value.defined())
+      values[i] = cells[i].cell->adopt(next(*cells[i].cell, i));
+  }
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    if (values[i].defined()) cells[i].cell->store(std::move(values[i]));
+  }
+}
+
+void set_frozen(nn::ModuleRef model, bool frozen) {
+  for (const NamedCell& named : state_cells(model)) {
+    Cell& cell = *named.cell;
+    if (!cell.leaf) continue;
+    cell.frozen = frozen;
+    if (cell.value.defined()) cell.store(cell.value);
+  }
+}
+
+}  // namespace
+
+void detail::unshare_cells(nn::ModuleRef original, nn::ModuleRef copy) {
+  Replacements replacements;
+  for_each_cell(original, [&](const Meeting& met) {
+    if (!met.is_first) return;
+    const auto cell = replacements[&met.cell()] = std::make_shared<Cell>(met.cell());
+    cell->renew_leaf();
+    if (cell->value.defined() && cell->leaf) cell->store(cell->value);
+  });
+  for (const auto& [old, cell] : replacements) {
+    if (replacements.contains(cell->scaled_like.get()))
+      cell->scaled_like = replacements.at(cell->scaled_like.get());
+  }
+  rebind(original, copy, replacements);
+}
+
+void detail::substitute_parameters(nn::ModuleRef original, nn::ModuleRef copy, TensorList values) {
+  const auto parameters = nn::named_parameters(original);
+  if (parameters.size() != values.size()) {
+    fail("with_parameters: the model has {} parameters, but {} tensors were given",
+         parameters.size(), values.size());
+  }
+  Replacements replacements;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const Cell& old = *cell_of(parameters[i].parameter);
+    if (values[i].shape() != old.shape) {
+      fail("with_parameters: {} is {}, but tensor {} is {}", parameters[i].path,
+           describe_sizes(old.shape), i, values[i].shape());
+    }
+    replacements[&old] = std::make_shared<Cell>(Cell{.value = values[i],
+                                                     .shape = old.shape,
+                                                     .dtype = values[i].dtype(),
+                                                     .initializer = old.initializer,
+                                                     .substituted = true,
+                                                     .ties = old.ties});
+  }
+  rebind(original, copy, replacements);
+}
+
+void detail::convert_cells(nn::ModuleRef model, DType dtype) {
+  if (!is_floating(dtype)) fail("nn::to: needs f32 or f64, not {}", dtype);
+  for (const NamedCell& named : state_cells(model)) {
+    Cell& cell = *named.cell;
+    if (!is_floating(cell.dtype) || cell.dtype == dtype) continue;
+    Tensor value = cell.value.defined() ? converted(cell.value, dtype) : Tensor();
+    cell.dtype = dtype;
+    cell.renew_leaf();
+    if (value.defined()) cell.store(std::move(value));
+  }
+}
+
+namespace nn {
+
+std::vector<Tensor> parameter_values(ModuleRef model) {
+  std::vector<Tensor> values;
+  for (const NamedParameter& named : named_parameters(model)) values.push_back(named.parameter);
+  return values;
+}
+
+void tie(ModuleRef a, ModuleRef b) {
+  const auto [kept, dropped] = matching_cells("tie", a, b);
+  std::size_t next = 0;
+  for_each_cell(b, [&, &kept = kept](const Meeting& met) {
+    if (met.kind == FieldKind::mode) return;
+    cell_of(met.handle) = kept[next++].cell;
+    ++met.cell().ties;
+  });
+}
+
+void reset_parameters(ModuleRef model) {
+  replace_values(state_cells(model),
+                 [](const Cell& cell, std::size_t) { return cell.draw(cell.shape); });
+}
+
+void set_training(ModuleRef model, bool training) {
+  for_each_cell(model, [&](const Meeting& met) {
+    if (met.kind == FieldKind::mode) met.handle.assign(tensor(training));
+  });
+}
+
+void freeze(ModuleRef model) { set_frozen(model, true); }
+
+void unfreeze(ModuleRef model) { set_frozen(model, false); }
+
+void copy_state(ModuleRef target, ModuleRef source) {
+  const auto cells = matching_cells("copy_state", target, source);
+  replace_values(cells.first,
+                 [&](const Cell&, std::size_t i) { return cells.second[i].cell->value; });
+}
+
+void blend(ModuleRef target, ModuleRef source, double weight) {
+  if (!(weight >= 0 && weight <= 1)) fail("blend: the weight {} is outside [0, 1]", weight);
+  const auto cells = matching_cells("blend", target, source);
+  replace_values(cells.first, [&](const Cell& cell, std::size_t i) {
+    const Tensor& goal = cells.second[i].cell->value;
+    return is_floating(cell.dtype) && weight < 1 ? cell.value + weight * (goal - cell.value) : goal;
+  });
+}
+
+std::string summary(ModuleRef model) {
+  const auto cells = state_cells(model);
+  std::size_t width = 4;
+  for (const NamedCell& named : cells) width = std::max(width, named.path.size());
+  std::string table =
+      fmt::format("{:<{}}  {:<20}{:<9}{:>10}\n", "path", width, "shape", "dtype", "elements");
+  Size total = 0, trainable = 0;
+  for (const auto& [path, cell, kind, is_first] : cells) {
+    const Size count = cell->value.defined() ? cell->value.numel() : 0;
+    const std::string_view note = !is_first                   ? "  tied"
+                                  : kind == FieldKind::buffer ? "  buffer"
+                                  : cell->frozen              ? "  frozen"
+                                                              : "";
+    table += fmt::format("{:<{}}  {:<20}{:<9}{:>10}{}\n", detail::printable(path), width,
+                         detail::describe_sizes(cell->shape), to_string(cell->dtype), count, note);
+    total += is_first && kind == FieldKind::parameter ? count : 0;
+    trainable += is_first && cell->trainable() ? count : 0;
+  }
+  return table + fmt::format("{} parameters, {} trainable\n", total, trainable);
+}
+
+}  // namespace nn
+
+Gradients backward(const Tensor& loss, nn::ModuleRef model, const BackwardOptions& options) {
+  return detail::backward_to(loss, nn::parameter_values(model), options);
+}
+
+}  // namespace spool

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <spool/autograd/backward.hpp>
+#include <spool/nn/visitor.hpp>
+
+/// What can be done with any module. Copies of a module share its cells, so a change shows in all.
+namespace spool {
+namespace detail {
+void unshare_cells(nn::ModuleRef original, nn::ModuleRef copy);
+void substitute_parameters(nn::ModuleRef original, nn::ModuleRef copy, TensorList values);
+void convert_cells(nn::ModuleRef model, DType dtype);
+}  // namespace detail
+
+namespace nn {
+
+/// The present, tracked values of `named_parameters`.
+std::vector<Tensor> parameter_values(ModuleRef model);
+
+/// A deep copy, with the same values and the same ties.
+template <detail::Field Model>
+[[nodiscard]] Model clone(const Model& model) {
+  Model copy = model;
+  detail::unshare_cells(model, copy);
+  return copy;
+}
+
+/// A copy that runs on `values`, in the order of `named_parameters`, so that gradients flow through
+/// them to wherever they came from. It shares its Buffers and Modes with `model`.
+template <detail::Field Model>
+[[nodiscard]] Model with_parameters(const Model& model, TensorList values) {
+  Model copy = model;
+  detail::substitute_parameters(model, copy, values);
+  return copy;
+}
+
+/// Converts the float Parameters and Buffers in place, and returns the model.
+template <detail::Field Model>
+Model to(const Model& model, DType dtype) {
+  detail::convert_cells(model, dtype);
+  return model;
+}
+
+/// Makes `b` share the cells of `a`: two Parameters, or two modules of the same form.
+void tie(ModuleRef a, ModuleRef b);
+
+/// Draws every Parameter and Buffer anew.
+void reset_parameters(ModuleRef model);
+void set_training(ModuleRef model, bool training);
+void freeze(ModuleRef model);
+void unfreeze(ModuleRef model);
+
+/// Gives `target` the values of `source`'s Parameters and Buffers. They must have the same paths.
+void copy_state(ModuleRef target, ModuleRef source);
+/// A moving average: `target += weight * (source - target)`. Integer Buffers are copied.
+void blend(ModuleRef target, ModuleRef source, double weight);
+
+/// A table of the Parameters and Buffers, with totals.
+std::string summary(ModuleRef model);
+
+}  // namespace nn
+
+/// The gradients of this model's parameters alone. Branches that reach none of them are skipped.
+Gradients backward(const Tensor& loss, nn::ModuleRef model, const BackwardOptions& options = {});
+
+}  // namespace spool

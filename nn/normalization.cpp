@@ -1,0 +1,113 @@
+#include <spool/autograd/ops.hpp>
+#include <spool/nn/detail/layer_checks.hpp>
+#include <spool/nn/normalization.hpp>
+
+namespace spool::nn {
+
+using detail::checked_width;
+using detail::fail;
+
+namespace {
+
+/// Throws unless `x` is `[batch, channels, ...]`, after inferring the channels of `fields`.
+void require_channels(std::string_view layer, const Tensor& x, bool rank_fits,
+                      const Parameter& weight, const auto&... fields) {
+  if (!rank_fits || (!weight.pending() && x.size(1) != weight.size(0))) {
+    fail(
+        "{}: the input is {}, but the layer wants {} channels on axis 1, as in [batch, channels{}]",
+        layer, x.shape(), detail::describe_sizes(weight.shape()),
+        layer == "BatchNorm2d" ? ", height, width" : ", length");
+  }
+  infer_shape(weight, {x.size(1)});
+  (infer_shape(fields, {x.size(1)}), ...);
+}
+
+constexpr std::string_view batch_norm_name(int dimensions) {
+  return dimensions == 1 ? "BatchNorm1d" : "BatchNorm2d";
+}
+
+}  // namespace
+
+LayerNorm1D::LayerNorm1D(Size width, const NormOptions& options)
+    : gamma({checked_width("LayerNorm1D", "width", width)}, options.weight_init, options.dtype),
+      beta({width}, options.bias_init, options.dtype),
+      epsilon(options.epsilon) {}
+
+Tensor LayerNorm1D::operator()(const Tensor& x) const {
+  detail::require_width("LayerNorm1D", x, gamma.size(0));
+  infer_shape(gamma, {x.size(-1)});
+  infer_shape(beta, {x.size(-1)});
+  return normalize(x, epsilon) * gamma + beta;
+}
+
+RMSNorm::RMSNorm(Size width, const RMSNormOptions& options)
+    : weight({checked_width("RMSNorm", "width", width)}, options.weight_init, options.dtype),
+      epsilon(options.epsilon) {}
+
+Tensor RMSNorm::operator()(const Tensor& x) const {
+  detail::require_width("RMSNorm", x, weight.size(0));
+  infer_shape(weight, {x.size(-1)});
+  return rms_norm(x, weight.shape(), weight, epsilon);
+}
+
+GroupNorm::GroupNorm(Size group_count, Size channels, const NormOptions& options)
+    : weight({checked_width("GroupNorm", "channels", channels)}, options.weight_init,
+             options.dtype),
+      bias({channels}, options.bias_init, options.dtype),
+      groups(detail::checked_count("GroupNorm", "groups", group_count)),
+      epsilon(options.epsilon) {
+  if (!weight.pending() && channels % groups != 0)
+    fail("GroupNorm: {} channels do not divide into {} groups", channels, groups);
+}
+
+Tensor GroupNorm::operator()(const Tensor& x) const {
+  require_channels("GroupNorm", x, x.rank() >= 2, weight, bias);
+  return group_norm(x, groups, weight, bias, epsilon);
+}
+
+template <int Dimensions>
+BatchNorm<Dimensions>::BatchNorm(Size channels, const BatchNormOptions& options)
+    : weight({checked_width(batch_norm_name(Dimensions), "channels", channels)},
+             options.weight_init, options.dtype),
+      bias({channels}, options.bias_init, options.dtype),
+      running_mean({channels}, init::zeros, options.dtype),
+      running_var({channels}, init::ones, options.dtype),
+      num_batches_tracked(tensor(0)),
+      epsilon(options.epsilon),
+      momentum(
+          detail::checked_probability(batch_norm_name(Dimensions), "momentum", options.momentum)) {}
+
+template <int Dimensions>
+Tensor BatchNorm<Dimensions>::operator()(const Tensor& x) const {
+  constexpr std::string_view name = batch_norm_name(Dimensions);
+  require_channels(name, x, x.rank() == Dimensions + 2 || (Dimensions == 1 && x.rank() == 2),
+                   weight, bias, running_mean, running_var);
+  Axes others{0};
+  Shape layout{x.size(1)};
+  for (Size axis = 2; axis < x.rank(); ++axis) {
+    others.push_back(axis);
+    layout.push_back(1);
+  }
+  const auto by_channel = [&](const Tensor& values) { return reshape(values, layout); };
+  const auto scaled = [&](const Tensor& centered, const Tensor& variance) {
+    return centered * by_channel(weight * rsqrt(variance + epsilon)) + by_channel(bias);
+  };
+  if (!mode.training()) return scaled(x - by_channel(running_mean), running_var);
+
+  const Size count = x.numel() / x.size(1);
+  if (count < 2)
+    fail("{}: training needs more than one value in each channel, but the input is {}", name,
+         x.shape());
+  const Tensor center = mean(x, others);
+  const Tensor centered = x - by_channel(center);
+  const Tensor variance = mean(square(centered), others);
+  running_mean.assign((1 - momentum) * running_mean + momentum * center);
+  running_var.assign((1 - momentum) * running_var + momentum * variance * count / (count - 1));
+  num_batches_tracked.assign(num_batches_tracked + 1);
+  return scaled(centered, variance);
+}
+
+template struct BatchNorm<1>;
+template struct BatchNorm<2>;
+
+}  // namespace spool::nn

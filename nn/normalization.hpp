@@ -1,0 +1,90 @@
+#pragma once
+
+#include <spool/nn/init.hpp>
+#include <spool/nn/visitor.hpp>
+
+/// The width, or the number of channels, may be `infer`.
+namespace spool::nn {
+
+struct NormOptions {
+  double epsilon = 1e-5;
+  DType dtype = default_dtype();
+  Initializer weight_init = init::ones;
+  Initializer bias_init = init::zeros;
+};
+
+/// `normalize(x) * gamma + beta` over the last axis. Their paths are `weight` and `bias`.
+struct LayerNorm1D {
+  explicit LayerNorm1D(Size width, const NormOptions& options = {});
+
+  Tensor operator()(const Tensor& x) const;
+
+  void visit(Visitor& visitor) const {
+    visitor("weight", gamma);
+    visitor("bias", beta);
+  }
+
+  Parameter gamma, beta;
+  double epsilon;
+};
+
+struct RMSNormOptions {
+  /// By default, the epsilon of the layer's dtype.
+  std::optional<double> epsilon = {};
+  DType dtype = default_dtype();
+  Initializer weight_init = init::ones;
+};
+
+/// `x / sqrt(mean(x²) + epsilon) * weight` over the last axis.
+struct RMSNorm {
+  explicit RMSNorm(Size width, const RMSNormOptions& options = {});
+
+  Tensor operator()(const Tensor& x) const;
+
+  Parameter weight;
+  std::optional<double> epsilon;
+  SPOOL_FIELDS(weight)
+};
+
+/// Normalises each group of the channels of `[batch, channels, ...]`.
+struct GroupNorm {
+  GroupNorm(Size group_count, Size channels, const NormOptions& options = {});
+
+  Tensor operator()(const Tensor& x) const;
+
+  Parameter weight, bias;
+  Size groups;
+  double epsilon;
+  SPOOL_FIELDS(weight, bias)
+};
+
+struct BatchNormOptions {
+  double epsilon = 1e-5;
+  /// The weight of each new batch in the running statistics.
+  double momentum = 0.1;
+  DType dtype = default_dtype();
+  Initializer weight_init = init::ones;
+  Initializer bias_init = init::zeros;
+};
+
+/// Normalises each channel by the batch's statistics while training, which it also averages into
+/// its Buffers, and by those in evaluation. A training call must not overlap another on one layer.
+template <int Dimensions>
+struct BatchNorm {
+  explicit BatchNorm(Size channels, const BatchNormOptions& options = {});
+
+  Tensor operator()(const Tensor& x) const;
+
+  Parameter weight, bias;
+  Buffer running_mean, running_var, num_batches_tracked;
+  Mode mode;
+  double epsilon, momentum;
+  SPOOL_FIELDS(weight, bias, running_mean, running_var, num_batches_tracked, mode)
+};
+
+/// For `[batch, channels]` or `[batch, channels, length]`.
+using BatchNorm1d = BatchNorm<1>;
+/// For `[batch, channels, height, width]`.
+using BatchNorm2d = BatchNorm<2>;
+
+}  // namespace spool::nn

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <spool/nn/cells.hpp>
+#include <spool/nn/dropout.hpp>
+
+/// The input is `[time, batch, in]`, `[batch, time, in]` with `batch_first`, or `[time, in]`. A
+/// state is `[layers * directions, batch, hidden]`, or that without the batch; left out, it is
+/// zeros.
+namespace spool::nn {
+
+struct RecurrentOptions {
+  Size num_layers = 1;
+  /// For RNN alone.
+  Nonlinearity nonlinearity = Nonlinearity::tanh;
+  bool bias = true;
+  bool batch_first = false;
+  /// Between layers, while training.
+  double dropout = 0;
+  bool bidirectional = false;
+  /// For LSTM alone: if positive, `h` is projected down to this width.
+  Size proj_size = 0;
+  DType dtype = default_dtype();
+  /// Both are by default uniform in ±1/sqrt(hidden).
+  Initializer weight_init = {};
+  Initializer bias_init = {};
+};
+
+/// The real steps of each padded sequence, as a list or an i64 vector. Each sequence then runs as
+/// if alone, and its output past the end is zero.
+struct Lengths : std::vector<Size> {
+  Lengths() = default;
+  Lengths(std::initializer_list<Size> lengths) : vector(lengths) {}
+  Lengths(std::vector<Size> lengths) : vector(std::move(lengths)) {}
+  Lengths(const Tensor& lengths);
+};
+
+template <class State>
+struct RecurrentOutput {
+  /// The last layer's `h` at every step, with the directions side by side.
+  Tensor output;
+  /// After the last step.
+  State state;
+};
+
+/// What RNN, LSTM and GRU hold.
+class Recurrent {
+ public:
+  /// Layer by layer, the forward direction before the reverse.
+  std::vector<CellWeights> cells;
+
+  const RecurrentOptions& options() const { return options_; }
+  void visit(Visitor& visitor) const;
+
+ protected:
+  Recurrent(std::string_view name, Size gates, Size in, Size hidden,
+            const RecurrentOptions& options);
+
+  template <class Formula>
+  RecurrentOutput<typename Formula::State> run(const Formula& formula, const Tensor& x,
+                                               typename Formula::State initial,
+                                               const Lengths& lengths) const;
+
+ private:
+  std::string_view name_;
+  RecurrentOptions options_;
+  Dropout dropout_;
+  /// As `weight_ih_l0_reverse`, five for each cell.
+  std::vector<std::string> paths_;
+};
+
+struct RNN : Recurrent {
+  RNN(Size in, Size hidden, const RecurrentOptions& options = {});
+  RecurrentOutput<Tensor> operator()(const Tensor& x, const Tensor& h = {},
+                                     const Lengths& lengths = {}) const;
+};
+
+struct LSTM : Recurrent {
+  LSTM(Size in, Size hidden, const RecurrentOptions& options = {});
+  RecurrentOutput<LSTMState> operator()(const Tensor& x, const LSTMState& state = {},
+                                        const Lengths& lengths = {}) const;
+};
+
+struct GRU : Recurrent {
+  GRU(Size in, Size hidden, const RecurrentOptions& options = {});
+  RecurrentOutput<Tensor> operator()(const Tensor& x, const Tensor& h = {},
+                                     const Lengths& lengths = {}) const;
+};
+
+}  // namespace spool::nn

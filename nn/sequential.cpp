@@ -1,0 +1,23 @@
+#include <spool/autograd/ops/arithmetic.hpp>
+#include <spool/autograd/ops/views.hpp>
+#include <spool/nn/sequential.hpp>
+#include <spool/tensor/detail/fail.hpp>
+
+namespace spool::nn {
+
+Tensor Sequential::operator()(const Tensor& x) const {
+  Tensor y = x;
+  for (const Layer& layer : layers) y = layer(y);
+  return y;
+}
+
+Tensor Residual::operator()(const Tensor& x) const {
+  const Tensor y = body(x);
+  if (y.shape() != x.shape())
+    detail::fail("Residual: the input is {}, but the body turns it into {}", x.shape(), y.shape());
+  return x + y;
+}
+
+Tensor Flatten::operator()(const Tensor& x) const { return flatten(x, first, last); }
+
+}  // namespace spool::nn

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <spool/nn/visitor.hpp>
+#include <spool/tensor/io/files.hpp>
+
+/// A model's Parameters and Buffers under PyTorch's `state_dict` keys, in memory and in files.
+namespace spool::nn {
+
+struct LoadOptions {
+  /// A partial load: keeps the values that the file lacks, or passes over those that the model
+  /// lacks.
+  bool allow_missing = false;
+  bool allow_unexpected = false;
+  /// Maps each name in the file to a path in the model, or to nothing to pass over it.
+  std::function<std::optional<std::string>(const std::string&)> rename = {};
+};
+
+/// What a partial load left out.
+struct LoadReport {
+  std::vector<std::string> missing;
+  std::vector<std::string> unexpected;
+};
+
+/// A tied value is listed under each of its paths.
+io::TensorMap state_dict(ModuleRef model);
+
+/// All or nothing: one error lists every missing, unexpected and misshapen entry, and the model is
+/// then unchanged. Floats take the model's dtype, and `infer` widths are fixed.
+LoadReport load_state_dict(ModuleRef model, io::TensorMap state, const LoadOptions& options = {});
+
+/// Writes safetensors or, if the path ends in `.npz`, that.
+void save(ModuleRef model, const std::filesystem::path& path);
+/// `load_state_dict` from a safetensors or `.npz` file.
+LoadReport load(ModuleRef model, const std::filesystem::path& path,
+                const LoadOptions& options = {});
+
+}  // namespace spool::nn

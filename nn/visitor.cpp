@@ -1,0 +1,94 @@
+#include <spool/nn/detail/cells.hpp>
+#include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/fail.hpp>
+
+namespace spool {
+namespace detail {
+namespace {
+
+/// Calls `body(kind, handle, visitor)` at every field.
+template <class Body>
+class FieldVisitor final : public nn::Visitor {
+ public:
+  explicit FieldVisitor(Body body) : body_(std::move(body)) {}
+
+ private:
+  void on_parameter(const Parameter& parameter) override {
+    body_(FieldKind::parameter, parameter, *this);
+  }
+  void on_buffer(const nn::Buffer& buffer) override { body_(FieldKind::buffer, buffer, *this); }
+  void on_mode(const nn::Mode& mode) override { body_(FieldKind::mode, handle_of(mode), *this); }
+
+  Body body_;
+};
+
+[[noreturn]] void refuse_sharing(nn::ModuleRef model, const Cell& cell) {
+  std::string paths;
+  FieldVisitor collector([&](FieldKind, const CellHandle& handle, const nn::Visitor& visitor) {
+    if (cell_of(handle).get() == &cell) paths += (paths.empty() ? "" : " and ") + visitor.path();
+  });
+  model.visit(collector);
+  fail(
+      "{} are one and the same, because copying a module shares its parameters; construct each "
+      "layer anew or use nn::clone, or call nn::tie if sharing is meant",
+      paths);
+}
+
+}  // namespace
+
+void for_each_cell(nn::ModuleRef model, FunctionRef<void(const Meeting&)> body) {
+  std::unordered_map<const Cell*, Size, std::hash<const Cell*>, std::equal_to<>,
+                     pool::Allocator<std::pair<const Cell* const, Size>>>
+      meetings;
+  FieldVisitor walker([&](FieldKind kind, const CellHandle& handle, const nn::Visitor& visitor) {
+    const Cell& cell = *cell_of(handle);
+    const Size earlier = meetings[&cell]++;
+    if (earlier > cell.ties && kind != FieldKind::mode) refuse_sharing(model, cell);
+    body({kind, handle, earlier == 0, visitor});
+  });
+  model.visit(walker);
+}
+
+std::vector<NamedCell> state_cells(nn::ModuleRef model) {
+  std::vector<NamedCell> cells;
+  for_each_cell(model, [&](const Meeting& met) {
+    if (met.kind != FieldKind::mode)
+      cells.push_back({met.visitor.path(), cell_of(met.handle), met.kind, met.is_first});
+  });
+  return cells;
+}
+
+}  // namespace detail
+
+namespace nn {
+
+Mode::Mode() : flag_(ones({}, DType::boolean)) {}
+
+[[gnu::noinline]] Visitor::Step::Step(Visitor& owner, std::string_view field_name, Size position)
+    : visitor(owner),
+      name(field_name),
+      index(position),
+      outer(std::exchange(owner.innermost_, this)) {}
+
+std::string Visitor::path() const {
+  std::string text;
+  for (const Step* step = innermost_; step != nullptr; step = step->outer) {
+    const std::string name =
+        step->index < 0 ? std::string(step->name) : std::to_string(step->index);
+    text.insert(0, name.empty() || text.empty() ? name : name + '.');
+  }
+  return text;
+}
+
+std::vector<NamedParameter> named_parameters(ModuleRef model) {
+  std::vector<NamedParameter> parameters;
+  detail::for_each_cell(model, [&](const detail::Meeting& met) {
+    if (met.kind == detail::FieldKind::parameter && met.is_first) {
+      parameters.push_back({met.visitor.path(), static_cast<const Parameter&>(met.handle)});
+    }
+  });
+  return parameters;
+}
+
+}  // namespace nn
+}  // namespace spool

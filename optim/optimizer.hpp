@@ -1,0 +1,154 @@
+#pragma once
+
+#include <spool/autograd/gradients.hpp>
+#include <spool/nn/visitor.hpp>
+#include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/function_ref.hpp>
+
+namespace spool {
+
+/// What an update left alone. Printing it gives one line for each parameter.
+struct [[nodiscard]] UpdateReport {
+  struct Item {
+    std::string path;
+    Shape shape;
+  };
+
+  /// The parameters that had no gradient, in visiting order. Frozen ones are not listed.
+  std::vector<Item> unused;
+  /// The parameters that had a gradient but are not among the model's fields. Having no path, each
+  /// goes by the place where it was made.
+  std::vector<Item> unvisited;
+
+  bool empty() const { return unused.empty() && unvisited.empty(); }
+};
+
+std::ostream& operator<<(std::ostream& stream, const UpdateReport& report);
+
+namespace detail {
+
+/// What an optimizer remembers of one parameter. Each tensor is undefined or has its shape.
+struct ParameterState {
+  Size steps = 0;
+  std::vector<Tensor> tensors;
+};
+
+/// One parameter's share of an update.
+struct UpdateJob {
+  std::shared_ptr<Cell> cell;
+  Gradient gradient;
+  ParameterState* state = nullptr;
+};
+
+struct OptimizerAccess;
+
+/// The cells of a model's parameters.
+std::vector<std::shared_ptr<Cell>> parameter_cells(nn::ModuleRef model);
+
+/// Lets `advance` edit a copy of each job's value and state, and then stores them all, or none.
+void apply_staged(
+    std::span<UpdateJob> jobs,
+    FunctionRef<void(const UpdateJob&, Tensor& value, const Tensor& gradient, ParameterState&)>
+        advance);
+
+}  // namespace detail
+
+namespace optim {
+
+/// Steps each parameter once, however it is tied. If an update throws, nothing has changed.
+class Optimizer {
+ public:
+  virtual ~Optimizer();
+
+  /// Steps the parameters that have a gradient, and reports the rest.
+  UpdateReport update(nn::ModuleRef model, const Gradients& gradients);
+  /// The same, but throws if there is anything to report.
+  void step(nn::ModuleRef model, const Gradients& gradients);
+
+  virtual double learning_rate() const = 0;
+  virtual void set_learning_rate(double rate) = 0;
+
+ protected:
+  /// The name goes into checkpoints, so that one optimizer does not load another's state.
+  explicit Optimizer(std::string name);
+  Optimizer(const Optimizer& other);
+  Optimizer& operator=(const Optimizer& other);
+
+ private:
+  friend struct detail::OptimizerAccess;
+  struct Memory;
+
+  virtual void apply(std::span<detail::UpdateJob> jobs) = 0;
+  void run(std::span<detail::UpdateJob> jobs);
+
+  std::unique_ptr<Memory> memory_;
+};
+
+/// An optimizer with options, of which `lr` is the learning rate.
+template <class Options>
+class WithOptions : public Optimizer {
+ public:
+  /// They may change between steps.
+  Options options;
+
+  /// At every step, `change` edits a copy of the options for this parameter or module:
+  /// `adam.adjust(model.bias, [](auto& options) { options.weight_decay = 0; })`.
+  void adjust(nn::ModuleRef part, const std::function<void(Options&)>& change) {
+    for (auto& cell : detail::parameter_cells(part))
+      adjustments_.emplace_back(std::move(cell), change);
+  }
+
+  double learning_rate() const override { return options.lr; }
+  void set_learning_rate(double rate) override { options.lr = rate; }
+
+ protected:
+  WithOptions(std::string name, const Options& initial)
+      : Optimizer(std::move(name)), options(initial) {}
+
+  Options options_for(const detail::UpdateJob& job) const {
+    Options own = options;
+    for (const auto& [cell, change] : adjustments_) {
+      if (cell == job.cell) change(own);
+    }
+    return own;
+  }
+
+ private:
+  std::vector<std::pair<std::shared_ptr<detail::Cell>, std::function<void(Options&)>>> adjustments_;
+};
+
+/// One parameter, as the formula of a `Rule` sees it.
+struct Update {
+  /// The formula gives this its next value.
+  Tensor& value;
+  const Tensor& gradient;
+  /// Counts this parameter's updates, from 1.
+  Size step;
+  /// What the formula keeps between steps: tensors of the parameter's shape, which start as zeros.
+  std::span<Tensor> state;
+};
+
+/// The base of a new optimizer, which is `StateSize` tensors for each parameter, and a formula.
+template <class Options, std::size_t StateSize>
+class Rule : public WithOptions<Options> {
+ protected:
+  using WithOptions<Options>::WithOptions;
+
+  virtual void advance(const Update& update, const Options& own_options) const = 0;
+
+ private:
+  void apply(std::span<detail::UpdateJob> jobs) final {
+    detail::apply_staged(jobs, [this](const detail::UpdateJob& job, Tensor& value,
+                                      const Tensor& gradient, detail::ParameterState& state) {
+      state.tensors.resize(StateSize, zeros_like(value));
+      advance({value, gradient, state.steps, state.tensors}, this->options_for(job));
+    });
+  }
+};
+
+/// Scales the gradients down, if need be, so that their joint Euclidean norm is at most `limit`.
+/// Returns the norm that they had. If that is not finite, it leaves them as they are.
+double clip_grad_norm(Gradients& gradients, double limit);
+
+}  // namespace optim
+}  // namespace spool

@@ -1,0 +1,32 @@
+#pragma once
+
+// Everything but the opt-in headers: xtensor interop, nn/config.hpp, and those in train/.
+
+#include <spool/autograd/backward.hpp>
+#include <spool/autograd/checkpoint.hpp>
+#include <spool/autograd/derivatives.hpp>
+#include <spool/autograd/gradcheck.hpp>
+#include <spool/autograd/ops.hpp>
+#include <spool/autograd/record.hpp>
+#include <spool/autograd/tape.hpp>
+#include <spool/autograd/watching.hpp>
+#include <spool/nn/attention.hpp>
+#include <spool/nn/convolution.hpp>
+#include <spool/nn/embedding.hpp>
+#include <spool/nn/infer.hpp>
+#include <spool/nn/linear.hpp>
+#include <spool/nn/module.hpp>
+#include <spool/nn/recurrent.hpp>
+#include <spool/nn/sequential.hpp>
+#include <spool/nn/state.hpp>
+#include <spool/optim/lbfgs.hpp>
+#include <spool/optim/optimizers.hpp>
+#include <spool/optim/schedule.hpp>
+#include <spool/tensor/allclose.hpp>
+#include <spool/tensor/create.hpp>
+#include <spool/tensor/io/files.hpp>
+#include <spool/tensor/random.hpp>
+#include <spool/tensor/threads.hpp>
+
+// Reports and tensors are made to be printed.
+#include <iostream>

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <spool/autograd/gradients.hpp>
+#include <spool/nn/visitor.hpp>
+
+/// Data-parallel training. Link `spool::mpi`, and start the program with `mpirun`.
+namespace spool::mpi {
+
+/// The processes of one job. All of them must call `broadcast`, `average` and `sum` in the same
+/// order; if they do not, that is an error, not a hang.
+class World {
+ public:
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+
+  /// This rank's share of the first axis. Shares differ by at most one row, and may be empty.
+  Tensor shard(const Tensor& rows) const;
+
+  /// Gives every rank the Parameters and Buffers of rank 0.
+  void broadcast(nn::ModuleRef model) const;
+
+  /// The gradient of the joined batch, if each rank's is that of a mean over `count` examples. A
+  /// parameter is left without one only if it has none on any rank.
+  Gradients average(nn::ModuleRef model, Gradients gradients, Size count) const;
+
+  double sum(double value) const;
+
+ private:
+  friend int run(const std::function<void(const World&)>& body);
+  World();
+
+  int rank_ = 0;
+  int size_ = 1;
+};
+
+/// Starts MPI, calls `body` and returns 0: `int main() { return mpi::run(train); }`. If `body`
+/// throws on any rank, that rank prints the message and ends the whole job.
+int run(const std::function<void(const World&)>& body);
+
+}  // namespace spool::mpi

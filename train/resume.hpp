@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+
+#include <spool/optim/optimizer.hpp>
+#include <spool/optim/schedule.hpp>
+#include <spool/tensor/random.hpp>
+#include <spool/train/batches.hpp>
+
+namespace spool {
+
+/// Refers to all that a run needs to go on, bit for bit, from where it stopped.
+struct Training {
+  nn::ModuleRef model;
+  optim::Optimizer& optimizer;
+  optim::Schedule* schedule = nullptr;
+  Batches* batches = nullptr;
+  Generator& generator = default_generator();
+};
+
+/// One safetensors file, replaced in one step. The model's keys start with `model.`.
+void save_training(const Training& run, const std::filesystem::path& path);
+
+/// All or nothing. The program builds the same objects as before, and this restores their state:
+/// of the optimizer's options, that is the learning rate alone.
+void load_training(const Training& run, const std::filesystem::path& path);
+
+}  // namespace spool
