@@ -80,4 +80,13 @@ template <class F, class... Inputs>
   return gradcheck(GradcheckOptions{}, f, inputs...);
 }
 
+/// These two pick out spool's `tanh`, say, from the C library's.
+[[nodiscard]] inline GradcheckResult gradcheck(const GradcheckOptions& options,
+                                               Tensor (*f)(const Tensor&), const Tensor& x) {
+  return gradcheck(options, [f](const Tensor& input) { return f(input); }, x);
+}
+[[nodiscard]] inline GradcheckResult gradcheck(Tensor (*f)(const Tensor&), const Tensor& x) {
+  return gradcheck({}, f, x);
+}
+
 }  // namespace spool

@@ -4,4 +4,17 @@ function(spool_benchmark target)
   target_link_libraries(${target} PRIVATE spool::spool fmt::fmt)
 endfunction()
 
-spool_benchmark(workloads workloads.cpp models.cpp)
+add_library(benchmark_models OBJECT models.cpp)
+spool_compile_options(benchmark_models)
+target_link_libraries(benchmark_models PRIVATE spool::spool)
+
+spool_benchmark(workloads workloads.cpp $<TARGET_OBJECTS:benchmark_models>)
+spool_benchmark(costs costs.cpp $<TARGET_OBJECTS:benchmark_models>)
+
+spool_benchmark(loops loops.cpp)
+spool_kernel_options(loops)
+
+if(SPOOL_MPI)
+  spool_benchmark(ranks ranks.cpp)
+  target_link_libraries(ranks PRIVATE spool::mpi)
+endif()

@@ -2,21 +2,27 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <functional>
 
 using Step = std::function<void()>;
 
+inline double microseconds(const Step& step) {
+  const auto start = std::chrono::steady_clock::now();
+  step();
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
 /// The fastest of the steps that fit in 400 ms, and of at least four, after two to warm up.
 inline double fastest_microseconds(const Step& step) {
-  using Clock = std::chrono::steady_clock;
   step();
   step();
-  auto fastest = Clock::duration::max();
-  const auto deadline = Clock::now() + std::chrono::milliseconds(400);
-  for (int count = 0; count < 4 || Clock::now() < deadline; ++count) {
-    const auto start = Clock::now();
-    step();
-    fastest = std::min(fastest, Clock::now() - start);
+  double fastest = HUGE_VAL, total = 0;
+  for (int count = 0; count < 4 || total < 400'000; ++count) {
+    const double time = microseconds(step);
+    fastest = std::min(fastest, time);
+    total += time;
   }
-  return std::chrono::duration<double, std::micro>(fastest).count();
+  return fastest;
 }

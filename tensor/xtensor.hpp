@@ -30,14 +30,13 @@ auto as_xtensor(const Tensor& x) {
   }
   const detail::Strides steps = detail::array_of(x).strides();
   xt::get_strides_t<detail::XtensorShape> strides(steps.begin(), steps.end());
-  Size extent = 1;
+
   for (Size axis = 0; axis < x.rank(); ++axis) {
-    extent += (x.size(axis) - 1) * steps[axis];
     if (x.size(axis) == 1) strides[axis] = 0;  // which is how xtensor knows to broadcast it
   }
   using Buffer = xt::xbuffer_adaptor<const T*, xt::smart_ownership, std::shared_ptr<Tensor>>;
   return xt::xarray_adaptor<Buffer, xt::layout_type::dynamic, detail::XtensorShape>(
-      Buffer(detail::elements<T>(x), static_cast<std::size_t>(x.numel() == 0 ? 0 : extent),
+      Buffer(detail::elements<T>(x), static_cast<std::size_t>(x.numel()),
              std::make_shared<Tensor>(detail::value_of(x))),
       detail::XtensorShape(x.shape().begin(), x.shape().end()), strides);
 }

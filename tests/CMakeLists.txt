@@ -9,7 +9,80 @@ function(spool_test_program target)
   target_link_libraries(${target} PRIVATE spool::spool fmt::fmt)
 endfunction()
 
+# Each file is one suite, and one CTest test.
+file(GLOB suites RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS
+  tensor/*.cpp autograd/*.cpp nn/*.cpp optim/*.cpp train/training.cpp)
+spool_test_program(spool_tests main.cpp ${suites})
+target_compile_definitions(spool_tests PRIVATE "SPOOL_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
+target_link_libraries(spool_tests PRIVATE Boost::unit_test_framework ZLIB::ZLIB)
+target_precompile_headers(spool_tests PRIVATE support.hpp)
+set_source_files_properties(main.cpp PROPERTIES
+  SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
+foreach(file IN LISTS suites)
+  file(STRINGS ${file} opening REGEX "_TEST_SUITE\\([a-z]")
+  string(REGEX REPLACE ".*\\(([a-z_]+).*" "\\1" suite "${opening}")
+  add_test(NAME ${suite} COMMAND spool_tests --run_test=${suite})
+endforeach()
+
+if(SPOOL_MPI)
+  spool_test_program(data_parallel train/data_parallel.cpp)
+  target_link_libraries(data_parallel PRIVATE spool::mpi)
+  function(spool_mpi_command result ranks target)
+    # Shared memory and loopback only.
+    set(${result} ${MPIEXEC_EXECUTABLE} -n ${ranks} --oversubscribe
+      --allow-run-as-root --mca pml ob1 --mca btl self,vader --mca oob_tcp_if_include lo
+      --mca btl_vader_single_copy_mechanism none --mca plm isolated
+      $<TARGET_FILE:${target}> PARENT_SCOPE)
+  endfunction()
+  function(spool_mpi_test name ranks)
+    spool_mpi_command(command ${ranks} data_parallel)
+    add_test(NAME mpi/${name} COMMAND ${command} ${ARGN})
+    set_tests_properties(mpi/${name} PROPERTIES TIMEOUT 60)
+  endfunction()
+  spool_mpi_test(two_ranks 2)
+  spool_mpi_test(three_ranks 3)
+  spool_mpi_test(a_rank_throws 2 throw)
+  spool_mpi_test(a_rank_leaves 2 leave)
+  set_tests_properties(mpi/a_rank_throws PROPERTIES PASS_REGULAR_EXPRESSION "rank 1: planted failure")
+  set_tests_properties(mpi/a_rank_leaves PROPERTIES PASS_REGULAR_EXPRESSION "out of step")
+endif()
+
+if(SPOOL_EXAMPLES)
+  # A failed check prints its report under each test framework.
+  spool_test_program(with_boost_test frameworks/boost_test.cpp)
+  target_link_libraries(with_boost_test PRIVATE Boost::unit_test_framework)
+  add_test(NAME frameworks/boost_test COMMAND with_boost_test)
+  set_tests_properties(frameworks/boost_test PROPERTIES PASS_REGULAR_EXPRESSION "kink in relu")
+  find_package(GTest REQUIRED)
+  spool_test_program(with_googletest frameworks/googletest.cpp)
+  target_link_libraries(with_googletest PRIVATE GTest::gtest_main)
+  add_test(NAME frameworks/googletest COMMAND with_googletest)
+
+  include(manual.cmake)
+endif()
+
+spool_test_program(exchange pytorch/exchange.cpp)
+spool_test_program(package_user package/user.cpp)
+
 spool_test_program(conformance
   conformance/case.cpp conformance/main.cpp conformance/modules.cpp conformance/ops.cpp)
 target_link_libraries(conformance PRIVATE nlohmann_json::nlohmann_json CLI11::CLI11)
 target_precompile_headers(conformance PRIVATE conformance/case.hpp)
+
+option(SPOOL_FUZZERS "Link the fuzz targets with libFuzzer" OFF)
+spool_test_program(fuzz_seeds fuzz/seeds.cpp)
+if(SPOOL_FUZZERS)
+  add_custom_target(fuzzers DEPENDS fuzz_seeds)
+  foreach(parser npy safetensors idx einsum config)
+    spool_test_program(fuzz_${parser} fuzz/targets.cpp)
+    target_compile_definitions(fuzz_${parser} PRIVATE SPOOL_FUZZ_TARGET=fuzz_${parser})
+    target_link_options(fuzz_${parser} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers fuzz_${parser})
+  endforeach()
+else()
+  # Compiled all the same, so that it keeps up with the library.
+  add_library(fuzz_targets OBJECT fuzz/targets.cpp)
+  spool_compile_options(fuzz_targets)
+  target_compile_definitions(fuzz_targets PRIVATE SPOOL_FUZZ_TARGET=fuzz_npy)
+  target_link_libraries(fuzz_targets PRIVATE spool::spool)
+endif()

@@ -45,8 +45,10 @@ std::string Problem::describe_output(Size position) const {
 Tensor joined_outputs(const Tensors& outputs) {
   Tensors parts;
   for (const Tensor& output : outputs) {
-    // An op of its own, at which a wholly untracked output shows as a cut.
-    const Tensor part = record("output", output, wrt(output, [](const Tensor& dy) { return dy; }));
+    // An op that is always on the tape, at which a wholly untracked output shows as a cut.
+    const Tensor part = record("output", output, wrt(output, [](const Tensor& dy) { return dy; }),
+                               wrt(recorder.diagnosing ? track(zeros({})) : Tensor(),
+                                   [](const Tensor&) { return zeros({}); }));
     parts.push_back(to(flatten(where(isinf(part), 0, part)), DType::f64));
   }
   return cat(parts);

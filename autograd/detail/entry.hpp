@@ -49,6 +49,14 @@ struct Entry : Link {
   /// Links `values` to this joint op, as its outputs.
   Tensors as_outputs(Tensors values);
 
+  /// Returns whether it already was. Of two threads that sweep it at once, only one gets false.
+  bool mark_swept() {
+    if (!has_one_owner()) return swept.exchange(true);
+    const bool was_swept = swept.load(std::memory_order_relaxed);
+    swept.store(true, std::memory_order_relaxed);
+    return was_swept;
+  }
+
   /// Drops the edges, the closures and the saved results.
   void release() noexcept;
 

@@ -11,8 +11,9 @@ namespace spool::detail {
 class Frontier {
  public:
   struct Slot {
+    explicit Slot(Entry& reached) : link(Shared<Link>::join(&reached)), total(reached) {}
     Shared<Link> link;
-    Slot* next_in_bucket;
+    Slot* next_in_bucket = nullptr;
     Accumulator total;
     /// Of a joint op.
     pool::Vector<Tensor> output_gradients = {};
@@ -71,8 +72,7 @@ class Frontier {
       for (const Waiting& waiting : queue_) file(*waiting.slot);
       for (const Owner& leaf : leaves_) file(*leaf);
     }
-    Owner owner(new (pool::Allocator<Slot>().allocate(1))
-                    Slot{Shared<Link>::join(&entry), nullptr, Accumulator(entry)});
+    Owner owner(new (pool::Allocator<Slot>().allocate(1)) Slot(entry));
     Slot& slot = *owner;
     if (entry.is_leaf()) {
       leaves_.push_back(std::move(owner));
@@ -81,6 +81,13 @@ class Frontier {
       std::push_heap(queue_.begin(), queue_.end());
     }
     file(slot);
+    // In a long graph the next entries have left the cache, and the sweep would wait for each.
+    for (const Edge& edge : entry.edges()) {
+      for (int line = 0; line < 4; ++line)
+        __builtin_prefetch(reinterpret_cast<const std::byte*>(edge.link.get()) +
+                           line * pool::alignment);
+    }
+    __builtin_prefetch(entry.result.get());
     return slot;
   }
 

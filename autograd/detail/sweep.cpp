@@ -151,7 +151,7 @@ class Sweep {
     if (!is_joint && !dy.defined()) return;
     if (entry.kind == Entry::Kind::output) return hand_over(entry.edges()[0], std::move(dy));
 
-    if (retain_ ? entry.swept.load() : entry.swept.exchange(true)) {
+    if (retain_ ? entry.swept.load() : entry.mark_swept()) {
       fail(
           "backward: {} was already swept, and its graph freed; detach a state that is carried "
           "between steps, or pass {{.retain = true}} to the first backward",

@@ -26,7 +26,7 @@ Tensor gated(const Tensor& x, const Tensor& gate) { return where(isinf(x), 0, x)
 
 template <class T>
 kernels::Lanes<T> soft_ramp(kernels::Lanes<T> x) {
-  return maximum(x, 0) + log1p(exp(-abs(x)));
+  return maximum(x, 0) + log1p(decay(-abs(x)));
 }
 Tensor soft_ramp(const Tensor& x) { return softplus(x); }
 

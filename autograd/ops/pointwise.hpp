@@ -34,7 +34,8 @@ Tensor digamma(const Tensor& x);
 /// The derivative of `digamma` of that order.
 Tensor polygamma(int order, const Tensor& x);
 
-/// These have a zero gradient. `round` takes a half to the even neighbour.
+/// These have a zero gradient. The sign of NaN is 0, and `round` takes a half to the even
+/// neighbour.
 Tensor sign(const Tensor& x);
 Tensor floor(const Tensor& x);
 Tensor ceil(const Tensor& x);

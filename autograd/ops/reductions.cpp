@@ -132,7 +132,7 @@ Tensor vector_norm(const Tensor& input, double order, const Axes& axes,
   if (std::isnan(order)) detail::fail("vector_norm: the order is NaN");
   if (order == 2) return safe_root("vector_norm", sum(square(x), axes, options));
   if (order == 1 || (count == 0 && order > 0)) return sum(abs(x), axes, options);
-  if (order == 0) return sum(abs(sign(x)), axes, options);
+  if (order == 0) return sum(abs(sign(x)) + isnan(x), axes, options);
   if (std::isinf(order))
     return order > 0 ? amax(abs(x), axes, options) : amin(abs(x), axes, options);
   // Zeros are kept out of both powers, whose slopes there may be infinite.

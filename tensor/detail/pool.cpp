@@ -19,9 +19,9 @@ constexpr std::size_t largest_pooled = 64 * mebibyte;
 #endif
 /// A thread never keeps more than this.
 constexpr std::size_t most_kept = 1024 * mebibyte;
-/// Above this, a thread gives up idle blocks before it takes a new one. Changing shapes would
+/// A thread holds at most this, plus twice what it has ever used at once. Changing shapes would
 /// otherwise leave every size class at its own peak.
-constexpr std::size_t most_idle = 32 * mebibyte;
+constexpr std::size_t slack = 16 * mebibyte;
 
 // Size classes go in steps of 64 bytes up to 1 KiB, and then four to each doubling.
 constexpr std::size_t class_count = 80;
@@ -51,6 +51,7 @@ struct Cache {
   std::size_t kept = 0;
   /// What the thread has taken from the system. One that only frees others' tensors keeps none.
   std::size_t allowance = 0;
+  std::size_t most_used = 0;
   std::size_t requested = 0;
   bool closed = false;
 
@@ -94,7 +95,9 @@ std::byte* from_system(std::size_t bytes) {
 [[gnu::noinline]] std::byte* grow(std::size_t bytes) {
   if (!cache.closed) {
     thread_local const CacheCloser closer;
-    if (cache.kept > most_idle + bytes) cache.shrink_to(cache.kept - bytes);
+    const std::size_t used = cache.allowance - cache.kept + bytes;
+    cache.most_used = std::max(cache.most_used, used);
+    cache.shrink_to(slack + 2 * cache.most_used - used);
     cache.allowance = std::min(cache.allowance + bytes, most_kept);
   }
   return from_system(bytes);

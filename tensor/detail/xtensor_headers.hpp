@@ -8,6 +8,16 @@
 #include <xtensor/core/xnoalias.hpp>
 #include <xtensor/io/xio.hpp>
 #else
+#include <xtensor/xstorage.hpp>
+
+#if defined(__clang__) && __clang_major__ >= 19
+// From clang 19, two of xtensor's own specialisations match equally well. This one beats both.
+template <class X, class T, std::size_t N>
+struct xt::rebind_container<X, xt::svector<T, N> > {
+  using type = xt::svector<X, N>;
+};
+#endif
+
 #include <xtensor/xadapt.hpp>
 #include <xtensor/xarray.hpp>
 #include <xtensor/xio.hpp>

@@ -15,16 +15,10 @@ template <class T> Lanes<T> sqrt(Lanes<T> x) { return Lanes<T>(xsimd::sqrt(x.bat
 template <class T> Lanes<T> floor(Lanes<T> x) { return Lanes<T>(xsimd::floor(x.batch)); }
 template <class T> Lanes<T> ceil(Lanes<T> x) { return Lanes<T>(xsimd::ceil(x.batch)); }
 template <class T> Lanes<T> round(Lanes<T> x) { return Lanes<T>(xsimd::nearbyint(x.batch)); }
-template <class T> Lanes<T> log(Lanes<T> x) { return Lanes<T>(xsimd::log(x.batch)); }
 template <class T> Lanes<T> log1p(Lanes<T> x) { return Lanes<T>(xsimd::log1p(x.batch)); }
-template <class T> Lanes<T> tan(Lanes<T> x) { return Lanes<T>(xsimd::tan(x.batch)); }
-template <class T> Lanes<T> sin(Lanes<T> x) { return Lanes<T>(xsimd::sin(x.batch)); }
-template <class T> Lanes<T> cos(Lanes<T> x) { return Lanes<T>(xsimd::cos(x.batch)); }
 template <class T> Lanes<T> asin(Lanes<T> x) { return Lanes<T>(xsimd::asin(x.batch)); }
 template <class T> Lanes<T> acos(Lanes<T> x) { return Lanes<T>(xsimd::acos(x.batch)); }
 template <class T> Lanes<T> atan(Lanes<T> x) { return Lanes<T>(xsimd::atan(x.batch)); }
-template <class T> Lanes<T> erf(Lanes<T> x) { return Lanes<T>(xsimd::erf(x.batch)); }
-template <class T> Lanes<T> erfc(Lanes<T> x) { return Lanes<T>(xsimd::erfc(x.batch)); }
 // clang-format on
 
 template <class T>
@@ -34,7 +28,36 @@ Lanes<T> copysign(Lanes<T> magnitude, Lanes<T> sign) {
 
 template <class T>
 Lanes<T> sign(Lanes<T> x) {
-  return where(x > 0, 1, where(x < 0, -1, x));
+  return where(x > 0, 1, where(x < 0, -1, 0));
+}
+
+template <class T>
+Lanes<T> log(Lanes<T> x) {
+  // xsimd 8 is wrong for denormal doubles.
+  const auto is_denormal = x < std::numeric_limits<T>::min();
+  return Lanes<T>(xsimd::log(where(is_denormal, x * 0x1p54, x).batch)) -
+         where(is_denormal, 54 * std::numbers::ln2, 0);
+}
+
+/// Next to a multiple of π/2, xsimd's doubles lose digits, so the C library takes those few
+/// vectors.
+template <class T>
+Lanes<T> trigonometric(Lanes<T> x, Lanes<T> quick, double (*exact)(double)) {
+  const bool is_delicate =
+      std::same_as<T, double> && any((abs(x) > 1) & ((abs(quick) < 1e-6) | (abs(quick) > 1e6)));
+  return is_delicate ? each_lane(exact, x) : quick;
+}
+
+// clang-format off
+template <class T> Lanes<T> sin(Lanes<T> x) { return trigonometric(x, Lanes<T>(xsimd::sin(x.batch)), std::sin); }
+template <class T> Lanes<T> cos(Lanes<T> x) { return trigonometric(x, Lanes<T>(xsimd::cos(x.batch)), std::cos); }
+template <class T> Lanes<T> tan(Lanes<T> x) { return trigonometric(x, Lanes<T>(xsimd::tan(x.batch)), std::tan); }
+// clang-format on
+
+/// `x` within ±`limit`. NaN passes through.
+template <class T>
+Lanes<T> limited(Lanes<T> x, double limit) {
+  return where(x < -limit, -limit, where(x > limit, limit, x));
 }
 
 /// `c0 + x * (c1 + x * (...))`.
@@ -112,8 +135,7 @@ struct Exponential {
 /// `factor * exp(x)`, for a factor near 1, without overflowing before the product does.
 template <class T>
 Lanes<T> scaled_exp(Lanes<T> x, double factor) {
-  constexpr double limit = 1.25 * Exponential<T>::normal_range;
-  return Exponential<T>(where(x < -limit, -limit, where(x > limit, limit, x))).times(factor);
+  return Exponential<T>(limited(x, 1.25 * Exponential<T>::normal_range)).times(factor);
 }
 
 template <class T>
@@ -160,29 +182,55 @@ Lanes<T> sinh(Lanes<T> x) {
                   x);
 }
 
-/// `exp(-x² / 2)`, corrected for the rounding of the square where there is a fused multiply-add.
+/// `exp(-rate * x²)` for a rate of 1 or 1/2, corrected for the rounding of the square where there
+/// is a fused multiply-add.
 template <class T>
-Lanes<T> bell(Lanes<T> x) {
-  const Lanes<T> half = -0.5 * x;
-  const Lanes<T> power = half * x;
-  const Exponential<T> result(power, fma(half, x, -power));
+Lanes<T> bell(Lanes<T> x, double rate = 0.5) {
+  const Lanes<T> scaled = -rate * x;
+  const Lanes<T> power = scaled * x;
+  const Exponential<T> result(power, fma(scaled, x, -power));
   return where(power < -Exponential<T>::normal_range, 0, result.within_normal_range());
+}
+
+/// A standard normal's probability above `x >= 0`, over `bell(x)`: a minimax fit, within 5.2e-8 up
+/// to 14.5.
+inline Lanes<float> tail_over_bell(Lanes<float> x) {
+  const Lanes<float> t = 3 / (3 + x);
+  return t * polynomial(t, 0.132956452, 0.133546353, 0.112636654, 0.119012662, -0.0511451908,
+                        0.215592902, -0.268229208, 0.128071142, -0.0224417399);
+}
+
+/// The same for doubles: a Chebyshev fit, within 4e-17 up to 39.
+inline Lanes<double> tail_over_bell(Lanes<double> x) {
+  const Lanes<double> t = 5 / (5 + x);
+  return t * polynomial(2 * t - 1, 0.15383860995001258, 0.13307650057801135, 0.09906112319399482,
+                        0.06270663133425942, 0.03300407323410014, 0.013823727741295963,
+                        0.004159013359513971, 0.0005986753538188945, -0.00015957387497823867,
+                        -0.00010897981253917042, -1.1875173233472142e-05, 9.952570633006027e-06,
+                        3.3363407219545358e-06, -7.962365483065155e-07, -5.540641888293904e-07,
+                        6.749930407049264e-08, 8.688781452752917e-08, -8.75168319657115e-09,
+                        -1.3335058678455143e-08, 2.1236548348478752e-09, 1.5260820835746365e-09,
+                        -4.449877535432887e-10);
+}
+
+/// xsimd's loses half of a double's digits in the tail.
+template <class T>
+Lanes<T> erfc(Lanes<T> x) {
+  const Lanes<T> tail = 2 * tail_over_bell(std::numbers::sqrt2 * abs(x)) * bell(x, 1);
+  return where(x < 0, 2 - tail, tail);
+}
+
+template <class T>
+Lanes<T> erf(Lanes<T> x) {
+  return where(abs(x) > 1, copysign(1 - erfc(abs(x)), x),
+               Lanes<T>(xsimd::erf(limited(x, 1).batch)));
 }
 
 /// The probability that a standard normal is below `x`, accurate far into the lower tail.
 template <class T>
 Lanes<T> normal_cdf(Lanes<T> x) {
-  if constexpr (std::same_as<T, float>) {
-    // A minimax fit to the tail over `t * bell(x)`, within 5.2e-8 for |x| <= 14.5.
-    const Lanes<T> t = 3 / (3 + abs(x));
-    const Lanes<T> tail =
-        bell(x) * t *
-        polynomial(t, 0.132956452, 0.133546353, 0.112636654, 0.119012662, -0.0511451908,
-                   0.215592902, -0.268229208, 0.128071142, -0.0224417399);
-    return where(x < 0, tail, 1 - tail);
-  } else {
-    return 0.5 * erfc(x * (-1 / std::numbers::sqrt2));
-  }
+  const Lanes<T> tail = tail_over_bell(abs(x)) * bell(x);
+  return where(x < 0, tail, 1 - tail);
 }
 
 }  // namespace spool::kernels

@@ -58,6 +58,14 @@ struct Lanes {
 
   std::array<T, width> to_array() const { return std::bit_cast<std::array<T, width>>(batch); }
 
+  T sum() const {
+#if XSIMD_VERSION_MAJOR >= 9
+    return xsimd::reduce_add(batch);
+#else
+    return xsimd::hadd(batch);
+#endif
+  }
+
   /// Combines the lanes pairwise.
   T fold(const auto& combine) const {
     auto values = to_array();
@@ -143,8 +151,8 @@ template <class T, class... More>
   constexpr Size block = 1024;
   double total = 0;
   for (Size i = 0; i < count; i += block) {
-    total += fold_row(std::plus{}, T{0}, term, std::min(block, count - i), row + i, (more + i)...)
-                 .fold(std::plus{});
+    total +=
+        fold_row(std::plus{}, T{0}, term, std::min(block, count - i), row + i, (more + i)...).sum();
   }
   return total;
 }

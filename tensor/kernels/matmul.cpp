@@ -23,7 +23,9 @@ template <class T>
 bool prefers_blas(const Product<T>& product) {
   const Size m = product.a.rows, k = product.a.columns, n = product.b.columns;
   const bool is_vector = m == 1 || n == 1;
-  const bool is_large = std::min({m, k, n}) >= 96 && m * k * n >= Size{1} << 23;
+  // BLAS copies `a` first, which pays if it is tall or transposed.
+  const bool repays_copying = m > 192 || product.a.column_stride != 1;
+  const bool is_large = std::min({m, k, n}) >= 96 && m * k * n >= Size{1} << 23 && repays_copying;
   return k > 0 && (is_vector || is_large) && suits_blas(product);
 }
 
@@ -104,6 +106,7 @@ Matrix<const T> matrix_of(const Tensor& x) {
 
 template <class T>
 void multiply(const Product<T>& product) {
+  if (suits_row_kernel(product)) return multiply_row(product);
   if (prefers_blas(product)) return multiply_with_blas(product);
   multiply_with_tiles<T>(product, nullptr);
 }

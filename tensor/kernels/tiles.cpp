@@ -18,7 +18,7 @@ constexpr Size block_depth = 256;
 constexpr Size block_height = 192;
 
 template <class T, Size Rows>
-[[gnu::flatten]] void multiply_tile(const Product<T>& tile) {
+[[gnu::flatten]] void multiply_tile(const Product<T>& tile, Size ahead) {
   using V = Lanes<T>;
   std::array<V, Rows> left;
   std::array<V, Rows> right;
@@ -33,6 +33,7 @@ template <class T, Size Rows>
   const Size a_row = tile.a.row_stride, a_step = tile.a.column_stride, b_step = tile.b.row_stride;
 #pragma GCC unroll 4
   for (Size k = tile.a.columns; k > 0; --k, a += a_step, b += b_step) {
+    __builtin_prefetch(b + ahead, 0, 2);
     const V b_left = V::load(b);
     const V b_right = V::load(b + V::width);
 #pragma GCC unroll 6
@@ -51,19 +52,20 @@ template <class T, Size Rows>
   }
 }
 
-/// Covers one full-width panel with tiles of nearly equal height: a low tile would wait on latency.
+/// Splits the last rows nearly evenly, since a low tile would wait on the latency of its sums.
+Size next_tile_height(Size rows) {
+  return rows > 3 * tallest_tile ? tallest_tile : divide_up(rows, divide_up(rows, tallest_tile));
+}
+
+/// Covers one full-width panel with tiles, which prefetch the panel that lies `ahead` elements on.
 template <class T>
-void multiply_panel(const Product<T>& panel) {
+void multiply_panel(const Product<T>& panel, Size ahead = 0) {
   static constexpr std::array by_height{&multiply_tile<T, 1>, &multiply_tile<T, 2>,
                                         &multiply_tile<T, 3>, &multiply_tile<T, 4>,
                                         &multiply_tile<T, 5>, &multiply_tile<T, 6>};
   for (Size row = 0; row < panel.a.rows;) {
-    const Size rest = panel.a.rows - row;
-    const Size height = rest <= tallest_tile                     ? rest
-                        : rest <= 8                              ? 4
-                        : rest <= 10 || rest == 13 || rest == 14 ? 5
-                                                                 : tallest_tile;
-    by_height[height - 1](panel.row_range(row, height));
+    const Size height = next_tile_height(panel.a.rows - row);
+    by_height[height - 1](panel.row_range(row, height), ahead);
     row += height;
   }
 }
@@ -136,7 +138,8 @@ void multiply_block(const Product<T>& block, const T* panels, Size panel_depth) 
   // Rows far apart crowd into few cache sets, which matters once a panel is read several times.
   const bool reads_in_place =
       block.b.column_stride == 1 && (block.a.rows <= 2 * tallest_tile ||
-                                     block.b.rows * block.b.row_stride <= 2 * block_depth * width);
+                                     block.b.rows * block.b.row_stride <= 2 * block_depth * width ||
+                                     (block.a.rows <= 32 && block.b.row_stride % 64 != 0));
   for (Size column = 0; column < block.b.columns; column += width) {
     Product<T> panel = block.column_range(column, std::min(width, block.b.columns - column));
     const bool is_full = panel.b.columns == width;
@@ -147,14 +150,84 @@ void multiply_block(const Product<T>& block, const T* panels, Size panel_depth) 
       panel.b = {buffer.data(), panel.b.rows, width, width};
     }
     if (is_full) {
-      multiply_panel(panel);
+      multiply_panel(panel, panels == nullptr ? 0 : width * panel_depth);
     } else {
       multiply_narrow_panel(panel);
     }
   }
 }
 
+/// A row times `Vectors` vectors of columns of a matrix whose rows are contiguous.
+template <class T, Size Vectors>
+[[gnu::flatten]] void combine_rows(const Product<T>& product, Size first, T* out) {
+  using V = Lanes<T>;
+  std::array<V, Vectors> totals;
+  totals.fill(0);
+  const Matrix a = product.a, b = product.b;
+  for (Size k = 0; k < b.rows; ++k) {
+    const V factor = V::all(a.data[k]);
+#pragma GCC unroll 8
+    for (Size j = 0; j < Vectors; ++j)
+      totals[j] = fma(factor, V::load(b.data + k * b.row_stride + first + j * V::width), totals[j]);
+  }
+  for (Size j = 0; j < Vectors; ++j) totals[j].store(out + first + j * V::width);
+}
+
+/// A row times `Count` contiguous columns.
+template <class T, Size Count>
+[[gnu::flatten]] void dot_columns(const Product<T>& product, Size first, T* out) {
+  using V = Lanes<T>;
+  const Size depth = product.b.rows, stride = product.b.column_stride;
+  const T *x = product.a.data, *columns = product.b.at(0, first);
+  const auto is_new = V::new_in_last(depth);
+  std::array<V, Count> totals;
+#pragma GCC unroll 8
+  for (Size j = 0; j < Count; ++j)
+    totals[j] =
+        where(is_new,
+              V::load(x + depth - V::width) * V::load(columns + j * stride + depth - V::width), 0);
+  for (Size k = 0; k + V::width < depth; k += V::width) {
+    const V factor = V::load(x + k);
+#pragma GCC unroll 8
+    for (Size j = 0; j < Count; ++j)
+      totals[j] = fma(factor, V::load(columns + j * stride + k), totals[j]);
+  }
+#pragma GCC unroll 8
+  for (Size j = 0; j < Count; ++j) out[first + j] = totals[j].sum();
+}
+
 }  // namespace
+
+template <class T>
+bool suits_row_kernel(const Product<T>& product) {
+  const Matrix<const T>&a = product.a, &b = product.b;
+  if (a.rows != 1 || a.column_stride != 1 || product.start == product.result.data) return false;
+  return b.column_stride == 1 ? b.columns >= 4 * Lanes<T>::width
+                              : b.row_stride == 1 && b.rows >= Lanes<T>::width && b.columns >= 8;
+}
+
+template <class T>
+void multiply_row(const Product<T>& product) {
+  const Size n = product.b.columns;
+  T* out = product.result.data;
+  // The last group of columns may overlap the one before it.
+  const auto in_groups = [&](Size size, auto kernel) {
+    for (Size first = 0; first < n; first += size) kernel(product, std::min(first, n - size), out);
+  };
+  if (product.b.column_stride != 1) {
+    in_groups(8, dot_columns<T, 8>);
+  } else if (n >= 8 * Lanes<T>::width) {
+    in_groups(8 * Lanes<T>::width, combine_rows<T, 8>);
+  } else {
+    in_groups(4 * Lanes<T>::width, combine_rows<T, 4>);
+  }
+  if (product.start != nullptr) std::transform(out, out + n, product.start, out, std::plus{});
+}
+
+template bool suits_row_kernel(const Product<float>&);
+template bool suits_row_kernel(const Product<double>&);
+template void multiply_row(const Product<float>&);
+template void multiply_row(const Product<double>&);
 
 template <class T>
 void pack_panels(const Matrix<const T>& b, T* panels) {

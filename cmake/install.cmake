@@ -1,0 +1,39 @@
+include(CMakePackageConfigHelpers)
+
+set(spool_config_folder "${CMAKE_INSTALL_LIBDIR}/cmake/spool")
+install(TARGETS spool EXPORT spool-targets)
+if(SPOOL_MPI)
+  install(TARGETS spool_mpi EXPORT spool-targets)
+endif()
+install(EXPORT spool-targets NAMESPACE spool:: DESTINATION "${spool_config_folder}")
+
+# The public headers, and the few internal ones that they include.
+file(GLOB headers RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS
+  spool.hpp tensor/*.hpp tensor/io/*.hpp autograd/*.hpp autograd/ops/*.hpp nn/*.hpp optim/*.hpp train/*.hpp)
+foreach(header IN LISTS headers ITEMS
+    tensor/detail/array.hpp tensor/detail/function_ref.hpp tensor/detail/pool.hpp
+    tensor/detail/shared.hpp tensor/detail/xtensor_headers.hpp
+    autograd/detail/closure.hpp autograd/detail/nested.hpp)
+  get_filename_component(folder "${header}" DIRECTORY)
+  install(FILES "${header}" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/spool/${folder}")
+endforeach()
+install(FILES LICENSE README.md DESTINATION "${CMAKE_INSTALL_DOCDIR}")
+
+configure_package_config_file(cmake/spool-config.cmake.in spool-config.cmake
+  INSTALL_DESTINATION "${spool_config_folder}")
+write_basic_package_version_file(spool-config-version.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES "${PROJECT_BINARY_DIR}/spool-config.cmake" "${PROJECT_BINARY_DIR}/spool-config-version.cmake"
+  DESTINATION "${spool_config_folder}")
+
+# A package built for one machine's instructions would crash on another.
+if(SPOOL_PORTABLE)
+  set(CPACK_GENERATOR DEB)
+  set(CPACK_PACKAGE_NAME libspool-dev)
+  set(CPACK_PACKAGE_CONTACT "The spool authors")
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS libxtensor-dev)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  include(CPack)
+endif()

@@ -1,0 +1,239 @@
+#include <spool/autograd/xtensor.hpp>
+
+#include "../support.hpp"
+
+namespace {
+
+using Cause = GradcheckResult::Cause;
+
+/// `a * sin(b)`, with one of several faults in its backward functions.
+Tensor faulty(const Tensor& a, const Tensor& b, int fault) {
+  const auto by_a = [=](const Tensor& dy) {
+    if (fault == 0) return 1.001 * dy * sin(b);
+    if (fault == 1) return sin(b);
+    return fault == 2 ? flip(dy * sin(b), 0) : dy * sin(b);
+  };
+  const auto by_b = [=](const Tensor& dy) {
+    const Tensor right = dy * a * cos(b);
+    if (fault == 3) return -right;
+    if (fault == 4) return transpose(right);
+    return fault == 5 ? with_slice(right, {1, 2}, 0) : right;
+  };
+  return record("planted", a * sin(b), wrt(a, by_a), wrt(b, by_b));
+}
+
+constexpr int wrong_backwards = 6, cut_by_detach = 6, cut_by_omission = 7, fault_kinds = 8,
+              no_fault = -1;
+
+/// A random graph with fan-out, views, tied weights, kinked ops and a harmless detach.
+struct RandomGraph {
+  std::uint32_t seed;
+  int fault;
+  Parameter weight{randn({3, 3}) / 2};
+  SPOOL_FIELDS(weight)
+
+  Tensor planted(const Tensor& a, const Tensor& b) const {
+    if (fault == cut_by_detach) return a * sin(detach(b));
+    if (fault == cut_by_omission)
+      return record("planted", a * sin(b), wrt(a, [b](const Tensor& dy) { return dy * sin(b); }));
+    return faulty(a, b, fault);
+  }
+
+  Tensor innocent(std::uint32_t kind, const Tensor& a, const Tensor& b) const {
+    switch (kind % 12) {
+      case 0: return a + b;
+      case 1: return tanh(a) * b;
+      case 2: return linear(a, weight, b[0]);
+      case 3: return matmul(sigmoid(a), transpose(weight));
+      case 4: return relu(a) - b;
+      case 5: return maximum(a, 0.5 * b);
+      case 6: return normalize(a, 0.1);
+      case 7: return cat({slice(a, 0, 1), slice(b, 0, 0, 1)});
+      case 8: return a / (1 + square(b));
+      case 9: return broadcast_to(amax(a, 0), {3, 3}) + gelu(b);
+      case 10: return a[tensor({2, 0, 2})] + weight;
+      default:
+        const Tensor grown = exp(a - detach(amax(a, 1, {.keepdim = true})));
+        return grown / sum(grown, 1, {.keepdim = true});
+    }
+  }
+
+  Tensor operator()(const Tensor& x, const Tensor& y) const {
+    std::mt19937 random(seed);
+    const std::size_t count = 4 + random() % 12, place = random() % count;
+    Tensors nodes{x, y};
+    Tensor total = zeros({});
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::size_t first = random() % nodes.size(),
+                        second = (first + 1 + random() % (nodes.size() - 1)) % nodes.size();
+      const auto kind = static_cast<std::uint32_t>(random());
+      nodes.push_back(i == place ? planted(nodes[first] + 0.25, nodes[second])
+                                 : innocent(kind, nodes[first], nodes[second]));
+      total += sin(nodes.back());
+    }
+    return total;
+  }
+};
+
+/// SPOOL_BLAME_GRAPHS asks for a longer trial.
+int graph_count() {
+  const char* setting = std::getenv("SPOOL_BLAME_GRAPHS");
+  return setting == nullptr ? 120 : std::stoi(setting);
+}
+
+Tensor scaled_wrongly(const Tensor& x, double factor) {
+  return record("almost", x, wrt(x, [factor](const Tensor& dy) { return factor * dy; }));
+}
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(gradient_checks, Fixture)
+
+BOOST_AUTO_TEST_CASE(planted_faults_are_named_and_no_other_op_is) {
+  int named = 0;
+  for (int trial = 0; trial < graph_count(); ++trial) {
+    const RandomGraph graph{static_cast<std::uint32_t>(1000 + trial), trial % fault_kinds};
+    const GradcheckResult result = gradcheck({.full_jacobian_limit = trial % 3 == 0 ? 500 : 0},
+                                             graph, randn({3, 3}), randn({3, 3}));
+    if (result.cause != Cause::wrong_backward && result.cause != Cause::cut_graph) {
+      BOOST_TEST_MESSAGE("graph " << trial << ": " << result);
+      continue;
+    }
+    BOOST_TEST(result.op == (graph.fault == cut_by_detach ? "detach" : "planted"),
+               "graph " << trial << ": " << result);
+    if (graph.fault < wrong_backwards)
+      BOOST_TEST(result.input == graph.fault / 3, "graph " << trial << ": " << result);
+    ++named;
+  }
+  BOOST_TEST_MESSAGE(named << " of " << graph_count() << " named");
+  BOOST_TEST(named >= 0.99 * graph_count());
+}
+
+BOOST_AUTO_TEST_CASE(sound_random_graphs_pass) {
+  for (int trial = 0; trial < graph_count() / 2; ++trial) {
+    const RandomGraph graph{static_cast<std::uint32_t>(trial), no_fault};
+    BOOST_TEST(gradcheck({.order = 1 + trial % 2, .full_jacobian_limit = trial % 4 == 0 ? 500 : 0},
+                         graph, randn({3, 3}), randn({3, 3})));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(the_report_gives_the_place_the_input_and_both_values) {
+  const int line = __LINE__ + 1;
+  const auto twice = [](const Tensor& x) {
+    return record("twice", 2 * x, wrt(x, [](const Tensor& dy) { return 3 * dy; }));
+  };
+  const GradcheckResult result = gradcheck(twice, tensor({1.0}));
+  BOOST_TEST((result.cause == Cause::wrong_backward));
+  BOOST_TEST(std::abs(result.location.line - line) <= 1);
+  BOOST_TEST(close(tensor({result.mismatch.analytic, result.mismatch.numeric}), tensor({3, 2})));
+  BOOST_TEST(
+      mentions(result.report, {"twice", "gradcheck.cpp:", "input 0", "analytic 3, numeric 2"}));
+}
+
+BOOST_AUTO_TEST_CASE(cuts_and_kinks_are_told_from_wrong_backwards) {
+  const auto cause_of = [](const TensorFunction& f, const Tensor& x) {
+    return gradcheck(f, x).cause;
+  };
+  BOOST_TEST(
+      (cause_of([](const Tensor& x) { return x * detach(x); }, randn({2})) == Cause::cut_graph));
+  BOOST_TEST(
+      (cause_of([](const Tensor& x) { return x * x.item(); }, randn({})) == Cause::cut_graph));
+  BOOST_TEST((cause_of([](const Tensor& x) { return tensor(x.to_vector<double>()); }, randn({2})) ==
+              Cause::cut_graph));
+  BOOST_TEST(
+      (cause_of([](const Tensor& x) { return map_xtensor([](const auto& a) { return a + a; }, x); },
+                randn({2})) == Cause::cut_graph));
+  BOOST_TEST((gradcheck(sqrt, zeros({2})).cause == Cause::kink));
+  BOOST_TEST(
+      (cause_of([](const Tensor& x) { return floor(x); }, tensor({1.0, 0.5})) == Cause::kink));
+  const GradcheckResult kink =
+      gradcheck([](const Tensor& x) { return exp(relu(x)); }, tensor({0.0, 1.0}));
+  BOOST_TEST((kink.cause == Cause::kink));
+  BOOST_TEST(kink.op == "relu");
+  BOOST_TEST(
+      gradcheck([](const Tensor& x) { return scaled_wrongly(relu(x), 2); }, tensor({0.0, 1.0}))
+          .op == "almost");
+  BOOST_TEST((gradcheck(log, -ones({1})).cause == Cause::unusable_function));
+}
+
+BOOST_AUTO_TEST_CASE(order_two_catches_a_backward_that_captures_a_plain_value) {
+  const auto grown = [](const Tensor& x) {
+    const Tensor value = exp(detach(x));
+    return record("grown", value,
+                  wrt(x, [value = tensor(value.to_vector<double>(), x.shape())](const Tensor& dy) {
+                    return dy * value;
+                  }));
+  };
+  BOOST_TEST(gradcheck(grown, randn({3})));
+  const GradcheckResult result = gradcheck({.order = 2}, grown, randn({3}));
+  BOOST_TEST((result.cause == Cause::cut_graph), result);
+  BOOST_TEST(result.op == "grown");
+}
+
+BOOST_AUTO_TEST_CASE(the_tolerance_follows_the_size_of_the_gradients) {
+  for (const double size : {1e-15, 1.0, 1e15}) {
+    for (const double error : {1.0, 1.001}) {
+      BOOST_TEST(gradcheck([=](const Tensor& x) { return size * sin(scaled_wrongly(x, error)); },
+                           randn({3}))
+                     .passed == (error == 1));
+      BOOST_TEST(gradcheck([=](const Tensor& x) { return log(scaled_wrongly(x, error)); },
+                           size * (1 + rand({3})))
+                     .passed == (error == 1));
+    }
+  }
+  BOOST_TEST(
+      !gradcheck([](const Tensor& x) { return exp(scaled_wrongly(x, 1.01)); }, full({2}, 1e-12)));
+  BOOST_TEST(gradcheck([](const Tensor& x) { return mean(normalize(x)); }, randn({5})));
+  BOOST_TEST(gradcheck([](const Tensor& x) { return pow(x, 3); }, zeros({2})));
+}
+
+BOOST_AUTO_TEST_CASE(views_masks_integers_and_tuples_are_accepted) {
+  const auto f = [](const Tensor& x, const Tensor& ids, int axis) {
+    return std::tuple(log_softmax(x, axis), x[ids], ids);
+  };
+  BOOST_TEST(gradcheck(f, transpose(randn({2, 3})), tensor({2, 2}), 0));
+  BOOST_TEST(gradcheck(f, broadcast_to(tensor({1.0, -inf, 0.5}), {3, 3}), tensor({0}), 1));
+}
+
+BOOST_AUTO_TEST_CASE(a_module_is_left_as_it_was) {
+  const nn::Sequential model{nn::Linear(3, 4), nn::BatchNorm1d(4), nn::Dropout(0.5)};
+  const nn::Sequential before = nn::clone(model);
+  const Tensor x = randn({5, 3});
+  const Generator generator = default_generator();
+  BOOST_TEST(gradcheck({.order = 2}, model, x));
+  BOOST_TEST(same_state(model, before));
+  BOOST_TEST((generator == default_generator()));
+  BOOST_TEST(model(x).dtype() == DType::f32);
+}
+
+BOOST_AUTO_TEST_CASE(an_undeclared_parameter_fails) {
+  struct Forgetful {
+    Parameter declared{ones({2})}, forgotten{ones({3, 1})};
+    SPOOL_FIELDS(declared)
+    Tensor operator()(const Tensor& x) const { return x * declared * forgotten; }
+  };
+  const GradcheckResult result = gradcheck(Forgetful{}, randn({2}));
+  BOOST_TEST((result.cause == Cause::undeclared_parameter));
+  BOOST_TEST(mentions(result.report, {"[3, 1]", "gradcheck.cpp"}));
+}
+
+BOOST_AUTO_TEST_CASE(a_million_parameters_cost_under_fifty_passes) {
+  int passes = 0;
+  nn::Sequential model{[&passes](const Tensor& x) { return ++passes, x; }};
+  for (int i = 0; i < 16; ++i)
+    model.layers.emplace_back(nn::GeluLayer(256, 256, {.normalize = true}));
+  BOOST_TEST(gradcheck(model, randn({2, 256})));
+  BOOST_TEST(passes < 50);
+}
+
+BOOST_AUTO_TEST_CASE(one_wrong_element_in_thousands_is_located) {
+  const Parameter weight(randn({70, 70}));
+  const auto f = [&](const Tensor& x) {
+    return x * hook(weight, [](const Tensor& dy) { return with_slice(dy, {31, 4}, 0); });
+  };
+  const GradcheckResult result = gradcheck(f, 1 + rand({70}));
+  BOOST_TEST(result.op == "hook");
+  BOOST_TEST(result.mismatch.index == (Shape{31, 4}));
+}
+
+BOOST_AUTO_TEST_SUITE_END()

@@ -1,0 +1,113 @@
+#include <thread>
+
+#include <pthread.h>
+
+#include "../support.hpp"
+
+namespace {
+
+void on_a_small_stack(std::function<void()> body) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, 1 << 20);
+  pthread_t thread{};
+  const auto start = [](void* function) -> void* {
+    return (*static_cast<std::function<void()>*>(function))(), nullptr;
+  };
+  BOOST_REQUIRE(pthread_create(&thread, &attributes, start, &body) == 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&attributes);
+}
+
+/// Its graph is swept, and more are made, after main has returned and the thread's pool has gone.
+struct UsedAtExit {
+  Tensor x, y;
+  ~UsedAtExit() {
+    if (x.defined() && backward(sum(y * ones({3})))[x].item() != 6) std::abort();
+  }
+} used_at_exit;
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(threads, Fixture)
+
+BOOST_AUTO_TEST_CASE(a_million_op_chain_is_swept_and_dropped_on_a_small_stack) {
+  const Size before = tape::size();
+  double gradient = 0;
+  on_a_small_stack([&] {
+    const Tensor x = track(ones({})), one = track(ones({}));
+    for (const bool sweeps : {true, false}) {
+      Tensor y = x;
+      for (int i = 0; i < 1'000'000; ++i) y *= one;  // Each closure captures the link before it.
+      if (sweeps) gradient = backward(y)[one].item();
+    }
+  });
+  BOOST_TEST(gradient == 1e6);
+  BOOST_TEST(tape::size() == before);
+}
+
+BOOST_AUTO_TEST_CASE(eight_threads_share_one_model) {
+  const nn::Sequential model{nn::Embedding(50, 64), nn::GeluLayer(64, 600, {.normalize = true}),
+                             nn::Linear(600, 4)};
+  const Parameter weight = model.layers[1].as<nn::GeluLayer>().weight;
+  const auto gradient = [&](Size batch) {
+    return backward(sum(square(model(arange(batch)))))[weight];
+  };
+  std::array<Tensor, 8> results;
+  {
+    std::vector<std::jthread> workers;
+    workers.reserve(8);
+    for (Size i = 0; i < 8; ++i) {
+      workers.emplace_back([&, i] {
+        for (int round = 0; round < 3; ++round) results[i] = gradient(5 * i + 2);
+      });
+    }
+  }
+  for (Size i = 0; i < 8; ++i) BOOST_TEST(same(results[i], gradient(5 * i + 2)));
+}
+
+BOOST_AUTO_TEST_CASE(a_graph_outlives_the_thread_that_made_it) {
+  Tensor x, y;
+  std::jthread([&] {
+    thread_local UsedAtExit used_at_thread_exit;
+    for (UsedAtExit* holder : {&used_at_exit, &used_at_thread_exit})
+      holder->y = 2 * (holder->x = track(ones({})));
+    y = sum(exp(x = track(zeros({100}))));
+  }).join();
+  BOOST_TEST(same(backward(y)[x], ones({100})));
+  std::jthread([graph = std::move(y)] {}).join();
+}
+
+BOOST_AUTO_TEST_CASE(no_grad_and_generators_belong_to_their_thread) {
+  const NoGrad no_grad;
+  Tensor drawn;
+  std::jthread([&] { drawn = track(ones({4})) * rand({4}); }).join();
+  BOOST_TEST(drawn.tracked());
+  BOOST_TEST(!same(drawn, rand({4})));
+}
+
+BOOST_AUTO_TEST_CASE(a_seeded_run_repeats_bit_for_bit) {
+  const auto run = [](int count) {
+    const int outer = num_threads();
+    set_num_threads(count);
+    manual_seed(3);
+    const Tensor x = randn({16, 4, 36, 36});
+    const nn::Sequential model{nn::Conv2d(4, 4, 3), nn::Dropout(0.2), nn::MaxPool2d(2),
+                               nn::Flatten(), nn::Linear(1156, 64)};
+    optim::Adam adam;
+    for (int step = 0; step < 2; ++step) adam.step(model, backward(mean(square(model(x)))));
+    set_num_threads(outer);
+    return std::pair(x, model);
+  };
+  const auto alone = run(1), shared = run(3);
+  BOOST_TEST(same(alone.first, shared.first));
+  BOOST_TEST(same_state(shared.second, run(3).second));
+  CHECK_ERROR(set_num_threads(0), "outside");
+}
+
+BOOST_AUTO_TEST_CASE(an_error_on_a_worker_reaches_the_caller) {
+  CHECK_ERROR(to(cat({zeros({200'000}), tensor({inf})}), DType::i64), "inf");
+  BOOST_TEST(sum(ones({200'000}) + 1).item() == 400'000);
+}
+
+BOOST_AUTO_TEST_SUITE_END()

@@ -1,0 +1,191 @@
+#include <spool/nn/config.hpp>
+
+#include "../support.hpp"
+
+namespace {
+
+struct Highway {
+  nn::Linear gate, body;
+  Parameter scale{ones({1})};
+  SPOOL_FIELDS(gate, body, scale)
+
+  explicit Highway(Size width) : gate(width, width), body(width, width) {}
+
+  Tensor operator()(const Tensor& x) const {
+    const Tensor t = sigmoid(gate(x));
+    return t * gelu(body(x)) * scale + (1 - t) * x;
+  }
+};
+
+std::string paths_of(nn::ModuleRef model) {
+  std::string paths;
+  for (const auto& [path, parameter] : nn::named_parameters(model)) paths += path + ' ';
+  return paths;
+}
+
+struct TiedPair {
+  nn::Linear a{2, 2}, b{2, 2};
+  SPOOL_FIELDS(a, b)
+  TiedPair() { nn::tie(a.weight, b.weight); }
+};
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(modules, Fixture)
+
+BOOST_AUTO_TEST_CASE(paths_go_through_containers) {
+  struct Model {
+    std::vector<Highway> blocks{Highway(2)};
+    std::optional<nn::LayerNorm1D> absent;
+    std::map<int, std::array<Parameter, 1>> v{{7, {Parameter(ones({}))}}};
+    nn::Sequential tail{tanh, nn::Linear(2, 2, {.bias = false})};
+    SPOOL_FIELDS(blocks, absent, v, tail)
+  };
+  BOOST_TEST(paths_of(Model{}) ==
+             "blocks.0.gate.weight blocks.0.gate.bias blocks.0.body.weight blocks.0.body.bias "
+             "blocks.0.scale v.7.0 tail.1.weight ");
+  BOOST_TEST(gradcheck(Highway(3), randn({2, 3})));
+}
+
+BOOST_AUTO_TEST_CASE(sharing_needs_a_tie) {
+  CHECK_ERROR(nn::named_parameters(std::vector(2, nn::Linear(2, 2))), "0.weight and 1.weight",
+              "nn::tie");
+  const TiedPair copy = nn::clone(TiedPair{});
+  BOOST_TEST(paths_of(copy) == "a.weight a.bias b.bias ");
+  copy.a.weight.assign(eye(2));
+  BOOST_TEST(same(copy.b.weight, eye(2)));
+  CHECK_ERROR(nn::tie(nn::Linear(2, 2), nn::Linear(2, 3)), "[2, 2]", "[3, 2]");
+}
+
+BOOST_AUTO_TEST_CASE(a_clone_is_deep_and_can_be_blended_converted_and_reset) {
+  const nn::Sequential model{Highway(2), nn::Dropout(1)}, copy = nn::clone(model);
+  const Parameter &scale = model.layers[0].as<Highway>().scale,
+                  &copied = copy.layers[0].as<Highway>().scale;
+  scale.assign(tensor({3.0}));
+  nn::set_training(copy, false);
+  BOOST_TEST(same(model(ones({2})), zeros({2})));
+  BOOST_TEST(!same(copy(ones({2})), zeros({2})));
+  nn::blend(copy, model, 0.25);
+  BOOST_TEST(copied.item() == 1.5);
+  nn::copy_state(copy, model);
+  BOOST_TEST(same_state(copy, model));
+  nn::reset_parameters(nn::to(copy, DType::f64));
+  BOOST_TEST((copied.item() == 1 && copied.dtype() == DType::f64 && scale.dtype() == DType::f32));
+  BOOST_TEST(
+      !same(copy.layers[0].as<Highway>().gate.weight, model.layers[0].as<Highway>().gate.weight));
+}
+
+BOOST_AUTO_TEST_CASE(frozen_parameters_get_no_gradient) {
+  const Highway model(2);
+  nn::freeze(model.gate);
+  BOOST_TEST(backward(sum(model(ones({2})))).size() == 3);
+  BOOST_TEST(mentions(nn::summary(model), {"frozen", "13 parameters, 7 trainable"}));
+  nn::unfreeze(model);
+  BOOST_TEST(backward(sum(model(ones({2}))), model.gate).size() == 2);
+}
+
+BOOST_AUTO_TEST_CASE(substituted_parameters_pass_gradients_on) {
+  const nn::Linear layer(2, 1, {.bias = false});
+  const auto f = [&](const Tensor& w) {
+    return nn::with_parameters(layer, {2 * w})(tensor({1.0, 3.0}));
+  };
+  BOOST_TEST(same(slope(f, ones({1, 2})), tensor({{2, 6}})));
+  BOOST_TEST(gradcheck(f, ones({1, 2})));
+  CHECK_ERROR(f(ones({2, 2})), "weight", "[2, 2]");
+}
+
+BOOST_AUTO_TEST_CASE(widths_are_inferred_by_one_pass) {
+  using nn::infer;
+  struct Scale {
+    Parameter gain{{infer}, nn::init::ones};
+    SPOOL_FIELDS(gain)
+    Tensor operator()(const Tensor& x) const {
+      return nn::infer_shape(gain, {x.size(-1)}), x * gain;
+    }
+  };
+  const nn::Sequential model{nn::Linear(infer, 100), nn::BatchNorm1d(infer), Scale{},
+                             nn::GeluLayer(infer, infer, {.normalize = true})};
+  const Tensor x = randn({4, 25});
+  CHECK_ERROR(model(x), "nn::initialize");
+  CHECK_ERROR(nn::initialize(nn::clone(model), x), "target");
+  nn::initialize(model, x, tensor({0, 6, 2, 2}));
+  const io::TensorMap state = nn::state_dict(model);
+  BOOST_TEST(state.at("3.weight").shape() == (Shape{7, 100}));
+  BOOST_TEST(allclose(amax(abs(state.at("0.bias"))), tensor(0.19), {.atol = 0.01}));
+  BOOST_TEST(state.at("1.num_batches_tracked").item() == 0);
+  BOOST_TEST(gradcheck(model, x));
+  CHECK_ERROR(nn::initialize(Highway(infer), x, x), "only one");
+}
+
+BOOST_AUTO_TEST_CASE(loading_restores_a_model_and_fixes_its_widths) {
+  const nn::Linear saved(3, 2);
+  for (const char* name : {"m.safetensors", "m.npz"}) {
+    const nn::Linear loaded(nn::infer, nn::infer);
+    nn::save(saved, folder / name);
+    nn::load(loaded, folder / name);
+    BOOST_TEST(same_state(saved, loaded));
+    BOOST_TEST(backward(sum(loaded(ones({3}))))[loaded.bias].shape() == Shape{2});
+  }
+}
+
+BOOST_AUTO_TEST_CASE(loading_is_strict_and_all_or_nothing) {
+  const Highway model(2), before = nn::clone(model);
+  io::TensorMap state = nn::state_dict(Highway(2));
+  state["scale"] = ones({2});
+  state["old.bias"] = state.extract("gate.bias").mapped();
+  CHECK_ERROR(nn::load_state_dict(model, state), "misshapen: scale", "missing: gate.bias",
+              "unexpected: old.bias");
+  BOOST_TEST(same_state(model, before));
+  const auto rename = [](const std::string& name) -> std::optional<std::string> {
+    return name == "scale" ? std::nullopt : std::optional(name == "old.bias" ? "gate.bias" : name);
+  };
+  BOOST_TEST(nn::load_state_dict(model, state, {.allow_missing = true, .rename = rename}).missing ==
+             std::vector<std::string>{"scale"});
+  BOOST_TEST(same(model.gate.bias, state["old.bias"]));
+}
+
+BOOST_AUTO_TEST_CASE(one_of_two_tied_names_is_enough_but_they_must_agree) {
+  const TiedPair model;
+  io::TensorMap state = nn::state_dict(model);
+  state["b.weight"] = eye(2);
+  CHECK_ERROR(nn::load_state_dict(model, state), "a.weight and b.weight");
+  state.erase("a.weight");
+  nn::load_state_dict(model, state);
+  BOOST_TEST(same(model.a.weight, eye(2)));
+}
+
+BOOST_AUTO_TEST_CASE(a_later_format_is_refused) {
+  io::save_safetensors(folder / "new", {}, {{"spool_format", "2"}});
+  CHECK_ERROR(nn::load(Highway(2), folder / "new"), "format 2");
+}
+
+BOOST_AUTO_TEST_CASE(a_config_builds_builtin_and_registered_layers) {
+  nn::register_layer("Highway.v1", [](const nn::LayerConfig& config) {
+    return Highway(config.get<Size>("width"));
+  });
+  const nn::Sequential model = nn::from_config_file(write("c.json",
+                                                          "\xef\xbb\xbf// a sweep\r\n"
+                                                          R"({"layers": [
+      {"type": "GRU.v1", "hidden": 2, "bidirectional": true, "last": true}, {"type": "Gelu.v1", "out": 3.0, "normalize": true},
+      {"type": "Residual.v1", "layers": [{"type": "Highway.v1", "width": 3}]}, {"type": "Affine.v1"}]})"));
+  nn::initialize(model, ones({2, 5, 6}), ones({2, 9}));
+  BOOST_TEST(model(ones({4, 5, 6})).shape() == (Shape{4, 9}));
+  BOOST_TEST(
+      mentions(paths_of(model), {"0.weight_ih_l0_reverse", "1.norm.weight", "2.body.0.scale"}));
+  CHECK_ERROR(nn::register_layer("Highway.v1", [](const nn::LayerConfig&) { return relu; }),
+              "taken");
+  CHECK_ERROR(nn::register_layer("Highway", [](const nn::LayerConfig&) { return relu; }),
+              "version");
+}
+
+BOOST_AUTO_TEST_CASE(a_bad_config_lists_what_is_known) {
+  CHECK_ERROR(nn::from_config(R"([{"type": "Gelu.v2"}])"), "Gelu.v2", "Affine.v1", "Gelu.v1");
+  CHECK_ERROR(nn::from_config(R"([{"type": "Gelu.v1", "normalise": true}])"), "layer 0",
+              "normalise", "dropout, in, normalize, out");
+  CHECK_ERROR(nn::from_config(R"([{"type": "Gelu.v1", "out": 2.5}])"), "whole number");
+  CHECK_ERROR(nn::from_config(R"([{"type": "Gelu.v1", "out": 2, "out": 3}])"), "twice");
+  CHECK_ERROR(nn::from_config("[\n{,"), "line 2");
+  CHECK_ERROR(nn::from_config(std::string(9999, '[')), "nested");
+}
+
+BOOST_AUTO_TEST_SUITE_END()

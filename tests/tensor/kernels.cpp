@@ -1,0 +1,227 @@
+// Each kernel against a naive loop in double, over random layouts and on both sides of every size
+// at which the code takes another path.
+
+#include "../support.hpp"
+
+namespace {
+
+Size pick(std::initializer_list<Size> sizes) {
+  return std::data(sizes)[randint(std::ssize(sizes), {}).to_vector<Size>()[0]];
+}
+
+/// Random values in a random layout: contiguous, transposed, or with gaps.
+Tensor random_view(const Shape& shape, DType dtype) {
+  Shape stored = shape;
+  const Size kind = pick({0, 0, 1, 2, 3});
+  if (kind == 1) std::swap(stored[0], stored[-1]);
+  if (kind >= 2) stored[-1] = kind == 2 ? 2 * shape[-1] : shape[-1] + 3;
+  const Tensor x = randn(stored, dtype);
+  if (kind == 1) return transpose(x, 0, -1);
+  return kind == 2 ? slice(x, -1, 0, {}, 2) : slice(x, -1, x.size(-1) - shape[-1]);
+}
+
+/// Runs `trial` in each float type on one thread and on three, with the tolerance of that type.
+void repeat(int count, const std::function<void(DType, double)>& trial) {
+  const int threads = num_threads();
+  for (int i = 0; i < count; ++i) {
+    set_num_threads(i % 4 < 2 ? 1 : 3);
+    BOOST_TEST_CONTEXT("trial " << i) {
+      trial(i % 2 == 0 ? DType::f32 : DType::f64, i % 2 == 0 ? 1e-4 : 1e-11);
+    }
+  }
+  set_num_threads(threads);
+}
+
+Verdict matches(const Tensor& actual, const std::vector<double>& expected, double tolerance) {
+  return allclose(flatten(actual), tensor(expected), {.rtol = tolerance, .atol = tolerance});
+}
+
+std::vector<double> naive_product(const Tensor& a, const Tensor& b) {
+  const auto left = a.to_vector<double>(), right = b.to_vector<double>();
+  const Size k = a.size(-1), n = b.size(-1), rows = a.size(0);
+  std::vector<double> result(rows * n);
+  const double *x = left.data(), *y = right.data();
+  double* out = result.data();
+  for (Size i = 0; i < rows; ++i) {
+    for (Size p = 0; p < k; ++p) {
+      for (Size j = 0; j < n; ++j) out[i * n + j] += x[i * k + p] * y[p * n + j];
+    }
+  }
+  return result;
+}
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(kernels, Fixture)
+
+BOOST_AUTO_TEST_CASE(pointwise_loops_broadcast_over_any_layout) {
+  repeat(80, [](DType dtype, double tolerance) {
+    const Shape shape{pick({1, 2, 3}), pick({1, 5, 70}),
+                      pick({0, 1, 3, 4, 7, 8, 9, 16, 17, 255, 257, 1000})};
+    const Shape other{pick({1, shape[0]}), pick({1, shape[1]}), pick({1, shape[2]})};
+    const Tensor a = random_view(shape, dtype), b = random_view(other, dtype);
+    const auto x = a.to_vector<double>(), y = b.to_vector<double>();
+    std::vector<double> expected;
+    for (Size i = 0; i < a.numel(); ++i) {
+      const double second =
+          y[(i / shape[2] / shape[1] % other[0] * other[1] + i / shape[2] % other[1]) * other[2] +
+            i % other[2]];
+      expected.push_back(x[i] > second ? std::tanh(x[i]) : second - x[i]);
+    }
+    BOOST_TEST(matches(where(a > b, tanh(a), b - a), expected, tolerance));
+  });
+}
+
+BOOST_AUTO_TEST_CASE(reductions_cover_any_axes) {
+  repeat(60, [](DType dtype, double tolerance) {
+    const Shape shape{pick({1, 2, 3}), pick({1, 4, 64, 65}),
+                      pick({1, 3, 8, 9, 31, 32, 33, 257, 1025})};
+    const Size chosen = pick({1, 2, 3, 4, 5, 6, 7});
+    Axes axes;
+    Shape kept = shape;
+    for (Size axis = 0; axis < 3; ++axis) {
+      if ((chosen >> axis & 1) != 0) axes.push_back(axis);
+      if ((chosen >> axis & 1) != 0) kept[axis] = 1;
+    }
+    const Tensor x = random_view(shape, dtype);
+    std::vector<double> sums(kept.numel()), tops(kept.numel(), -inf);
+    for (Size i = 0; const double value : x.to_vector<double>()) {
+      const Size place =
+          (i / shape[2] / shape[1] % kept[0] * kept[1] + i / shape[2] % kept[1]) * kept[2] +
+          i % kept[2];
+      sums[place] += value;
+      tops[place] = std::max(tops[place], value);
+      ++i;
+    }
+    BOOST_TEST(matches(sum(x, axes), sums, tolerance));
+    BOOST_TEST(matches(amax(x, axes), tops, 0));
+  });
+}
+
+BOOST_AUTO_TEST_CASE(row_kernels_match_their_formulas) {
+  repeat(40, [](DType dtype, double tolerance) {
+    const Size rows = pick({1, 3, 30}), width = pick({2, 3, 7, 8, 9, 32, 33, 40, 1023, 1025});
+    const Tensor x = random_view({rows, width}, dtype), dy = random_view({rows, width}, dtype);
+    const auto values = x.to_vector<double>();
+    std::vector<double> shares, standard;
+    for (Size row = 0; row < rows; ++row) {
+      const std::span line(&values[row * width], width);
+      double total = 0, center = 0, variance = 0;
+      for (const double value : line)
+        std::tie(total, center) =
+            std::pair(total + std::exp(value), center + value / static_cast<double>(width));
+      for (const double value : line)
+        variance += std::pow(value - center, 2) / static_cast<double>(width);
+      for (const double value : line) shares.push_back(std::exp(value) / total);
+      for (const double value : line)
+        standard.push_back((value - center) / std::sqrt(variance + 0.1));
+    }
+    BOOST_TEST(matches(softmax(x), shares, tolerance));
+    BOOST_TEST(matches(exp(log_softmax(x)), shares, tolerance));
+    BOOST_TEST(matches(normalize(x, 0.1), standard, tolerance));
+    // The backward kernels against the same derivatives in ops.
+    const Tensor leaf = track(x);
+    const Tensor loss = sum((softmax(leaf) + normalize(leaf, 0.1)) * dy) +
+                        cross_entropy(leaf, randint(width, {rows}));
+    const Tensor composed = grad(loss, leaf, {.create_graph = true});
+    BOOST_TEST(close(grad(loss, leaf), composed, 10 * tolerance));
+  });
+}
+
+BOOST_AUTO_TEST_CASE(products_agree_across_every_kernel) {
+  const auto check = [](Size m, Size k, Size n, DType dtype, double tolerance) {
+    const Tensor a = random_view({m, k}, dtype), b = random_view({k, n}, dtype),
+                 bias = randn({n}, dtype);
+    const auto expected = naive_product(a, b);
+    BOOST_TEST(matches(matmul(a, b), expected, tolerance));
+    BOOST_TEST(matches(matmul(stack({a, a}), unsqueeze(b, 0))[1], expected, tolerance));
+    BOOST_TEST(matches(linear(a, Parameter(transpose(b)), bias) - bias, expected, tolerance));
+    BOOST_TEST(matches(matmul(a, Parameter(b)), expected, tolerance));
+  };
+  repeat(120, [&](DType dtype, double tolerance) {
+    check(pick({0, 1, 1, 2, 5, 6, 7, 9, 13, 64, 65, 193}), pick({0, 1, 3, 4, 50, 256, 257}),
+          pick({1, 2, 7, 8, 15, 16, 17, 40, 70}), dtype, tolerance);
+  });
+  repeat(4, [&](DType dtype, double tolerance) { check(200, 210, 205, dtype, tolerance); });
+}
+
+BOOST_AUTO_TEST_CASE(a_packed_weight_follows_its_updates) {
+  const Parameter weight(randn({40, 300}));
+  const Tensor x = randn({8, 300});
+  optim::SGD sgd({.lr = 0.1});
+  for (int step = 0; step < 3; ++step) {
+    BOOST_TEST(matches(linear(x, weight), naive_product(x, transpose(weight)), 1e-3));
+    BOOST_TEST(matches(linear(x, slice(weight, 0, 20)),
+                       naive_product(x, transpose(slice(weight, 0, 20))), 1e-3));
+    sgd.step(weight, backward(sum(linear(x, weight))));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(convolution_and_pooling_match_sliding_windows) {
+  repeat(24, [](DType dtype, double tolerance) {
+    const Size groups = pick({1, 2}), in = pick({1, 6}), out = pick({1, 3}), k = pick({1, 2, 3}),
+               side = pick({7, 10, 40});
+    const Size stride = pick({1, 1, 2}), padding = pick({0, 1, 2}), dilation = pick({1, 2});
+    const Tensor x = track(random_view({2, groups * in, side, side + 1}, dtype)),
+                 w = track(random_view({groups * out, in, k, k}, dtype));
+    const Tensor y = conv2d(x, w, {}, {stride, padding, dilation, groups});
+    const auto tap = [&](const Tensor& image, const Tensor& result, Size i, Size j) {
+      return slice(slice(slice(slice(image, 2, i * dilation, {}, stride), 2, 0, result.size(2)), 3,
+                         j * dilation, {}, stride),
+                   3, 0, result.size(3));
+    };
+    const Tensor padded = pad(x, std::vector(4, padding)),
+                 pooled = max_pool2d(x, k, {stride, 0, dilation});
+    Tensor expected = zeros({}), tops = tensor(-inf);
+    for (Size i = 0; i < k * k; ++i) {
+      const Tensor seen = reshape(tap(padded, y, i / k, i % k), {2, groups, 1, in, -1});
+      expected += reshape(sum(seen * reshape(w[{ellipsis, i / k, i % k}], {groups, out, in, 1}), 3),
+                          y.shape());
+      tops = maximum(tops, tap(x, pooled, i / k, i % k));
+    }
+    BOOST_TEST(close(y, expected, 10 * tolerance));
+    BOOST_TEST(same(pooled, tops));
+    const Tensor dy = randn(y.shape(), dtype);
+    const Tensors got = grad(y, {x, w}, {.seed = dy}),
+                  wanted = grad(expected, {x, w}, {.seed = dy});
+    BOOST_TEST(close(got[0], wanted[0], 10 * tolerance));
+    BOOST_TEST(close(got[1], wanted[1], 30 * tolerance));
+  });
+}
+
+BOOST_AUTO_TEST_CASE(indexing_and_ordering_match_loops) {
+  repeat(12, [](DType dtype, double tolerance) {
+    const Size rows = pick({1, 5, 200}), width = pick({1, 9, 120});
+    const Tensor x = random_view({rows, width}, dtype), indices = randint(width, {rows, width});
+    const auto values = x.to_vector<double>();
+    std::vector<double> gathered, scattered = values, sorted = values, running = values;
+    for (Size i = 0; const Size index : indices.to_vector<Size>()) {
+      gathered.push_back(values[i / width * width + index]);
+      scattered[i / width * width + index] += values[i];
+      if (i % width == 0) std::ranges::sort(std::span(&sorted[i], width));
+      if (i >= width) running[i] += running[i - width];
+      ++i;
+    }
+    BOOST_TEST(matches(gather(x, 1, indices), gathered, 0));
+    BOOST_TEST(matches(scatter_add(x, 1, indices, x), scattered, tolerance));
+    BOOST_TEST(matches(sort(x).values, sorted, 0));
+    BOOST_TEST(matches(cumsum(x, 0), running, tolerance));
+  });
+}
+
+BOOST_AUTO_TEST_CASE(reshaping_a_view_keeps_row_major_order) {
+  repeat(200, [](DType dtype, double) {
+    const Tensor x = broadcast_to(random_view({pick({1, 2}), pick({1, 3, 6}), pick({1, 4})}, dtype),
+                                  {2, -1, -1, -1});
+    Shape shape;
+    Size rest = x.numel();
+    while (shape.size() < 3) {
+      shape.push_back(std::gcd(rest, pick({1, 2, 3, 4, 6})));
+      rest /= shape[-1];
+    }
+    shape.insert(pick({0, 3}), rest);
+    BOOST_TEST(reshape(x, shape).to_vector<double>() == x.to_vector<double>());
+  });
+}
+
+BOOST_AUTO_TEST_SUITE_END()
