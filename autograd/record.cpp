@@ -8,7 +8,8 @@ namespace spool::detail {
 namespace {
 
 /// Shows the op to the observers, unlinks its values, and returns how many edges it needs.
-std::int32_t begin_op(const OpName& op, std::span<Tensor> values, Inputs inputs) {
+[[gnu::always_inline]] inline std::int32_t begin_op(const OpName& op, std::span<Tensor> values,
+                                                    Inputs inputs) {
   for (Tensor& value : values) {
     if (!value.defined()) fail("{}: the value passed to record is undefined", to_string(op));
     if (value.tracked()) TensorAccess::set_link(value, {});

@@ -31,7 +31,7 @@ Tensor recorded_rows(const Tensor& x) {
 
 }  // namespace
 
-void accumulate(Accumulator& total, Tensor gradient) { total.add(std::move(gradient)); }
+void accumulate(Accumulator& total, Tensor&& gradient) { total.add(std::move(gradient)); }
 
 void Accumulator::fit(Tensor& gradient) const {
   if (!gradient.defined()) fail("it returned an undefined tensor");
@@ -43,11 +43,12 @@ void Accumulator::fit(Tensor& gradient) const {
     gradient = sum_to(gradient, target_.shape);
   }
   if (gradient.dtype() != target_.dtype) gradient = to(gradient, target_.dtype);
-  if (recorder.paused && gradient.tracked()) TensorAccess::set_link(gradient, {});
 }
 
-void Accumulator::add(Tensor gradient) {
-  fit(gradient);
+void Accumulator::add(Tensor&& gradient) {
+  if (!gradient.defined() || gradient.shape() != target_.shape || gradient.dtype() != target_.dtype)
+    fit(gradient);
+  if (recorder.paused && gradient.tracked()) TensorAccess::set_link(gradient, {});
   if (!dense_.defined()) {
     dense_ = std::move(gradient);
     return;
@@ -66,10 +67,11 @@ void Accumulator::add(const ProductGradient& gradient) {
   }
   Tensor left = kernels::as_rows(gradient.left);
   if (left.size(0) >= rows_per_product) return multiply(left, gradient.right);
-  products_.rows += left.size(0);
-  products_.first.push_back(std::move(left));
-  products_.second.push_back(kernels::as_rows(gradient.right));
-  if (products_.rows >= rows_per_product) flush_products();
+  Pending& products = deferred().products;
+  products.rows += left.size(0);
+  products.first.push_back(std::move(left));
+  products.second.push_back(kernels::as_rows(gradient.right));
+  if (products.rows >= rows_per_product) flush_products();
 }
 
 void Accumulator::add(const SliceGradient& gradient) {
@@ -86,11 +88,17 @@ void Accumulator::add(const TakenGradient& gradient) {
   if (!recorder.paused) return add(spread_taken(values, axis, indices, target_.shape));
   const Size count = indices.numel();
   const bool stays_sparse = target_.is_leaf() && target_.shape.size() == 2 && axis == 0 &&
-                            !dense_.defined() && rows_.rows + count < target_.shape[0];
+                            !dense_.defined() && deferred().rows.rows + count < target_.shape[0];
   if (!stays_sparse) return kernels::add_at(writable_total(), axis, indices, values);
-  rows_.rows += count;
-  rows_.first.push_back(kernels::reshaped(indices, {count}));
-  rows_.second.push_back(kernels::as_rows(values));
+  Pending& rows = deferred().rows;
+  rows.rows += count;
+  rows.first.push_back(kernels::reshaped(indices, {count}));
+  rows.second.push_back(kernels::as_rows(values));
+}
+
+Accumulator::Deferred& Accumulator::deferred() {
+  if (!deferred_) deferred_ = pool::make<Deferred>();
+  return *deferred_;
 }
 
 const Tensor& Accumulator::writable_total() {
@@ -109,27 +117,29 @@ void Accumulator::multiply(const Tensor& left, const Tensor& right) {
 }
 
 void Accumulator::flush_products() {
-  const Size rows = std::exchange(products_.rows, 0);
-  multiply(take_joined(products_.first, rows), take_joined(products_.second, rows));
+  Pending& products = deferred().products;
+  const Size rows = std::exchange(products.rows, 0);
+  multiply(take_joined(products.first, rows), take_joined(products.second, rows));
 }
 
 kernels::Rows Accumulator::take_rows() {
-  const Size rows = std::exchange(rows_.rows, 0);
-  return {take_joined(rows_.first, rows), take_joined(rows_.second, rows)};
+  Pending& rows = deferred().rows;
+  const Size count = std::exchange(rows.rows, 0);
+  return {take_joined(rows.first, count), take_joined(rows.second, count)};
 }
 
-Tensor& Accumulator::total() {
-  if (!products_.first.empty()) flush_products();
-  if (!rows_.first.empty()) {
+void Accumulator::flush() {
+  if (!deferred_->products.first.empty()) flush_products();
+  if (!deferred_->rows.first.empty()) {
     const auto [indices, values] = take_rows();
     kernels::add_at(writable_total(), 0, indices, values);
   }
-  return dense_;
 }
 
 Gradient Accumulator::finish() {
-  if (rows_.first.empty() || dense_.defined() || !products_.first.empty())
-    return {std::move(total())};
+  const bool is_sparse = deferred_ && !deferred_->rows.first.empty() &&
+                         deferred_->products.first.empty() && !dense_.defined();
+  if (!is_sparse) return {std::move(total())};
   auto [indices, values] = kernels::merged(take_rows());
   return {std::move(values), std::move(indices)};
 }

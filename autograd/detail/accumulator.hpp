@@ -33,13 +33,16 @@ class Accumulator {
  public:
   explicit Accumulator(const Entry& target) : target_(target) {}
 
-  void add(Tensor gradient);
+  void add(Tensor&& gradient);
   void add(const ProductGradient& gradient);
   void add(const SliceGradient& gradient);
   void add(const TakenGradient& gradient);
 
   /// The sum so far; undefined if nothing was added.
-  Tensor& total();
+  Tensor& total() {
+    if (deferred_) flush();
+    return dense_;
+  }
   /// The sum, as some rows if it is only those.
   Gradient finish();
 
@@ -51,7 +54,14 @@ class Accumulator {
     Size rows = 0;
   };
 
+  struct Deferred {
+    Pending products;
+    Pending rows;
+  };
+
   void fit(Tensor& gradient) const;
+  Deferred& deferred();
+  void flush();
   const Tensor& writable_total();
   void multiply(const Tensor& left, const Tensor& right);
   void flush_products();
@@ -59,8 +69,8 @@ class Accumulator {
 
   const Entry& target_;
   Tensor dense_;
-  Pending products_;
-  Pending rows_;
+  /// Most entries never need it.
+  pool::Owner<Deferred> deferred_;
 };
 
 inline void accumulate(Accumulator& total, const ProductGradient& gradient) { total.add(gradient); }

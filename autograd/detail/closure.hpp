@@ -12,7 +12,10 @@ namespace spool::detail {
 class Accumulator;
 struct Entry;
 
-void accumulate(Accumulator& total, Tensor gradient);
+void accumulate(Accumulator& total, Tensor&& gradient);
+inline void accumulate(Accumulator& total, const Tensor& gradient) {
+  accumulate(total, Tensor(gradient));
+}
 
 /// One input's backward function, stored inside its op's entry.
 class Closure {

@@ -21,13 +21,7 @@ class Frontier {
     Entry& entry() const { return *entry_of(link); }
   };
 
-  struct Deleter {
-    void operator()(Slot* slot) const {
-      slot->~Slot();
-      pool::Allocator<Slot>().deallocate(slot, 1);
-    }
-  };
-  using Owner = std::unique_ptr<Slot, Deleter>;
+  using Owner = pool::Owner<Slot>;
 
   Frontier() : buckets_(64) {}
 
@@ -72,22 +66,16 @@ class Frontier {
       for (const Waiting& waiting : queue_) file(*waiting.slot);
       for (const Owner& leaf : leaves_) file(*leaf);
     }
-    Owner owner(new (pool::Allocator<Slot>().allocate(1)) Slot(entry));
+    Owner owner = pool::make<Slot>(entry);
     Slot& slot = *owner;
     if (entry.is_leaf()) {
       leaves_.push_back(std::move(owner));
     } else {
       queue_.push_back({entry.number, std::move(owner)});
-      std::push_heap(queue_.begin(), queue_.end());
+      if (queue_.size() > 1) std::push_heap(queue_.begin(), queue_.end());
     }
     file(slot);
-    // In a long graph the next entries have left the cache, and the sweep would wait for each.
-    for (const Edge& edge : entry.edges()) {
-      for (int line = 0; line < 4; ++line)
-        __builtin_prefetch(reinterpret_cast<const std::byte*>(edge.link.get()) +
-                           line * pool::alignment);
-    }
-    __builtin_prefetch(entry.result.get());
+
     return slot;
   }
 

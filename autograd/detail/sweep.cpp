@@ -120,10 +120,10 @@ class Sweep {
       fail("backward: the seed is {} but the result is {}", gradient.shape(), output.shape());
     }
     if (!output.tracked()) return;
-    if (Accumulator* total = total_of(*entry_of(output))) total->add(gradient);
+    if (Accumulator* total = total_of(*entry_of(output))) accumulate(*total, gradient);
   }
 
-  Gradients run() {
+  [[gnu::flatten]] Gradients run() {
     while (const Frontier::Owner slot = frontier_.pop()) step(*slot);
     for (const Frontier::Owner& leaf : frontier_.leaves()) keep(*leaf, leaf->total.finish());
     notify(&Observer::on_other_work, "(weight gradients)");

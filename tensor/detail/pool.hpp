@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <vector>
 
 /// Memory for tensors, tape entries and scratch space. Each thread keeps the blocks that it frees
@@ -35,6 +36,23 @@ struct Allocator {
 
   bool operator==(const Allocator&) const = default;
 };
+
+struct Deleter {
+  template <class T>
+  void operator()(T* object) const {
+    object->~T();
+    Allocator<T>().deallocate(object, 1);
+  }
+};
+
+template <class T>
+using Owner = std::unique_ptr<T, Deleter>;
+
+/// `T`'s constructor must not throw.
+template <class T, class... Arguments>
+Owner<T> make(Arguments&... arguments) {
+  return Owner<T>(new (Allocator<T>().allocate(1)) T(arguments...));
+}
 
 template <class T>
 using Vector = std::vector<T, Allocator<T>>;

@@ -222,8 +222,14 @@ Lanes<T> erfc(Lanes<T> x) {
 
 template <class T>
 Lanes<T> erf(Lanes<T> x) {
+  // Up to 1, Taylor's series: the nth term is (-x²)^n x / (n! (2n + 1)).
+  const Lanes<T> near = limited(x, 1), square = near * near;
+  Lanes<T> series = 0;
+#pragma GCC unroll 20
+  for (int n = std::same_as<T, float> ? 10 : 18; n > 0; --n)
+    series = (series + 1.0 / (2 * n + 1)) * (square * (-1.0 / n));
   return where(abs(x) > 1, copysign(1 - erfc(abs(x)), x),
-               Lanes<T>(xsimd::erf(limited(x, 1).batch)));
+               fma(near, series, near) * (2 * std::numbers::inv_sqrtpi));
 }
 
 /// The probability that a standard normal is below `x`, accurate far into the lower tail.

@@ -38,7 +38,8 @@ template <class T, class Formula, std::size_t... Out, std::size_t... In>
 
 /// The pointwise loop. `operands` are the outputs and then the inputs, all of one float dtype.
 template <std::size_t Outputs, std::size_t Count, class Formula>
-void map_into(const Formula& formula, const std::array<const Tensor*, Count>& operands) {
+[[gnu::always_inline]] inline void map_into(const Formula& formula,
+                                            const std::array<const Tensor*, Count>& operands) {
   const detail::Array& first = array_of(*operands[0]);
   const auto body = [&](const Block& block) {
     with_float(first.dtype, [&]<class T>(T) {
