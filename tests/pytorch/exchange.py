@@ -57,7 +57,12 @@ def check(folder):
     log = EventAccumulator(str(folder / "log")).Reload()
     assert [(e.step, e.value) for e in log.Scalars("größe/loss")] == [(3, 0.5)]
     histogram = log.Histograms("weights")[0].histogram_value
-    assert (histogram.min, histogram.max, histogram.sum, sum(histogram.bucket)) == (0, 99, 4950, 100)
+    assert (histogram.min, histogram.max, histogram.sum, sum(histogram.bucket)) == (
+        0,
+        99,
+        4950,
+        100,
+    )
     print("NumPy's arrays came back equal, and TensorBoard read the log")
 
 
