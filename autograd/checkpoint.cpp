@@ -1,6 +1,9 @@
+#include <algorithm>
+
 #include <spool/autograd/checkpoint.hpp>
 #include <spool/autograd/detail/cell.hpp>
 #include <spool/autograd/detail/sweep.hpp>
+#include <spool/autograd/ops.hpp>
 #include <spool/tensor/allclose.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/kernels/denormals.hpp>
@@ -8,6 +11,23 @@
 
 namespace spool::detail {
 namespace {
+
+/// The entries at which the ops numbered from `first` take their inputs, as tensors with no value.
+Tensors sources_of(TensorList results, std::uint64_t first) {
+  Tensors sources;
+  for (Entry* entry : entries_behind(results, first)) {
+    if (entry->number >= first && entry->kind != Entry::Kind::parameter) continue;
+    sources.push_back(linked(placeholder(entry->shape, entry->dtype), *entry));
+  }
+  return sources;
+}
+
+/// Equal, but for the rounding that another thread count may bring.
+bool repeats(const Tensor& again, const Tensor& first) {
+  const NoGrad no_grad;
+  const double size = first.numel() == 0 ? 0 : amax(where(isfinite(first), abs(first), 0)).item();
+  return allclose(again, first, {.rtol = 0, .atol = 1e-4 * size, .equal_nan = true}).passed;
+}
 
 /// All that a checkpointed function needs to run again as it first did.
 struct Segment {
@@ -33,9 +53,13 @@ struct Segment {
   }
 
   Tensors operator()(const Tensors& dys, const Tensors& ys, const Needs& needs) const {
+    const std::uint64_t first = next_entry_number();
     Tensors results = replay();
+    const auto identity = [](const Tensor& x) { return entry_of(x); };
+    const bool same_sources =
+        std::ranges::equal(sources_of(results, first), inputs, {}, identity, identity);
     for (std::size_t k = 0; k < results.size(); ++k) {
-      if (!allclose(results[k], ys[k], {.rtol = 1e-3, .atol = 1e-4, .equal_nan = true})) {
+      if (!same_sources || !repeats(results[k], ys[k])) {
         fail(
             "the function gave another result when it ran again; it must draw only from the "
             "default generator, and what it refers to must not change");
@@ -71,10 +95,7 @@ void run_checkpointed(FunctionRef<std::vector<Tensor*>()> run, std::function<Ten
     segment.outputs.push_back(k);
     values.push_back(*results[k]);
   }
-  for (Entry* entry : entries_behind(values, first)) {
-    if (entry->number < first)
-      segment.inputs.push_back(linked(placeholder(entry->shape, entry->dtype), *entry));
-  }
+  segment.inputs = sources_of(values, first);
   values =
       record_joint("checkpoint", std::move(values), segment.inputs, segment, {.may_omit = true});
   for (std::size_t k = 0; k < values.size(); ++k) *results[segment.outputs[k]] = values[k];

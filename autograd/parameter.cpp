@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <mutex>
 
 #include <spool/autograd/detail/cell.hpp>
 #include <spool/autograd/parameter.hpp>
@@ -6,6 +7,17 @@
 
 namespace spool {
 namespace detail {
+namespace {
+
+/// A forward pass may write a Buffer, and threads may share a model, so a Buffer is locked while
+/// its tensor is copied or replaced. Parameters change only in updates, and need no lock.
+std::unique_lock<std::mutex> lock_if_buffer(const Cell& cell) {
+  constinit static std::array<std::mutex, 61> locks;
+  if (cell.leaf) return {};
+  return std::unique_lock(locks[reinterpret_cast<std::uintptr_t>(&cell) % locks.size()]);
+}
+
+}  // namespace
 
 CellHandle::CellHandle(Role role, const Tensor& value, Location location)
     : CellHandle(
@@ -29,14 +41,19 @@ Cell& CellHandle::cell() const {
   return *cell_;
 }
 
-bool CellHandle::pending() const { return cell_ && !cell_->value.defined(); }
+bool CellHandle::pending() const {
+  if (!cell_) return false;
+  const auto lock = lock_if_buffer(*cell_);
+  return !cell_->value.defined();
+}
 
 const Shape& CellHandle::shape() const { return cell().shape; }
 
 DType CellHandle::dtype() const {
   const Cell& own = cell();
-  return recorder.overlay == nullptr || pending() ? own.dtype
-                                                  : recorder.overlay->read(cell_).dtype();
+  if (recorder.overlay == nullptr || pending()) return own.dtype;
+  const auto lock = lock_if_buffer(own);
+  return recorder.overlay->read(cell_).dtype();
 }
 
 Tensor CellHandle::value() const {
@@ -52,6 +69,7 @@ Tensor CellHandle::value() const {
         "nn::initialize(model, x) first",
         describe_sizes(cell_->shape));
   }
+  const auto lock = lock_if_buffer(*cell_);
   return recorder.overlay == nullptr ? cell_->value : recorder.overlay->read(cell_);
 }
 
@@ -59,7 +77,9 @@ void CellHandle::assign(const Tensor& x) const {
   if (!cell().accepts(x.shape())) {
     fail("assign: the value is {} but the cell holds {}", x.shape(), describe_sizes(cell_->shape));
   }
-  if (recorder.overlay != nullptr && !pending()) return recorder.overlay->write(cell_, value_of(x));
+  const auto lock = lock_if_buffer(*cell_);
+  if (recorder.overlay != nullptr && cell_->value.defined())
+    return recorder.overlay->write(cell_, value_of(x));
   cell_->store(cell_->adopt(x));
 }
 

@@ -25,13 +25,13 @@ double nanoseconds(const auto& body) {
 
 void compare_pointwise(const char* name, Size count, const auto& formula) {
   const Tensor x = randn({count}), y = zeros({count});
-  const auto flat = [&](float* data) {
-    return xt::adapt(std::move(data), count, xt::no_ownership(),
+  const auto flat = [&](const Tensor& t) {
+    return xt::adapt(detail::writable<float>(t), count, xt::no_ownership(),
                      std::array{static_cast<std::size_t>(count)});
   };
   const double theirs = nanoseconds([&] {
-    auto out = flat(detail::writable<float>(y));
-    const auto in = flat(detail::writable<float>(x));
+    auto out = flat(y);
+    const auto in = flat(x);
     xt::noalias(out) = formula(in);
   });
   const double ours = nanoseconds([&] { kernels::map_into<1>(formula, std::array{&y, &x}); });

@@ -29,6 +29,12 @@ void check_sequences(const MultiheadAttention& layer, const Tensor& query, const
 
 /// Both masks as one, to add to `[batch, heads, queries, keys]`.
 Tensor combined_mask(const AttentionMasks& masks, const Tensor& keys, bool is_batched) {
+  if (is_batched && masks.mask.defined() && masks.mask.rank() == 3 && masks.mask.size(0) != 1) {
+    fail(
+        "{}: the mask {} could be by example or by head; make it [batch, 1, queries, keys] or [1, "
+        "heads, queries, keys]",
+        name, masks.mask.shape());
+  }
   const Tensor& padding = masks.key_padding_mask;
   if (!padding.defined()) return masks.mask;
   const Size batch = keys.size(0), count = keys.size(2);

@@ -2,6 +2,7 @@
 #include <unordered_set>
 
 #include <spool/autograd/ops/arithmetic.hpp>
+#include <spool/autograd/ops/logic.hpp>
 #include <spool/nn/detail/cells.hpp>
 #include <spool/nn/module.hpp>
 #include <spool/tensor/create.hpp>
@@ -120,6 +121,10 @@ void detail::convert_cells(nn::ModuleRef model, DType dtype) {
   for (const NamedCell& named : state_cells(model)) {
     Cell& cell = *named.cell;
     if (!is_floating(cell.dtype) || cell.dtype == dtype) continue;
+    if (cell.substituted) {
+      cell.value = to(cell.value, cell.dtype = dtype);
+      continue;
+    }
     Tensor value = cell.value.defined() ? converted(cell.value, dtype) : Tensor();
     cell.dtype = dtype;
     cell.renew_leaf();
@@ -137,6 +142,12 @@ std::vector<Tensor> parameter_values(ModuleRef model) {
 
 void tie(ModuleRef a, ModuleRef b) {
   const auto [kept, dropped] = matching_cells("tie", a, b);
+  for (std::size_t i = 0; i < dropped.size(); ++i) {
+    const auto paths_here = std::ranges::count(dropped, dropped[i].cell, &NamedCell::cell);
+    if (dropped[i].cell != kept[i].cell && dropped[i].cell->ties >= paths_here) {
+      fail("tie: the second argument is already tied to something else; pass it first");
+    }
+  }
   std::size_t next = 0;
   for_each_cell(b, [&, &kept = kept](const Meeting& met) {
     if (met.kind == FieldKind::mode) return;
@@ -171,7 +182,9 @@ void blend(ModuleRef target, ModuleRef source, double weight) {
   const auto cells = matching_cells("blend", target, source);
   replace_values(cells.first, [&](const Cell& cell, std::size_t i) {
     const Tensor& goal = cells.second[i].cell->value;
-    return is_floating(cell.dtype) && weight < 1 ? cell.value + weight * (goal - cell.value) : goal;
+    if (!is_floating(cell.dtype) || weight == 1) return goal;
+    // The infinities of a mask have no difference.
+    return where(goal == cell.value, goal, cell.value + weight * (goal - cell.value));
   });
 }
 

@@ -140,8 +140,15 @@ void Optimizer::run(std::span<detail::UpdateJob> jobs) {
 double clip_grad_norm(Gradients& gradients, double limit) {
   if (!(limit >= 0)) fail("clip_grad_norm: the limit is {}; it must not be negative", limit);
   double total = 0;
-  for (const auto& item : GradientsAccess::items(gradients))
-    total += kernels::sum_of_squares(item.gradient.values);
+  const auto& items = GradientsAccess::items(gradients);
+  const auto is_parameter = [](const detail::LeafGradient& item) {
+    return entry_of(item.leaf)->kind == detail::Entry::Kind::parameter;
+  };
+  const bool has_parameters = std::ranges::any_of(items, is_parameter);
+  for (const auto& item : items) {
+    if (is_parameter(item) || !has_parameters)
+      total += kernels::sum_of_squares(item.gradient.values);
+  }
   const double norm = std::sqrt(total);
   if (norm > limit && std::isfinite(norm)) gradients *= limit / norm;
   return norm;

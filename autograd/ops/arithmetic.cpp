@@ -120,8 +120,11 @@ Tensor atan2(const Operand& y, const Operand& x) {
   const Tensor &rise = both.a(), &run = both.b();
   const auto angle = [](double a, double b) { return std::atan2(a, b); };
   const auto slope = [](auto dy, auto own, auto other) {
-    const auto squared = own * own + other * other;
-    return dy * other / where(squared == 0, 1, squared);
+    // Any unit cancels out; this one keeps the squares in range.
+    const auto size = abs(own) + abs(other);
+    const auto unit = where(size == 0, 1, size);
+    const auto a = own / unit, b = other / unit;
+    return dy * b / where(size == 0, 1, (a * a + b * b) * unit);
   };
   return record("atan2",
                 kernels::map([&](auto a, auto b) { return each_lane(angle, a, b); }, rise, run),

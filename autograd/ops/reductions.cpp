@@ -137,9 +137,14 @@ Tensor vector_norm(const Tensor& input, double order, const Axes& axes,
     return order > 0 ? amax(abs(x), axes, options) : amin(abs(x), axes, options);
   // Zeros are kept out of both powers, whose slopes there may be infinite.
   const Tensor is_zero = x == 0;
-  const Tensor total = sum(where(is_zero, 0, pow(where(is_zero, 1, abs(x)), order)), axes, options);
+  // Measuring against the element that dominates keeps a high power in range.
+  const Tensor dominant = detach((order > 0 ? amax : amin)(abs(x), axes, {.keepdim = true}));
+  const Tensor unit = where((dominant > 0) & isfinite(dominant), dominant, 1);
+  const Tensor total =
+      sum(where(is_zero, 0, pow(where(is_zero, 1, abs(x) / unit), order)), axes, options);
   const Tensor vanishes = order > 0 ? total == 0 : any(is_zero, axes, options);
-  return where(vanishes, 0, pow(where(vanishes, 1, total), 1 / order));
+  return where(vanishes, 0,
+               pow(where(vanishes, 1, total), 1 / order) * reshape(unit, total.shape()));
 }
 
 Tensor any(const Tensor& x, const Axes& axes, const ReduceOptions& options) {

@@ -92,6 +92,13 @@ BOOST_AUTO_TEST_CASE(large_offsets_and_long_sums_lose_nothing) {
   BOOST_TEST(mean(many).item() == 1);
 }
 
+BOOST_AUTO_TEST_CASE(powers_stay_in_range_when_the_result_does) {
+  BOOST_TEST(close(vector_norm(tensor({300.0, 1.0}), 16), tensor(300)));
+  BOOST_TEST(close(1e3 * vector_norm(full({2}, 1e-3), 16), tensor(std::pow(2, 1.0 / 16))));
+  BOOST_TEST(
+      close(slope([](const Tensor& y) { return atan2(y, 1e-25); }, tensor(1e-25)), tensor(5e24)));
+}
+
 BOOST_AUTO_TEST_CASE(losses_never_broadcast) {
   const Tensor a = ones({3}), b = ones({3, 1});
   CHECK_ERROR(mse_loss(a, b), "mse_loss", "[3]", "[3, 1]");

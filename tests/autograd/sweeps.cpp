@@ -171,6 +171,15 @@ BOOST_AUTO_TEST_CASE(checkpoints_take_states_nest_and_notice_a_changed_function)
   BOOST_TEST(gradcheck(
       {.order = 2}, [&](const Tensor& x) { return checkpoint(inner, x, nn::LSTMState{}).c; },
       randn({2})));
+  for (const bool changes_value : {true, false}) {
+    Tensor factor = track(tensor(1e-6));
+    const Tensor y = checkpoint([&](const Tensor& x) { return x * factor; }, track(ones({})));
+    factor = changes_value ? 2 * factor : detach(factor);
+    CHECK_ERROR(backward(y), "must not change");
+  }
+  std::optional<Parameter> lazy;
+  const Tensor first_use = checkpoint([&] { return 3 * (lazy ? *lazy : lazy.emplace(ones({}))); });
+  BOOST_TEST(backward(first_use)[lazy.value()].item() == 3);
   Generator own;
   CHECK_ERROR(
       slope([&](const Tensor& x) { return checkpoint([&] { return x * randn({4}, own); }); },

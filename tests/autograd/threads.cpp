@@ -66,6 +66,17 @@ BOOST_AUTO_TEST_CASE(eight_threads_share_one_model) {
   for (Size i = 0; i < 8; ++i) BOOST_TEST(same(results[i], gradient(5 * i + 2)));
 }
 
+BOOST_AUTO_TEST_CASE(threads_may_train_one_batch_norm) {
+  const nn::BatchNorm1d norm(1, {.momentum = 1});
+  const auto run = [&] {
+    for (int step = 0; step < 300; ++step) backward(sum(norm(tensor({{1.0}, {3.0}}))));
+  };
+  {
+    const std::jthread first(run), second(run), third(run);
+  }
+  BOOST_TEST(norm.running_mean.item() == 2);
+}
+
 BOOST_AUTO_TEST_CASE(a_graph_outlives_the_thread_that_made_it) {
   Tensor x, y;
   std::jthread([&] {

@@ -126,6 +126,8 @@ BOOST_AUTO_TEST_CASE(bad_options_and_inputs_are_named) {
   CHECK_ERROR(nn::Conv2d(3, 2, 1)(ones({1, 2, 4, 4})), "Conv2d", "[batch, 3, height, width]");
   CHECK_ERROR(nn::BatchNorm2d(3)(ones({2, 3})), "BatchNorm2d");
   CHECK_ERROR(nn::MultiheadAttention(5, 2), "2 heads");
+  CHECK_ERROR(nn::MultiheadAttention(4, 2)(ones({3, 2, 4}), {.mask = zeros({2, 3, 3})}),
+              "by example or by head");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -54,6 +54,7 @@ BOOST_AUTO_TEST_CASE(sharing_needs_a_tie) {
   BOOST_TEST(paths_of(copy) == "a.weight a.bias b.bias ");
   copy.a.weight.assign(eye(2));
   BOOST_TEST(same(copy.b.weight, eye(2)));
+  CHECK_ERROR(nn::tie(Parameter(eye(2)), copy.a.weight), "already tied");
   CHECK_ERROR(nn::tie(nn::Linear(2, 2), nn::Linear(2, 3)), "[2, 2]", "[3, 2]");
 }
 
@@ -67,6 +68,9 @@ BOOST_AUTO_TEST_CASE(a_clone_is_deep_and_can_be_blended_converted_and_reset) {
   BOOST_TEST(!same(copy(ones({2})), zeros({2})));
   nn::blend(copy, model, 0.25);
   BOOST_TEST(copied.item() == 1.5);
+  const nn::Buffer mask(tensor({0.0, -inf}));
+  nn::blend(mask, nn::clone(mask), 0.25);
+  BOOST_TEST(same(mask, tensor({0.0, -inf})));
   nn::copy_state(copy, model);
   BOOST_TEST(same_state(copy, model));
   nn::reset_parameters(nn::to(copy, DType::f64));
@@ -87,7 +91,7 @@ BOOST_AUTO_TEST_CASE(frozen_parameters_get_no_gradient) {
 BOOST_AUTO_TEST_CASE(substituted_parameters_pass_gradients_on) {
   const nn::Linear layer(2, 1, {.bias = false});
   const auto f = [&](const Tensor& w) {
-    return nn::with_parameters(layer, {2 * w})(tensor({1.0, 3.0}));
+    return nn::to(nn::with_parameters(layer, {2 * w}), DType::f64)(tensor({1.0, 3.0}));
   };
   BOOST_TEST(same(slope(f, ones({1, 2})), tensor({{2, 6}})));
   BOOST_TEST(gradcheck(f, ones({1, 2})));

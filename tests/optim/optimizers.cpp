@@ -110,7 +110,7 @@ BOOST_AUTO_TEST_CASE(sparse_rows_step_as_dense_gradients_do) {
 
 BOOST_AUTO_TEST_CASE(clipping_scales_only_large_gradients) {
   const Parameter a(ones({})), b(ones({}));
-  Gradients gradients = backward(3e20 * a + 4e20 * b);
+  Gradients gradients = backward(3e20 * a + 4e20 * b + 1e25 * track(ones({})));
   BOOST_TEST(close(tensor(optim::clip_grad_norm(gradients, 1)), tensor(5e20)));
   optim::clip_grad_norm(gradients, 2);
   BOOST_TEST(close(gradients[b], tensor(0.8)));
