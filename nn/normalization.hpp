@@ -68,7 +68,8 @@ struct BatchNormOptions {
 };
 
 /// Normalises each channel by the batch's statistics while training, which it also averages into
-/// its Buffers, and by those in evaluation. A training call must not overlap another on one layer.
+/// its Buffers, and by those in evaluation. Of two threads' training calls at once, one may not
+/// count.
 template <int Dimensions>
 struct BatchNorm {
   explicit BatchNorm(Size channels, const BatchNormOptions& options = {});

@@ -3,6 +3,7 @@
 #include <spool/tensor/kernels/blas.hpp>
 #include <spool/tensor/kernels/matmul.hpp>
 #include <spool/tensor/kernels/parallel.hpp>
+#include <spool/tensor/kernels/row_product.hpp>
 #include <spool/tensor/kernels/tiles.hpp>
 #include <spool/tensor/kernels/views.hpp>
 

@@ -18,10 +18,4 @@ void pack_panels(const Matrix<const T>& b, T* panels);
 template <class T>
 void multiply_with_tiles(const Product<T>& product, const T* panels);
 
-/// For a result of one row, which reads each element of `b` once, where it lies.
-template <class T>
-bool suits_row_kernel(const Product<T>& product);
-template <class T>
-void multiply_row(const Product<T>& product);
-
 }  // namespace spool::kernels

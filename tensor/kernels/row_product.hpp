@@ -1,0 +1,13 @@
+#pragma once
+
+#include <spool/tensor/kernels/matrix.hpp>
+
+namespace spool::kernels {
+
+/// For a result of one row, which reads each element of `b` once, where it lies.
+template <class T>
+bool suits_row_kernel(const Product<T>& product);
+template <class T>
+void multiply_row(const Product<T>& product);
+
+}  // namespace spool::kernels
