@@ -17,7 +17,7 @@ Tensors sources_of(TensorList results, std::uint64_t first) {
   Tensors sources;
   for (Entry* entry : entries_behind(results, first)) {
     if (entry->number >= first && entry->kind != Entry::Kind::parameter) continue;
-    sources.push_back(linked(placeholder(entry->shape, entry->dtype), *entry));
+    sources.push_back(linked(placeholder(entry->shape(), entry->dtype), *entry));
   }
   return sources;
 }

@@ -95,7 +95,7 @@ class Subject {
                                                  "{} from {} that its visit() leaves out;\n"
                                                  "    it would never be trained or saved: make it "
                                                  "a Parameter, and list it in SPOOL_FIELDS",
-                                                 entry.shape, to_string(entry.op)));
+                                                 entry.shape(), to_string(entry.op)));
     result.location = entry.op.location;
     return result;
   }

@@ -100,7 +100,7 @@ Gradients& Gradients::operator+=(const Gradients& other) {
   for (const LeafGradient& item : other.items_) {
     const Entry& leaf = *entry_of(item.leaf);
     if (const auto [place, found] = place_of(items_, leaf); found) {
-      place->gradient = added(place->gradient, item.gradient, leaf.shape);
+      place->gradient = added(place->gradient, item.gradient, leaf.shape());
     } else {
       items_.insert(place, item);
     }

@@ -7,51 +7,67 @@
 namespace spool::detail {
 namespace {
 
-/// Shows the op to the observers, unlinks its values, and returns how many edges it needs.
-[[gnu::always_inline]] inline std::int32_t begin_op(const OpName& op, std::span<Tensor> values,
-                                                    Inputs inputs) {
+/// Unlinks an op's values, and shows it to the observers.
+[[gnu::noinline]] void present(const OpName& op, std::span<Tensor> values, Inputs inputs) {
   for (Tensor& value : values) {
     if (!value.defined()) fail("{}: the value passed to record is undefined", to_string(op));
-    if (value.tracked()) TensorAccess::set_link(value, {});
+    TensorAccess::set_link(value, {});
   }
   notify(&Observer::on_record, op, inputs, values);
+}
+
+std::int32_t edges_needed(const auto& inputs) {
+  if (recorder.paused) return 0;
   std::int32_t edges = 0;
   for (const Tensor* input : inputs) edges += input->tracked() ? 1 : 0;
-  return recorder.paused ? 0 : edges;
+  return edges;
+}
+
+void connect_tracked(Entry& entry, const auto& inputs) {
+  Edge* edge = entry.edges().data();
+  for (std::int32_t position = 0; const Tensor* input : inputs) {
+    if (input->tracked()) connect(*edge++, *entry_of(*input), position);
+    ++position;
+  }
+  notify(&Observer::on_entry, entry);
 }
 
 }  // namespace
 
-Recording::Recording(const OpName& op, Tensor& value, Inputs inputs, std::size_t bytes,
-                     bool keeps_result) {
-  const std::int32_t edges = begin_op(op, {&value, 1}, inputs);
+template <std::size_t Count>
+[[gnu::flatten]] Recording::Recording(const OpName& op, Tensor& value,
+                                      std::span<const Tensor* const, Count> inputs,
+                                      std::size_t bytes, bool keeps_result) {
+  if (recorder.observer != nullptr || !value.defined() || value.tracked()) [[unlikely]]
+    present(op, {&value, 1}, inputs);
+  const std::int32_t edges = edges_needed(inputs);
   if (edges == 0 || !is_floating(value.dtype())) return;
-  entry_ = &Entry::attach(value, Entry::Kind::op, op, edges, bytes);
-  if (keeps_result) entry_->result = Shared<Array>::join(&array_of(value));
-  free_ = reinterpret_cast<std::byte*>(entry_->edges().data() + edges);
-  notify(&Observer::on_entry, *entry_);
+  Entry& entry = Entry::attach(value, Entry::Kind::op, op, edges, bytes);
+  if (keeps_result) entry.result = Shared<Array>::join(&array_of(value));
+  edge_ = entry.edges().data();
+  free_ = reinterpret_cast<std::byte*>(edge_ + edges);
+  connect_tracked(entry, inputs);
 }
 
-void Recording::connect(const Tensor& input, Closure* closure) {
-  entry_->connect(*entry_of(input), position_, closure);
-}
+template Recording::Recording(const OpName&, Tensor&, InputsOf<1>, std::size_t, bool);
+template Recording::Recording(const OpName&, Tensor&, InputsOf<2>, std::size_t, bool);
+template Recording::Recording(const OpName&, Tensor&, Inputs, std::size_t, bool);
 
 Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, JointBackward backward,
                      const JointOptions& options) {
-  const std::int32_t edges = begin_op(op, values, pointers_to(inputs));
+  const auto pointers = pointers_to(inputs);
+  present(op, values, pointers);
+  const std::int32_t edges = edges_needed(pointers);
   if (edges == 0) return values;
-  const Shared<Link> owner = Entry::make(Entry::Kind::joint, op, {}, DType::f32, edges);
-  Entry& joint = *entry_of(owner);
-  joint.joint = std::make_unique<Joint>(
+  auto shared = std::make_unique<Joint>(
       Joint{std::move(backward), values, std::ssize(inputs), options.may_omit});
-  for (Tensor& result : joint.joint->results) {
+  for (Tensor& result : shared->results) {
     if (!options.keeps_results) result = placeholder(result.shape(), result.dtype());
   }
-  for (std::int32_t position = 0; const Tensor& input : inputs) {
-    if (input.tracked()) joint.connect(*entry_of(input), position);
-    ++position;
-  }
-  notify(&Observer::on_entry, joint);
+  const Shared<Link> owner = Entry::make(Entry::Kind::joint, op, {}, DType::f32, edges);
+  Entry& joint = *entry_of(owner);
+  joint.joint = std::move(shared);
+  connect_tracked(joint, pointers);
   return joint.as_outputs(std::move(values));
 }
 
@@ -63,7 +79,7 @@ Tensor without_derivative(Tensor value, TensorList inputs) {
         "it has no derivative; pass its result to record with a backward function, or detach its "
         "inputs. In a backward function, use ops instead to have higher derivatives");
   };
-  Recording recording("map_xtensor", value, pointers_to(inputs),
+  Recording recording("map_xtensor", value, Inputs(pointers_to(inputs)),
                       inputs.size() * closure_bytes<decltype(refuse)>, false);
   for (const Tensor& input : inputs) recording.add(input, refuse);
   return value;

@@ -21,7 +21,7 @@ detail::Wrt<F> wrt(const Tensor& input, F&& backward) {
 template <class... F>
 Tensor record(const OpName& op, Tensor value, detail::Wrt<F>&&... inputs) {
   const std::array<const Tensor*, sizeof...(F)> tensors{&inputs.input...};
-  [[maybe_unused]] detail::Recording recording(op, value, tensors,
+  [[maybe_unused]] detail::Recording recording(op, value, detail::InputsOf<sizeof...(F)>(tensors),
                                                (0 + ... + detail::closure_bytes<std::decay_t<F>>),
                                                (detail::takes_result<std::decay_t<F>> || ...));
   (recording.add(inputs.input, std::forward<F>(inputs.backward)), ...);

@@ -25,7 +25,7 @@ std::vector<Line> list_entries(const Tensor& x, std::span<const NamedParameter> 
   std::vector<Line> lines;
   for (Entry* entry : entries_behind({x})) {
     Line line{
-        entry->op.text, fmt::format("{}{}", entry->dtype, entry->shape), entry->is_leaf(), {}};
+        entry->op.text, fmt::format("{}{}", entry->dtype, entry->shape()), entry->is_leaf(), {}};
     if (entry->kind == Entry::Kind::leaf) line.name = "leaf";
     if (entry->kind == Entry::Kind::output)
       line.name = fmt::format("output {}", entry->edges()[0].position);

@@ -40,10 +40,10 @@ class NanGuard::Watcher final : public detail::Observer {
     const Size position = kernels::find_nan(total.total());
     if (position < 0) return;
     std::string shapes;
-    for (const Edge& each : entry.edges()) shapes += ' ' + to_string(each.input().shape);
+    for (const Edge& each : entry.edges()) shapes += ' ' + to_string(each.input().shape());
     detail::fail(
         "NaN at {} in the gradient that the backward of {} gave input {}; its tracked inputs:{}",
-        kernels::position_of(position, edge.input().shape), to_string(entry.op), edge.position,
+        kernels::position_of(position, edge.input().shape()), to_string(entry.op), edge.position,
         shapes);
   }
 };
@@ -75,14 +75,14 @@ class Profiler::Watcher final : public detail::Observer {
     if (found == rows.end()) found = rows.emplace(op, Row{std::string(op)}).first;
     Row& row = found->second;
     row.*seconds += elapsed.count();
-    const std::size_t bytes = detail::pool::bytes_requested();
+    const std::size_t bytes = detail::pool::cache.requested;
     row.bytes += static_cast<Size>(bytes - std::exchange(last_bytes_, bytes));
     last_time_ = Clock::now();
     return row;
   }
 
   Clock::time_point last_time_ = Clock::now();
-  std::size_t last_bytes_ = detail::pool::bytes_requested();
+  std::size_t last_bytes_ = detail::pool::cache.requested;
 };
 
 Profiler::Profiler() : Profiler(std::cout) {}

@@ -49,8 +49,10 @@ spool_compile_options(spool)
 spool_kernel_options(spool)
 target_compile_features(spool PUBLIC cxx_std_20)
 target_compile_definitions(spool PRIVATE $<$<NOT:$<BOOL:${SPOOL_POOLS}>>:SPOOL_NO_POOLS>)
+# Vectorising straight-line code only packs pointers together, and stalls on their stores.
 target_compile_options(spool PRIVATE
-  $<$<CONFIG:>:-O3 -DNDEBUG> -fno-semantic-interposition -fno-plt -ftls-model=initial-exec)
+  $<$<CONFIG:>:-O3 -DNDEBUG> -fno-semantic-interposition -fno-plt -ftls-model=initial-exec
+  -fno-tree-slp-vectorize)
 target_include_directories(spool PUBLIC
   $<BUILD_INTERFACE:${spool_include}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_include_directories(spool SYSTEM PRIVATE "${SPOOL_PROTOZERO}")

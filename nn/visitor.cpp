@@ -1,6 +1,7 @@
 #include <spool/nn/detail/cells.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/detail/pool_map.hpp>
 
 namespace spool {
 namespace detail {
@@ -37,9 +38,7 @@ class FieldVisitor final : public nn::Visitor {
 }  // namespace
 
 void for_each_cell(nn::ModuleRef model, FunctionRef<void(const Meeting&)> body) {
-  std::unordered_map<const Cell*, Size, std::hash<const Cell*>, std::equal_to<>,
-                     pool::Allocator<std::pair<const Cell* const, Size>>>
-      meetings;
+  pool::Map<const Cell*, Size> meetings;
   FieldVisitor walker([&](FieldKind kind, const CellHandle& handle, const nn::Visitor& visitor) {
     const Cell& cell = *cell_of(handle);
     const Size earlier = meetings[&cell]++;

@@ -51,7 +51,7 @@ UpdatePlan plan_update(nn::ModuleRef model, const Gradients& gradients) {
     const Entry& leaf = *entry_of(item.leaf);
     if (leaf.kind == Entry::Kind::parameter &&
         !std::ranges::binary_search(visited, item.leaf.get())) {
-      plan.report.unvisited.push_back({to_string(leaf.op), leaf.shape});
+      plan.report.unvisited.push_back({to_string(leaf.op), leaf.shape()});
     }
   }
   return plan;

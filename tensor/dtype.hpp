@@ -48,7 +48,8 @@ using Stored = std::conditional_t<std::same_as<T, bool> || std::same_as<T, float
                                   std::conditional_t<std::integral<T>, std::int64_t, double>>;
 
 constexpr int item_size(DType dtype) {
-  if (dtype == DType::f32) return 4;
+  if (dtype == DType::f32) [[likely]]
+    return 4;
   return dtype == DType::boolean ? 1 : 8;
 }
 

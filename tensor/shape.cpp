@@ -26,7 +26,7 @@ Size Shape::numel() const {
 }
 
 void Shape::insert(Size axis, Size size) {
-  if (rank_ == max_rank) fail("a tensor has at most {} axes: {} cannot grow", max_rank, *this);
+  if (rank_ == max_rank) cannot_grow();
   if (axis < 0 || axis > rank_) no_such_axis(axis);
   for (Size later = rank_++; later > axis; --later) sizes_[later] = sizes_[later - 1];
   sizes_[axis] = size;
@@ -40,6 +40,10 @@ void Shape::erase(Size axis) {
 }
 
 void Shape::no_such_axis(Size axis) const { fail("the shape {} has no axis {}", *this, axis); }
+
+void Shape::cannot_grow() const {
+  fail("a tensor has at most {} axes: {} cannot grow", max_rank, *this);
+}
 
 std::string to_string(const Shape& shape) {
   return fmt::format("[{}]", fmt::join(shape.begin(), shape.end(), ", "));

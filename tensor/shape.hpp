@@ -41,7 +41,10 @@ class Shape {
   const Size* begin() const { return sizes_.data(); }
   const Size* end() const { return sizes_.data() + rank_; }
 
-  void push_back(Size size) { insert(rank_, size); }
+  void push_back(Size size) {
+    if (rank_ == max_rank) cannot_grow();
+    sizes_[static_cast<std::size_t>(rank_++)] = size;
+  }
   void insert(Size axis, Size size);
   void erase(Size axis);
 
@@ -59,6 +62,7 @@ class Shape {
     return static_cast<std::size_t>(axis < 0 ? axis + rank_ : axis);
   }
   [[noreturn]] void no_such_axis(Size axis) const;
+  [[noreturn]] void cannot_grow() const;
 
   Size rank_ = 0;
   std::array<Size, max_rank> sizes_{};

@@ -102,7 +102,11 @@ inline Tensor value_of(const Tensor& x) { return TensorAccess::value(x); }
 
 /// A new contiguous tensor, for its maker to fill through `writable`.
 inline Tensor uninitialized(const Shape& shape, DType dtype) {
-  return TensorAccess::make(make_array(shape, dtype));
+  return TensorAccess::make(make_array(shape, shape.numel(), dtype));
+}
+
+[[gnu::always_inline]] inline Tensor uninitialized_like(const Array& other) {
+  return TensorAccess::make(make_array(other.shape, other.numel, other.dtype));
 }
 
 template <class T>

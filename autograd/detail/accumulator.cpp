@@ -33,29 +33,28 @@ Tensor recorded_rows(const Tensor& x) {
 
 void accumulate(Accumulator& total, Tensor&& gradient) { total.add(std::move(gradient)); }
 
-void Accumulator::fit(Tensor& gradient) const {
+[[gnu::noinline]] void Accumulator::fit(Tensor& gradient) const {
   if (!gradient.defined()) fail("it returned an undefined tensor");
-  if (gradient.shape() != target_.shape) {
-    if (!kernels::broadcasts_to(target_.shape, gradient.shape())) {
-      fail("it returned a gradient of shape {} for an input of shape {}", gradient.shape(),
-           target_.shape);
-    }
-    gradient = sum_to(gradient, target_.shape);
+  if (const Shape shape = target_.shape(); gradient.shape() != shape) {
+    if (!kernels::broadcasts_to(shape, gradient.shape()))
+      fail("it returned a gradient of shape {} for an input of shape {}", gradient.shape(), shape);
+    gradient = sum_to(gradient, shape);
   }
+  if (recorder.paused) TensorAccess::set_link(gradient, {});
   if (gradient.dtype() != target_.dtype) gradient = to(gradient, target_.dtype);
 }
 
 void Accumulator::add(Tensor&& gradient) {
-  if (!gradient.defined() || gradient.shape() != target_.shape || gradient.dtype() != target_.dtype)
+  if (!gradient.defined() || gradient.tracked() || !target_.matches(array_of(gradient)))
     fit(gradient);
-  if (recorder.paused && gradient.tracked()) TensorAccess::set_link(gradient, {});
-  if (!dense_.defined()) {
-    dense_ = std::move(gradient);
-    return;
-  }
-  if (recorder.paused && !kernels::is_exclusive(dense_)) std::swap(dense_, gradient);
-  if (recorder.paused && kernels::is_exclusive(dense_)) {
-    kernels::add_into(writable_total(), gradient);
+  if (dense_.defined()) return add_fitted(gradient);
+  std::construct_at(&dense_, std::move(gradient));
+}
+
+[[gnu::noinline]] void Accumulator::add_fitted(Tensor& gradient) {
+  if (recorder.paused && !kernels::is_spare(dense_)) std::swap(dense_, gradient);
+  if (recorder.paused && kernels::is_spare(dense_)) {
+    kernels::add_into(dense_, gradient);
   } else {
     dense_ = dense_ + gradient;
   }
@@ -75,20 +74,16 @@ void Accumulator::add(const ProductGradient& gradient) {
 }
 
 void Accumulator::add(const SliceGradient& gradient) {
-  if (!recorder.paused) return add(spread_slice(gradient.values, gradient.range, target_.shape));
-  const kernels::Range& range = gradient.range;
-  kernels::add_into(gradient.values.rank() < target_.shape.size()
-                        ? kernels::selected(writable_total(), range.axis, range.start)
-                        : kernels::sliced(writable_total(), range),
-                    gradient.values);
+  if (!recorder.paused) return add(spread_slice(gradient.values, gradient.range, target_.shape()));
+  kernels::add_into_slice(writable_total(), gradient.range, gradient.values);
 }
 
 void Accumulator::add(const TakenGradient& gradient) {
   const auto& [values, axis, indices] = gradient;
-  if (!recorder.paused) return add(spread_taken(values, axis, indices, target_.shape));
+  if (!recorder.paused) return add(spread_taken(values, axis, indices, target_.shape()));
   const Size count = indices.numel();
-  const bool stays_sparse = target_.is_leaf() && target_.shape.size() == 2 && axis == 0 &&
-                            !dense_.defined() && deferred().rows.rows + count < target_.shape[0];
+  const bool stays_sparse = target_.is_leaf() && target_.rank == 2 && axis == 0 &&
+                            !dense_.defined() && deferred().rows.rows + count < target_.sizes()[0];
   if (!stays_sparse) return kernels::add_at(writable_total(), axis, indices, values);
   Pending& rows = deferred().rows;
   rows.rows += count;
@@ -105,14 +100,14 @@ const Tensor& Accumulator::writable_total() {
   if (dense_.defined()) {
     kernels::make_writable(dense_);
   } else {
-    dense_ = zeros(target_.shape, target_.dtype);
+    dense_ = zeros(target_.shape(), target_.dtype);
   }
   return dense_;
 }
 
 void Accumulator::multiply(const Tensor& left, const Tensor& right) {
   const bool adds = dense_.defined();
-  if (!adds) dense_ = uninitialized(target_.shape, target_.dtype);
+  if (!adds) dense_ = uninitialized(target_.shape(), target_.dtype);
   kernels::transposed_product(left, right, writable_total(), adds);
 }
 

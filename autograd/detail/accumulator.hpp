@@ -11,14 +11,14 @@ namespace spool::detail {
 
 /// `leftᵀ * right`, summed over the leading axes. Those of one weight are multiplied together.
 struct ProductGradient {
-  Tensor left;
-  Tensor right;
+  const Tensor& left;
+  const Tensor& right;
 };
 
 /// Zero outside a range. `values` lacks the range's axis if that was dropped.
 struct SliceGradient {
-  Tensor values;
-  kernels::Range range;
+  const Tensor& values;
+  const kernels::Range& range;
 };
 
 /// Zero outside some positions of an axis, in place of which `values` has the shape of `indices`.
@@ -45,6 +45,8 @@ class Accumulator {
   }
   /// The sum, as some rows if it is only those.
   Gradient finish();
+  /// A joint op has no sum of its own, but one for each output that a gradient reached.
+  pool::Vector<Tensor>& of_outputs() { return deferred().outputs; }
 
  private:
   /// Pairs of tensors that are yet to be added, and the rows that they hold together.
@@ -57,9 +59,11 @@ class Accumulator {
   struct Deferred {
     Pending products;
     Pending rows;
+    pool::Vector<Tensor> outputs;
   };
 
   void fit(Tensor& gradient) const;
+  void add_fitted(Tensor& gradient);
   Deferred& deferred();
   void flush();
   const Tensor& writable_total();

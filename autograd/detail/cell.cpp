@@ -26,7 +26,7 @@ Tensor Cell::adopt(Tensor x) const {
 }
 
 void Cell::store(Tensor x) {
-  if (!value.defined() && leaf) entry_of(leaf)->shape = x.shape();
+  if (!value.defined() && leaf) entry_of(leaf)->set_sizes(x.shape());
   if (shape != x.shape()) shape = x.shape();
   if (!array_of(x).is_weight && kernels::is_exclusive(x)) array_of(x).is_weight = true;
   TensorAccess::set_link(x, frozen ? Shared<Link>() : leaf);

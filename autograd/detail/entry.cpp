@@ -9,70 +9,57 @@ namespace spool::detail {
 
 constinit thread_local Recorder recorder;
 
-namespace {
+constinit std::atomic<std::uint64_t> entries_made{0}, entries_discounted{0};
 
-constinit std::atomic<std::uint64_t> entries_made{0};
-/// Those destroyed, and those that `tape::size` never counts.
-constinit std::atomic<std::uint64_t> entries_discounted{0};
+namespace {
 
 /// Entries that lose their last owner while another is being destroyed wait here, so that
 /// destruction never recurses, whether through edges or through closures' captures.
 constinit thread_local Entry* waiting = nullptr;
 constinit thread_local bool destroying = false;
 
-bool is_counted(Entry::Kind kind) { return kind == Entry::Kind::op || kind == Entry::Kind::joint; }
+void free_released(Entry* entry) noexcept {
+  if (entry->is_op()) ++recorder.freed;
+  if (!recorder.reports_freed_later) report_freed();
+  pool::deallocate(reinterpret_cast<std::byte*>(entry), entry->bytes);
+}
+
+[[gnu::noinline]] void destroy_in_turn(Entry* entry) noexcept {
+  entry->next_to_destroy = std::exchange(waiting, entry);
+  if (std::exchange(destroying, true)) return;
+  while (waiting != nullptr) {
+    entry = std::exchange(waiting, waiting->next_to_destroy);
+    entry->release();
+    free_released(entry);
+  }
+  destroying = false;
+}
 
 }  // namespace
 
-Shared<Link> Entry::make(Kind kind, const OpName& op, const Shape& shape, DType dtype,
-                         std::int32_t edges, std::size_t closure_bytes) {
-  const auto bytes =
-      static_cast<std::uint32_t>(sizeof(Entry) + edges * sizeof(Edge) + closure_bytes);
-  std::byte* block = pool::allocate(bytes);
-  const std::uint64_t number = entries_made.fetch_add(1, std::memory_order_relaxed);
-  if (!is_counted(kind)) entries_discounted.fetch_add(1, std::memory_order_release);
-  return Shared<Link>(
-      new (block) Entry{{}, kind, dtype, false, 0, bytes, number, {}, {}, nullptr, op, shape});
+void report_freed() {
+  entries_discounted.fetch_add(std::exchange(recorder.freed, 0), std::memory_order_release);
 }
 
-Entry& Entry::attach(Tensor& value, Kind kind, const OpName& op, std::int32_t edges,
-                     std::size_t closure_bytes) {
-  TensorAccess::set_link(value, make(kind, op, value.shape(), value.dtype(), edges, closure_bytes));
-  return *entry_of(value);
+Shape Entry::shape() const {
+  Shape shape;
+  for (const Size size : sizes()) shape.push_back(size);
+  return shape;
 }
 
 Tensors Entry::as_outputs(Tensors values) {
   for (std::int32_t position = 0; Tensor & value : values) {
-    if (is_floating(value.dtype())) attach(value, Kind::output, op, 1).connect(*this, position);
+    if (is_floating(value.dtype()))
+      connect(attach(value, Kind::output, op, 1).edges()[0], *this, position);
     ++position;
   }
   return values;
 }
 
-void Entry::release() noexcept {
-  for (Edge& edge : edges()) {
-    if (edge.closure != nullptr) edge.closure->~Closure();
-    edge.~Edge();
-  }
-  edge_count = 0;
-  result = {};
-  joint.reset();
-}
-
 void destroy(Link* link) noexcept {
   auto* entry = static_cast<Entry*>(link);
-  entry->next_to_destroy = std::exchange(waiting, entry);
-  if (std::exchange(destroying, true)) return;
-  while (waiting != nullptr) {
-    entry = waiting;
-    waiting = entry->next_to_destroy;
-    if (is_counted(entry->kind)) entries_discounted.fetch_add(1, std::memory_order_release);
-    entry->release();
-    const std::size_t bytes = entry->bytes;
-    entry->~Entry();
-    pool::deallocate(reinterpret_cast<std::byte*>(entry), bytes);
-  }
-  destroying = false;
+  // An entry without edges holds nothing else either.
+  entry->edge_count == 0 ? free_released(entry) : destroy_in_turn(entry);
 }
 
 Tensor placeholder(const Shape& shape, DType dtype) {
@@ -82,6 +69,7 @@ Tensor placeholder(const Shape& shape, DType dtype) {
 std::uint64_t next_entry_number() { return entries_made.load(std::memory_order_relaxed); }
 
 Size live_entry_count() {
+  report_freed();
   const std::uint64_t discounted = entries_discounted.load(std::memory_order_acquire);
   return static_cast<Size>(next_entry_number() - discounted);
 }

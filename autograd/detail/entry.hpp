@@ -7,16 +7,6 @@
 
 namespace spool::detail {
 
-struct Edge {
-  Shared<Link> link;
-  /// Null in a joint op, and in its outputs.
-  Closure* closure;
-  /// Which of the op's inputs this is, or which of a joint op's outputs.
-  std::int32_t position;
-
-  Entry& input() const;
-};
-
 struct Joint {
   JointBackward backward;
   Tensors results;
@@ -24,26 +14,42 @@ struct Joint {
   bool may_omit;
 };
 
-/// One entry of the tape, in a pooled block that goes on with its edges and their closures. The
-/// tape is no container: it is the entries that tensors keep alive, in the order of their numbers.
+/// One entry of the tape, in a pooled block that goes on with its result's sizes, its edges and
+/// their closures. The tape is no container: it is the entries that tensors keep alive, in the
+/// order of their numbers.
 struct Entry : Link {
   /// A joint op is one `joint` entry, and above it an `output` entry for each result.
   enum class Kind : std::uint8_t { leaf, parameter, op, joint, output };
 
+  /// The caller connects the `edges` at once.
   static Shared<Link> make(Kind kind, const OpName& op, const Shape& shape, DType dtype,
                            std::int32_t edges = 0, std::size_t closure_bytes = 0);
   /// Makes an entry for `value`, which then owns it.
   static Entry& attach(Tensor& value, Kind kind, const OpName& op, std::int32_t edges = 0,
                        std::size_t closure_bytes = 0);
 
+  bool is_op() const { return kind == Kind::op || kind == Kind::joint; }
   bool is_leaf() const { return kind == Kind::leaf || kind == Kind::parameter; }
-  std::span<Edge> edges() {
-    return {reinterpret_cast<Edge*>(this + 1), static_cast<std::size_t>(edge_count)};
+  std::span<const Size> sizes() const { return {reinterpret_cast<const Size*>(this + 1), rank}; }
+  Shape shape() const;
+  /// The rank stays the same.
+  void set_sizes(const Shape& shape) {
+    auto* own = reinterpret_cast<Size*>(this + 1);
+    for (Size axis = 0; axis < Shape::max_rank && axis < rank; ++axis)
+      own[axis] = shape.begin()[axis];
+  }
+  /// Whether `array` has the dtype and the shape of this entry's result.
+  bool matches(const Array& array) const {
+    if (array.dtype != dtype || array.shape.size() != rank) return false;
+    for (Size axis = 0; axis < rank; ++axis) {
+      if (array.shape.begin()[axis] != sizes()[axis]) return false;
+    }
+    return true;
   }
 
-  void connect(Entry& input, std::int32_t position, Closure* closure = nullptr) {
-    new (edges().data() + edge_count) Edge{Shared<Link>::join(&input), closure, position};
-    ++edge_count;
+  std::span<Edge> edges() {
+    return {reinterpret_cast<Edge*>(reinterpret_cast<Size*>(this + 1) + rank),
+            static_cast<std::size_t>(edge_count)};
   }
 
   /// Links `values` to this joint op, as its outputs.
@@ -58,12 +64,21 @@ struct Entry : Link {
   }
 
   /// Drops the edges, the closures and the saved results.
-  void release() noexcept;
+  void release() noexcept {
+    for (Edge& edge : edges()) {
+      if (edge.has_captures) edge.closure->~Closure();
+      if (edge.owns_target) const Shared<Link> dropped(edge.target);
+    }
+    edge_count = 0;
+    result = {};
+    joint.reset();
+  }
 
   Kind kind;
   DType dtype;
   std::atomic<bool> swept{false};
-  std::int32_t edge_count = 0;
+  std::uint8_t rank;
+  std::int32_t edge_count;
   std::uint32_t bytes;
   /// Above the numbers of all its inputs.
   std::uint64_t number;
@@ -72,12 +87,48 @@ struct Entry : Link {
   std::unique_ptr<Joint> joint;
   Entry* next_to_destroy = nullptr;
   OpName op;
-  Shape shape;
+
+ private:
+  Entry(Kind its_kind, DType type, std::uint8_t axes, std::int32_t edges, std::uint32_t size,
+        std::uint64_t its_number, const OpName& name)
+      : kind(its_kind),
+        dtype(type),
+        rank(axes),
+        edge_count(edges),
+        bytes(size),
+        number(its_number),
+        op(name) {}
 };
+
+/// `tape::size` is their difference. The second counts the entries that were destroyed, and those
+/// that are no ops.
+extern constinit std::atomic<std::uint64_t> entries_made, entries_discounted;
+
+inline Shared<Link> Entry::make(Kind kind, const OpName& op, const Shape& shape, DType dtype,
+                                std::int32_t edges, std::size_t closure_bytes) {
+  const auto rank = static_cast<std::uint8_t>(shape.size());
+  const auto bytes = static_cast<std::uint32_t>(sizeof(Entry) + rank * sizeof(Size) +
+                                                edges * sizeof(Edge) + closure_bytes);
+  std::byte* block = pool::allocate(bytes);
+  const std::uint64_t number = entries_made.fetch_add(1, std::memory_order_relaxed);
+  auto* entry = new (block) Entry(kind, dtype, rank, edges, bytes, number, op);
+  entry->set_sizes(shape);
+  if (!entry->is_op()) entries_discounted.fetch_add(1, std::memory_order_release);
+  return Shared<Link>(entry);
+}
 
 inline Entry* entry_of(const Shared<Link>& link) { return static_cast<Entry*>(link.get()); }
 inline Entry* entry_of(const Tensor& x) { return static_cast<Entry*>(TensorAccess::link(x)); }
-inline Entry& Edge::input() const { return *entry_of(link); }
+inline void connect(Edge& edge, Entry& input, std::int32_t position) {
+  Shared<Link>::join(&input).release();
+  edge = {&input, nullptr, position, false, true};
+}
+
+inline Entry& Entry::attach(Tensor& value, Kind kind, const OpName& op, std::int32_t edges,
+                            std::size_t closure_bytes) {
+  TensorAccess::set_link(value, make(kind, op, value.shape(), value.dtype(), edges, closure_bytes));
+  return *entry_of(value);
+}
 
 inline Tensor linked(Tensor value, Entry& entry) {
   TensorAccess::set_link(value, Shared<Link>::join(&entry));

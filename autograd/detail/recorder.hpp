@@ -13,13 +13,18 @@ struct Recorder {
   /// While gradcheck looks for the op to blame, `detach` is recorded and `checkpoint` keeps its
   /// graph.
   bool diagnosing = false;
+  /// A sweep tells the other threads only at its end how many entries it has freed.
+  bool reports_freed_later = false;
+  std::uint64_t freed = 0;
   /// The op whose backward function is running.
-  const Entry* sweeping = nullptr;
+  Entry* sweeping = nullptr;
   Observer* observer = nullptr;
   Overlay* overlay = nullptr;
 };
 
 extern constinit thread_local Recorder recorder;
+
+void report_freed();
 
 /// Gives a variable another value while it lives.
 template <class T>
@@ -40,7 +45,7 @@ class Setting {
 /// function.
 struct ForwardPass {
   Setting<bool> recording{recorder.paused, false};
-  Setting<const Entry*> not_sweeping{recorder.sweeping, nullptr};
+  Setting<Entry*> not_sweeping{recorder.sweeping, nullptr};
 };
 
 /// Watches this thread's ops while it lives.
@@ -68,13 +73,17 @@ class Observer {
 };
 
 template <class Event, class... Arguments>
-void notify(Event event, Arguments&&... arguments) {
-  for (Observer* observer = recorder.observer; observer != nullptr; observer = observer->outer)
-      [[unlikely]] {
+[[gnu::noinline, gnu::cold]] void notify_each(Event event, Arguments&... arguments) {
+  for (Observer* observer = recorder.observer; observer != nullptr; observer = observer->outer) {
     // Whatever ops an observer runs are its own business.
     const Setting<Observer*> unobserved(recorder.observer, nullptr);
     (observer->*event)(arguments...);
   }
+}
+
+template <class Event, class... Arguments>
+void notify(Event event, Arguments&&... arguments) {
+  if (recorder.observer != nullptr) notify_each(event, arguments...);
 }
 
 }  // namespace spool::detail

@@ -1,9 +1,8 @@
-#include <algorithm>
 #include <exception>
-#include <unordered_map>
 
 #include <spool/autograd/detail/frontier.hpp>
 #include <spool/autograd/detail/recorder.hpp>
+#include <spool/autograd/detail/routes.hpp>
 #include <spool/autograd/detail/sweep.hpp>
 #include <spool/autograd/ops/arithmetic.hpp>
 #include <spool/tensor/create.hpp>
@@ -14,8 +13,8 @@ namespace spool::detail {
 namespace {
 
 /// Runs a backward function, so that whatever it throws names its op.
-void as_backward_of(const Entry& entry, std::int32_t position, const auto& body) {
-  const Setting<const Entry*> sweeping(recorder.sweeping, &entry);
+void as_backward_of(Entry& entry, std::int32_t position, const auto& body) {
+  const Setting<Entry*> sweeping(recorder.sweeping, &entry);
   try {
     body();
   } catch (const BackwardError&) {
@@ -28,8 +27,8 @@ void as_backward_of(const Entry& entry, std::int32_t position, const auto& body)
   }
 }
 
-void pull_back_joint(Entry& entry, std::span<const Tensor> reached,
-                     FunctionRef<Accumulator*(const Edge&)> total_for) {
+[[gnu::noinline]] void pull_back_joint(Entry& entry, std::span<const Tensor> reached,
+                                       FunctionRef<Accumulator*(const Edge&)> total_for) {
   const Joint& joint = *entry.joint;
   Needs needs{.inputs = std::vector<bool>(joint.input_count)};
   for (const Edge& edge : entry.edges()) needs.inputs[edge.position] = total_for(edge) != nullptr;
@@ -55,58 +54,19 @@ void pull_back_joint(Entry& entry, std::span<const Tensor> reached,
   }
 }
 
-/// Which entries lie on a way from the outputs to the targets.
-class Routes {
- public:
-  struct Role {
-    bool is_target = false;
-    bool leads_on = false;
-    bool visited = false;
-  };
-
-  Routes(TensorList outputs, TensorList targets, bool stop_at_targets) {
-    std::uint64_t oldest = std::numeric_limits<std::uint64_t>::max();
-    for (const Tensor& target : targets) {
-      if (!target.tracked()) continue;
-      roles_[entry_of(target)].is_target = true;
-      oldest = std::min(oldest, entry_of(target)->number);
-    }
-    pool::Vector<Entry*> entries;
-    const auto meet = [&](Entry* entry) {
-      if (entry == nullptr || entry->number <= oldest) return;
-      Role& role = roles_[entry];
-      if (!std::exchange(role.visited, true) && !(stop_at_targets && role.is_target))
-        entries.push_back(entry);
-    };
-    for (const Tensor& output : outputs) meet(entry_of(output));
-    for (std::size_t next = 0; next < entries.size();) {
-      for (const Edge& edge : entries[next++]->edges()) meet(&edge.input());
-    }
-    std::ranges::sort(entries, {}, &Entry::number);
-    for (Entry* entry : entries) {
-      // Nobody knows any more where a swept entry led, so the sweep must go there and complain.
-      roles_[entry].leads_on =
-          entry->swept || std::ranges::any_of(entry->edges(), [&](const Edge& edge) {
-            return includes(edge.input());
-          });
-    }
+/// `dy` is used up.
+void pull_back_op(Entry& entry, Tensor& dy, Shared<Array> result, const auto& total_for) {
+  Tensor y = TensorAccess::make(std::move(result));
+  if (!recorder.paused) y = linked(std::move(y), entry);
+  const std::span edges = entry.edges();
+  for (Edge& edge : edges) {
+    Accumulator* total = total_for(edge);
+    if (total == nullptr) continue;
+    as_backward_of(entry, edge.position,
+                   [&] { edge.closure->apply({dy, &edge == &edges.back()}, y, *total); });
+    notify(&Observer::on_gradient, entry, edge, *total);
   }
-
-  Role role_of(const Entry& entry) const {
-    const auto found = roles_.find(&entry);
-    return found == roles_.end() ? Role{} : found->second;
-  }
-
-  bool includes(const Entry& entry) const {
-    const Role role = role_of(entry);
-    return role.is_target || role.leads_on;
-  }
-
- private:
-  std::unordered_map<const Entry*, Role, std::hash<const Entry*>, std::equal_to<>,
-                     pool::Allocator<std::pair<const Entry* const, Role>>>
-      roles_;
-};
+}
 
 class Sweep {
  public:
@@ -135,7 +95,7 @@ class Sweep {
     return routes_ && !routes_->includes(entry) ? nullptr : &frontier_[entry].total;
   }
 
-  void keep(const Frontier::Slot& slot, Gradient gradient) {
+  [[gnu::noinline]] void keep(const Frontier::Slot& slot, Gradient gradient) {
     if (gradient.values.defined()) results_.push_back({slot.link, std::move(gradient)});
   }
 
@@ -157,21 +117,33 @@ class Sweep {
           "between steps, or pass {{.retain = true}} to the first backward",
           to_string(entry.op));
     }
-    pull_back(
-        entry,
-        is_joint ? std::span<const Tensor>(slot.output_gradients) : std::span<const Tensor>(&dy, 1),
-        [&](const Edge& edge) { return total_of(edge.input()); });
-    if (!retain_) entry.release();
+    // Also after an exception, since the edges may no longer own their targets.
+    const std::unique_ptr<Entry, decltype([](Entry* swept) { swept->release(); })> to_release(
+        retain_ ? nullptr : &entry);
+    if (is_joint || retain_ || routes_) return step_in_general(slot);
+    pull_back_op(entry, dy, std::move(entry.result),
+                 [this](Edge& edge) { return &frontier_.follow_last_time(edge).total; });
+  }
+
+  [[gnu::noinline]] void step_in_general(Frontier::Slot& slot) {
+    Entry& entry = slot.entry();
+    const auto total_for = [this](const Edge& edge) { return total_of(edge.input()); };
+    if (entry.joint) return pull_back_joint(entry, slot.total.of_outputs(), total_for);
+    pull_back_op(entry, slot.total.total(), entry.result, total_for);
   }
 
   /// Passes an output's gradient to its joint op.
-  void hand_over(const Edge& edge, Tensor dy) {
-    auto& gradients = frontier_[edge.input()].output_gradients;
+  [[gnu::noinline]] void hand_over(const Edge& edge, Tensor dy) {
+    auto& gradients = frontier_[edge.input()].total.of_outputs();
     if (std::ssize(gradients) <= edge.position) gradients.resize(edge.position + 1);
     Tensor& total = gradients[edge.position];
     total = total.defined() ? total + dy : std::move(dy);
   }
 
+  struct Tally : Setting<bool> {
+    Tally() : Setting(recorder.reports_freed_later, true) {}
+    ~Tally() { report_freed(); }
+  } tally_;
   bool retain_;
   std::optional<Routes> routes_;
   Frontier frontier_;
@@ -189,14 +161,8 @@ BackwardError::BackwardError(const OpName& failed, std::int32_t position, const 
 void pull_back(Entry& entry, std::span<const Tensor> dys,
                FunctionRef<Accumulator*(const Edge&)> total_for) {
   if (entry.joint) return pull_back_joint(entry, dys, total_for);
-  Tensor y = TensorAccess::make(entry.result);
-  if (!recorder.paused) y = linked(std::move(y), entry);
-  for (const Edge& edge : entry.edges()) {
-    Accumulator* total = total_for(edge);
-    if (total == nullptr) continue;
-    as_backward_of(entry, edge.position, [&] { edge.closure->apply(dys[0], y, *total); });
-    notify(&Observer::on_gradient, entry, edge, *total);
-  }
+  Tensor dy = dys[0];
+  pull_back_op(entry, dy, entry.result, total_for);
 }
 
 Gradients sweep(TensorList outputs, TensorList seeds, const SweepOptions& options) {

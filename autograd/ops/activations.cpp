@@ -87,9 +87,20 @@ Tensor mish(const Tensor& x) {
 }
 
 Tensor gelu(const Tensor& x) {
-  return op_of_input(
-      "gelu", x, [](auto x) { return gated(x, normal_cdf(x)); },
-      [](auto dy, auto x) { return dy * (normal_cdf(x) + bell_height * gated(x, bell(x))); });
+  if (!is_floating(x.dtype())) return gelu(detail::as_floating(x));
+  static constexpr auto slope = [](auto x, auto gate) {
+    return gate + bell_height * gated(x, bell(x));
+  };
+  // The gate costs twice what the rest does, and is y / x wherever neither is out of range.
+  static constexpr auto from_result = [](auto dy, auto x, auto y) {
+    return dy * slope(x, where(abs(x) < 1e-20, 0.5, where(x > 40, 1, y / x)));
+  };
+  const auto backward = [x = detail::SavedInput(x, 0)](detail::Upstream dy, const Tensor& y) {
+    if (!is_recording()) return detail::fused(from_result, dy, x.value, y);
+    return dy.dy * slope(x.linked(), normal_cdf(x.linked()));
+  };
+  return record("gelu", kernels::map([](auto x) { return gated(x, normal_cdf(x)); }, x),
+                wrt(x, backward));
 }
 
 Tensor gelu_tanh(const Tensor& x) {

@@ -8,10 +8,11 @@ namespace spool {
 using detail::AtLeast;
 using detail::evaluate;
 using detail::Promoted;
+using detail::Upstream;
 
 namespace {
 
-constexpr auto pass_on = [](const Tensor& dy) { return dy; };
+constexpr auto pass_on = [](Upstream dy) { return dy.take(); };
 
 /// A formula that serves floats and integers alike.
 Tensor combined(const auto& formula, const Tensor& a, const Tensor& b) {
@@ -76,11 +77,13 @@ Tensor sub(const Operand& a, const Operand& b) {
 
 Tensor mul(const Operand& a, const Operand& b) {
   const Promoted both("mul", a, b, AtLeast::integer);
-  const auto times = [](const Tensor& other) {
-    return [other = other](const Tensor& dy) { return evaluate(std::multiplies{}, dy, other); };
+  const auto times = [](const Tensor& input, std::int32_t position) {
+    return [other = detail::SavedInput(input, position)](Upstream dy) {
+      return evaluate(std::multiplies{}, dy, other);
+    };
   };
   return record("mul", combined(std::multiplies{}, both.a(), both.b()),
-                wrt(both.a(), times(both.b())), wrt(both.b(), times(both.a())));
+                wrt(both.a(), times(both.b(), 1)), wrt(both.b(), times(both.a(), 0)));
 }
 
 Tensor div(const Operand& a, const Operand& b) {

@@ -1,7 +1,6 @@
 #include <algorithm>
 
 #include <spool/autograd/ops.hpp>
-#include <spool/autograd/ops/detail/adjoints.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/create.hpp>
@@ -185,19 +184,30 @@ Tensor transposed_convolution(std::string_view op, Size dimensions, const Tensor
   return frame.restored(bias.defined() ? y + reshape(bias, {bias.size(0), 1, 1}) : y);
 }
 
+// Once its winners are known, max pooling is linear, and it and its transpose are each other's
+// derivatives.
+
+Tensor unpooled(const Tensor& dy, const Tensor& winners, const Window& window);
+
+Tensor pooled(Tensor value, const Tensor& x, const Tensor& winners, const Window& window) {
+  return record("max_pool", std::move(value),
+                wrt(x, [=](const Tensor& dy) { return unpooled(dy, winners, window); }));
+}
+
+Tensor unpooled(const Tensor& dy, const Tensor& winners, const Window& window) {
+  return record("max_unpool", kernels::add_to_winners(dy, winners, window),
+                wrt(dy, [=](const Tensor& dx) {
+                  return pooled(kernels::read_winners(dx, winners, window), dx, winners, window);
+                }));
+}
+
 Tensor max_pool(const Frame& frame, Size2 kernel, const MaxPoolOptions& options) {
   const Window window = frame.pooling_window(kernel, options.stride, options.padding,
                                              options.dilation, options.ceil_mode);
+  if (window.rows.kernel * window.columns.kernel > kernels::most_pooled_taps)
+    frame.refuse(fmt::format("a window holds at most {} elements", kernels::most_pooled_taps));
   kernels::Maxima maxima = kernels::window_maxima(frame.images, window);
-  const auto backward = [positions = maxima.positions,
-                         shape = frame.images.shape()](const Tensor& dy) {
-    const Shape planes{shape[0] * shape[1], shape[2] * shape[3]};
-    const Shape windows{planes[0], dy.size(2) * dy.size(3)};
-    return reshape(
-        detail::spread_gathered(reshape(dy, windows), 1, reshape(positions, windows), planes),
-        shape);
-  };
-  return frame.restored(record("max_pool", std::move(maxima.values), wrt(frame.images, backward)));
+  return frame.restored(pooled(std::move(maxima.values), frame.images, maxima.winners, window));
 }
 
 /// How many elements each window along an axis averages.

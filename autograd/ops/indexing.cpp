@@ -41,10 +41,20 @@ Size check_elements(std::string_view op, const Tensor& x, Size axis, const Tenso
   return axis;
 }
 
+Tensor gathered(const Tensor& x, Size axis, const Tensor& indices);
+
+/// The reverse of `gathered`.
+Tensor spread_gathered(const Tensor& values, Size axis, const Tensor& indices, const Shape& shape) {
+  Tensor result = zeros(shape, values.dtype());
+  kernels::scatter_add_elements(result, axis, indices, values);
+  return record("scatter_add", std::move(result),
+                wrt(values, [=](const Tensor& dy) { return gathered(dy, axis, indices); }));
+}
+
 Tensor gathered(const Tensor& x, Size axis, const Tensor& indices) {
   return record("gather", kernels::gather_elements(x, axis, indices),
                 wrt(x, [=, shape = x.shape()](const Tensor& dy) {
-                  return detail::spread_gathered(dy, axis, indices, shape);
+                  return spread_gathered(dy, axis, indices, shape);
                 }));
 }
 
@@ -67,14 +77,6 @@ Tensor detail::spread_taken(const Tensor& values, Size axis, const Tensor& indic
   kernels::add_at(result, axis, indices, values);
   return record("index_add", std::move(result),
                 wrt(values, [=](const Tensor& dy) { return taken(dy, axis, indices); }));
-}
-
-Tensor detail::spread_gathered(const Tensor& values, Size axis, const Tensor& indices,
-                               const Shape& shape) {
-  Tensor result = zeros(shape, values.dtype());
-  kernels::scatter_add_elements(result, axis, indices, values);
-  return record("scatter_add", std::move(result),
-                wrt(values, [=](const Tensor& dy) { return gathered(dy, axis, indices); }));
 }
 
 Tensor index_select(const Tensor& x, Size axis, const Tensor& indices) {
@@ -114,7 +116,7 @@ Tensor scatter_add(const Tensor& x, Size axis, const Tensor& indices, const Tens
   }
   for (Size each = 0; each < values.rank(); ++each)
     values = slice(values, each, 0, positions.size(each));
-  return x + reshape(detail::spread_gathered(values, axis, positions, table.shape()), x.shape());
+  return x + reshape(spread_gathered(values, axis, positions, table.shape()), x.shape());
 }
 
 Tensor embedding(const Tensor& ids, const Tensor& weight, const EmbeddingLookupOptions& options) {

@@ -36,7 +36,7 @@ Tensor join(const OpName& op, TensorList parts, Size axis, const Shape& shape) {
     return join(op, converted, axis, shape);
   }
   Tensor value = kernels::joined(parts, axis, shape);
-  detail::Recording recording(op, value, detail::pointers_to(parts),
+  detail::Recording recording(op, value, detail::Inputs(detail::pointers_to(parts)),
                               parts.size() * detail::closure_bytes<PartBackward>, false);
   Size start = 0;
   for (const Tensor& part : parts) {

@@ -42,8 +42,14 @@ class InPlace {
       const std::array picked{kernels::take(cell.value, 0, rows),
                               kernels::take(state[Slots], 0, rows)...};
       std::apply([&](const auto&... parts) { run(values, parts...); }, picked);
-      if (moves_without_gradient)
-        run(zeros({cell.shape[1]}, cell.dtype), cell.value, state[Slots]...);
+      const auto coast = [formula](auto value, auto... own) {
+        return formula(value, decltype(value)(0), own...);
+      };
+      if (moves_without_gradient) {
+        kernels::map_into<1 + sizeof...(Slots)>(
+            coast, std::array<const Tensor*, 2 + 2 * sizeof...(Slots)>{
+                       &cell.value, &state[Slots]..., &cell.value, &state[Slots]...});
+      }
       std::size_t next = 0;
       kernels::put_rows(cell.value, rows, picked[next++]);
       (kernels::put_rows(state[Slots], rows, picked[next++]), ...);

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include <spool/tensor/detail/pool.hpp>
 #include <spool/tensor/detail/shared.hpp>
 #include <spool/tensor/dtype.hpp>
 #include <spool/tensor/shape.hpp>
@@ -45,9 +46,18 @@ struct alignas(64) Array : Counted {
   void drop_packings() noexcept;
 };
 
-/// An array whose elements are yet to be written.
-Shared<Array> make_array(const Shape& shape, DType dtype);
-Shared<Array> make_array_like(const Array& other);
+inline std::size_t owner_bytes(Size numel, DType dtype) {
+  return sizeof(Array) + static_cast<std::size_t>(numel * item_size(dtype));
+}
+
+/// An array whose `numel` elements are yet to be written.
+[[gnu::always_inline]] inline Shared<Array> make_array(const Shape& shape, Size numel,
+                                                       DType dtype) {
+  std::byte* block = pool::allocate(owner_bytes(numel, dtype));
+  auto* array = new (block) Array(shape, numel, dtype);
+  array->data = block + sizeof(Array);
+  return Shared(array);
+}
 
 /// A view of `source`'s elements that starts `offset` elements after its first.
 Shared<Array> make_view(Array& source, const Shape& shape, const Strides& strides, Size offset);

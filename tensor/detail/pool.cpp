@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <array>
+#include <atomic>
 #include <bit>
 #include <cstdlib>
 
@@ -9,6 +9,9 @@
 #include <spool/tensor/detail/pool.hpp>
 
 namespace spool::detail::pool {
+
+constinit thread_local Cache cache;
+
 namespace {
 
 constexpr std::size_t mebibyte = std::size_t{1} << 20;
@@ -23,110 +26,117 @@ constexpr std::size_t most_kept = 1024 * mebibyte;
 /// otherwise leave every size class at its own peak.
 constexpr std::size_t slack = 16 * mebibyte;
 
-// Size classes go in steps of 64 bytes up to 1 KiB, and then four to each doubling.
-constexpr std::size_t class_count = 80;
-
 constexpr std::size_t class_of(std::size_t bytes) {
   const std::size_t last = bytes - 1;
-  if (last < 1024) return last / 64;
+  if (last < small_classes * alignment) return last / alignment;
   const std::size_t shift = std::bit_width(last) - 3;
   return 4 * shift - 20 + (last >> shift);
 }
 
 constexpr std::size_t bytes_of(std::size_t size_class) {
-  if (size_class < 16) return 64 * (size_class + 1);
+  if (size_class < small_classes) return alignment * (size_class + 1);
   return (5 + size_class % 4) << (size_class / 4 + 4);
 }
 
 static_assert(class_of(64 * mebibyte) == class_count - 1);
 static_assert(bytes_of(class_of(1025)) == 1280 && bytes_of(class_count - 1) == 64 * mebibyte);
 
-struct FreeBlock {
-  FreeBlock* next;
-};
+bool is_pooled(std::size_t bytes) { return bytes != 0 && bytes <= largest_pooled; }
 
-/// Has no destructor, so that it still works while the thread's other objects are destroyed.
-struct Cache {
-  std::array<FreeBlock*, class_count> lists{};
-  std::size_t kept = 0;
-  /// What the thread has taken from the system. One that only frees others' tensors keeps none.
-  std::size_t allowance = 0;
-  std::size_t most_used = 0;
-  std::size_t requested = 0;
-  bool closed = false;
-
-  std::byte* pop(std::size_t size_class) {
-    FreeBlock* block = lists[size_class];
-    lists[size_class] = block->next;
-    kept -= bytes_of(size_class);
-    return reinterpret_cast<std::byte*>(block);
-  }
-
-  void shrink_to(std::size_t bytes) {
-    const std::size_t before = kept;
-    for (std::size_t size_class = class_count; size_class-- > 0;) {
-      while (kept > bytes && lists[size_class] != nullptr) std::free(pop(size_class));
-    }
-    allowance -= before - kept;
-  }
-};
-
-constinit thread_local Cache cache;
-
-struct CacheCloser {
-  ~CacheCloser() {
-    cache.shrink_to(0);
-    cache.allowance = 0;
-    cache.closed = true;
-  }
-};
-
-std::byte* from_system(std::size_t bytes) {
+std::byte* from_system(std::size_t bytes, std::size_t boundary = alignment) {
   // The kernel may promise more than it has, and kill the process when the pages are touched.
   static const auto installed =
       static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   void* block = nullptr;
-  if (bytes > installed || posix_memalign(&block, alignment, bytes) != 0) {
+  if (bytes > installed || posix_memalign(&block, boundary, bytes) != 0) {
     fail("cannot allocate {} MiB; this machine has {} MiB", bytes / mebibyte, installed / mebibyte);
   }
   return static_cast<std::byte*>(block);
 }
 
-[[gnu::noinline]] std::byte* grow(std::size_t bytes) {
-  if (!cache.closed) {
-    thread_local const CacheCloser closer;
-    const std::size_t used = cache.allowance - cache.kept + bytes;
-    cache.most_used = std::max(cache.most_used, used);
-    cache.shrink_to(slack + 2 * cache.most_used - used);
-    cache.allowance = std::min(cache.allowance + bytes, most_kept);
+/// Small blocks are cut from slabs, so that a long tape lies in order, without gaps, and the
+/// processor can read ahead. A slab is freed when no cache and no user has any of its blocks.
+struct Slab {
+  static constexpr std::size_t bytes = 16 * 1024;
+
+  static bool holds(std::size_t size_class) { return size_class < small_classes; }
+  static std::size_t capacity(std::size_t size_class) {
+    return (bytes - alignment) / bytes_of(size_class);
   }
-  return from_system(bytes);
+
+  std::atomic<std::size_t> blocks_out;
+};
+
+void to_system(std::byte* block, std::size_t size_class) {
+  if (!Slab::holds(size_class)) return std::free(block);
+  auto* slab =
+      reinterpret_cast<Slab*>(block - reinterpret_cast<std::uintptr_t>(block) % Slab::bytes);
+  if (slab->blocks_out.fetch_sub(1, std::memory_order_acq_rel) == 1) std::free(slab);
 }
 
-bool is_pooled(std::size_t bytes) { return bytes != 0 && bytes <= largest_pooled; }
+/// How much a thread's cache may keep.
+struct Budget {
+  /// What the thread has taken from the system. One that only frees others' tensors keeps none.
+  std::size_t allowance = 0;
+  std::size_t most_used = 0;
+  bool closed = false;
+
+  std::size_t kept() const { return allowance - cache.room; }
+
+  void set_allowance(std::size_t bytes) {
+    cache.room = bytes - kept();
+    allowance = bytes;
+  }
+
+  void shrink_to(std::size_t bytes) {
+    const std::size_t before = kept();
+    for (std::size_t size_class = class_count; size_class-- > 0;) {
+      while (kept() > bytes && cache.lists[size_class] != nullptr)
+        to_system(cache.pop(size_class, bytes_of(size_class)), size_class);
+    }
+    set_allowance(allowance - (before - kept()));
+  }
+
+  void grow_by(std::size_t bytes) {
+    const std::size_t used = cache.room + bytes;
+    most_used = std::max(most_used, used);
+    shrink_to(slack + 2 * most_used - used);
+    set_allowance(std::min(allowance + bytes, most_kept));
+  }
+};
+
+constinit thread_local Budget budget;
+
+struct CacheCloser {
+  ~CacheCloser() {
+    budget.shrink_to(0);
+    budget.set_allowance(0);
+    budget.closed = true;
+  }
+};
 
 }  // namespace
 
-std::byte* allocate(std::size_t bytes) {
-  cache.requested += bytes;
+std::byte* allocate_any(std::size_t bytes) {
   if (!is_pooled(bytes)) return from_system(bytes);
-  const std::size_t size_class = class_of(bytes);
-  return cache.lists[size_class] != nullptr ? cache.pop(size_class) : grow(bytes_of(size_class));
-}
-
-void deallocate(std::byte* block, std::size_t bytes) noexcept {
-  if (is_pooled(bytes)) {
-    const std::size_t size_class = class_of(bytes);
-    const std::size_t kept = cache.kept + bytes_of(size_class);
-    if (kept <= cache.allowance) {
-      cache.lists[size_class] = new (block) FreeBlock{cache.lists[size_class]};
-      cache.kept = kept;
-      return;
-    }
+  const std::size_t size_class = class_of(bytes), whole = bytes_of(size_class);
+  if (cache.lists[size_class] != nullptr) return cache.pop(size_class, whole);
+  const std::size_t count = Slab::holds(size_class) ? Slab::capacity(size_class) : 1;
+  if (!budget.closed) {
+    thread_local const CacheCloser closer;
+    budget.grow_by(count * whole);
   }
-  std::free(block);
+  if (!Slab::holds(size_class)) return from_system(whole);
+  std::byte* slab = from_system(Slab::bytes, Slab::bytes);
+  new (slab) Slab{count};
+  for (std::size_t i = count; --i > 0;) deallocate_any(slab + alignment + i * whole, whole);
+  return slab + alignment;
 }
 
-std::size_t bytes_requested() { return cache.requested; }
+void deallocate_any(std::byte* block, std::size_t bytes) noexcept {
+  if (!is_pooled(bytes)) return std::free(block);
+  const std::size_t size_class = class_of(bytes), whole = bytes_of(size_class);
+  whole <= cache.room ? cache.push(size_class, whole, block) : to_system(block, size_class);
+}
 
 }  // namespace spool::detail::pool

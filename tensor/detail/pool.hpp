@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <memory>
 #include <vector>
@@ -10,14 +11,65 @@ namespace spool::detail::pool {
 
 inline constexpr std::size_t alignment = 64;
 
+/// Size classes go in steps of `alignment` up to 1 KiB, and then four to each doubling.
+inline constexpr std::size_t small_classes = 16, class_count = 80;
+
+/// Starts to load the headers in a block, which may be null. A long tape does not fit the caches.
+template <class T>
+void prefetch(const T* block) {
+  const auto start = reinterpret_cast<std::uintptr_t>(block);
+  for (std::size_t line = 0; line < 3; ++line)
+    __builtin_prefetch(reinterpret_cast<const char*>(start + line * alignment));
+}
+
+/// A thread's free blocks. It has no destructor, so it works while the thread's other objects are
+/// destroyed.
+struct Cache {
+  struct FreeBlock {
+    FreeBlock* next;
+  };
+
+  std::array<FreeBlock*, class_count> lists{};
+  /// How many more bytes it may keep.
+  std::size_t room = 0;
+  /// All the bytes that the thread has ever asked for.
+  std::size_t requested = 0;
+
+  std::byte* pop(std::size_t size_class, std::size_t bytes) {
+    FreeBlock* block = lists[size_class];
+    lists[size_class] = block->next;
+    room += bytes;
+    prefetch(block->next);
+    return reinterpret_cast<std::byte*>(block);
+  }
+
+  void push(std::size_t size_class, std::size_t bytes, std::byte* block) {
+    lists[size_class] = new (block) FreeBlock{lists[size_class]};
+    room -= bytes;
+  }
+};
+
+extern constinit thread_local Cache cache;
+
+std::byte* allocate_any(std::size_t bytes);
+void deallocate_any(std::byte* block, std::size_t bytes) noexcept;
+
 /// Throws `Error` if there is not that much memory.
-std::byte* allocate(std::size_t bytes);
+[[gnu::always_inline]] inline std::byte* allocate(std::size_t bytes) {
+  const std::size_t size_class = (bytes - 1) / alignment;
+  cache.requested += bytes;
+  if (size_class >= small_classes || cache.lists[size_class] == nullptr) [[unlikely]]
+    return allocate_any(bytes);
+  return cache.pop(size_class, (size_class + 1) * alignment);
+}
 
 /// Any thread may free a block, at any time up to the end of the process.
-void deallocate(std::byte* block, std::size_t bytes) noexcept;
-
-/// All the bytes that this thread has ever asked for.
-std::size_t bytes_requested();
+inline void deallocate(std::byte* block, std::size_t bytes) noexcept {
+  const std::size_t size_class = (bytes - 1) / alignment, whole = (size_class + 1) * alignment;
+  if (size_class >= small_classes || cache.room < whole) [[unlikely]]
+    return deallocate_any(block, bytes);
+  cache.push(size_class, whole, block);
+}
 
 template <class T>
 struct Allocator {

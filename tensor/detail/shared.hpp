@@ -28,19 +28,22 @@ class Shared {
   }
 
   Shared(const Shared& other) : Shared(join(other.object_)) {}
-  Shared(Shared&& other) noexcept : object_(std::exchange(other.object_, nullptr)) {}
+  Shared(Shared&& other) noexcept : object_(other.release()) {}
   Shared& operator=(Shared other) noexcept {
     std::swap(object_, other.object_);
     return *this;
   }
 
-  ~Shared() {
+  [[gnu::always_inline]] ~Shared() {
     if (object_ == nullptr) return;
     // Nobody can race with a sole owner, which spares most objects the atomic write.
     if (object_->has_one_owner() || object_->owners.fetch_sub(1, std::memory_order_acq_rel) == 1) {
       destroy(object_);
     }
   }
+
+  /// Gives up the object without giving up the ownership, which the caller takes over.
+  T* release() { return std::exchange(object_, nullptr); }
 
   T* get() const { return object_; }
   T* operator->() const { return object_; }

@@ -64,14 +64,14 @@ bool suits_blas(const Product<T>& product) {
 
 template <class T>
 void multiply_with_blas(const Product<T>& product) {
-  const auto& [a, b, c, start, start_row_stride] = product;
+  const auto& [a, b, c, start] = product;
   const bool is_vector = c.rows == 1 || c.columns == 1;
   // Some versions of gemv scale the old contents by a zero beta, which keeps a NaN.
-  for (Size row = 0; start != c.data && row < c.rows; ++row) {
-    if (start != nullptr) {
-      std::copy_n(start + row * start_row_stride, c.columns, c.at(row, 0));
-    } else if (is_vector) {
-      std::fill_n(c.at(row, 0), c.columns, T{0});
+  for (Size row = 0; start.data != c.data && row < c.rows; ++row) {
+    if (start.column_stride == 1) {
+      std::copy_n(start.at(row, 0), c.columns, c.at(row, 0));
+    } else if (start.data != nullptr || is_vector) {
+      std::fill_n(c.at(row, 0), c.columns, start.data == nullptr ? T{0} : T{*start.at(row, 0)});
     }
   }
   const BlasCall call;
@@ -81,8 +81,8 @@ void multiply_with_blas(const Product<T>& product) {
   const Layout right = layout_of(b).value();
   cxxblas::gemm<int>(cxxblas::RowMajor, left.transpose, right.transpose, static_cast<int>(c.rows),
                      static_cast<int>(c.columns), static_cast<int>(a.columns), T{1}, a.data,
-                     left.leading, b.data, right.leading, start == nullptr ? T{0} : T{1}, c.data,
-                     static_cast<int>(c.row_stride));
+                     left.leading, b.data, right.leading, start.data == nullptr ? T{0} : T{1},
+                     c.data, static_cast<int>(c.row_stride));
 }
 
 template bool suits_blas(const Product<float>&);

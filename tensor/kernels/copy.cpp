@@ -39,6 +39,7 @@ Tensor copied(const Tensor& x) {
 }
 
 void make_writable(Tensor& x) {
+  if (is_spare(x)) return;
   if (is_exclusive(x)) return array_of(x).owner().drop_packings();
   x = copied(x);
 }
@@ -63,8 +64,23 @@ void copy_into(const Tensor& target, const Tensor& source) {
   });
 }
 
-void add_into(const Tensor& target, const Tensor& source) {
-  map_into<1>([](auto a, auto b) { return a + b; }, std::array{&target, &target, &source});
+void add_into(const Tensor& target, const Tensor& source) { map_over(std::plus{}, target, source); }
+
+void add_into_slice(const Tensor& target, const Range& range, const Tensor& source) {
+  const detail::Array& from = array_of(source);
+  if (range.step != 1 || !is_one_row(from)) {
+    return add_into(source.rank() < target.rank() ? selected(target, range.axis, range.start)
+                                                  : sliced(target, range),
+                    source);
+  }
+  const AroundAxes around(target.shape(), range.axis);
+  const Size run = range.count * around.inner;
+  with_float(from.dtype, [&]<class T>(T) {
+    for (Size outer = 0; outer < around.outer; ++outer) {
+      T* row = writable<T>(target) + (outer * around.size + range.start) * around.inner;
+      map_row(std::plus{}, run, std::array{row}, row, elements<T>(source) + outer * run);
+    }
+  });
 }
 
 Tensor joined(std::span<const Tensor> parts, Size axis, const Shape& shape) {

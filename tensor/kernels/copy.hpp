@@ -2,6 +2,7 @@
 
 #include <spool/tensor/kernels/elements.hpp>
 #include <spool/tensor/kernels/parallel.hpp>
+#include <spool/tensor/kernels/views.hpp>
 
 namespace spool::kernels {
 
@@ -10,6 +11,9 @@ inline bool is_exclusive(const Tensor& x) {
   const detail::Array& array = array_of(x);
   return array.has_one_owner() && array.contiguous && (!array.base || array.base->has_one_owner());
 }
+
+/// Whether `x` may be written as it is.
+inline bool is_spare(const Tensor& x) { return is_exclusive(x) && !array_of(x).owner().is_weight; }
 
 /// Grants write access: replaces `x`'s value by a copy unless it is exclusive, and forgets
 /// whatever was cached about its elements.
@@ -26,6 +30,10 @@ void copy_into(const Tensor& target, const Tensor& source);
 
 /// Adds `source`, broadcast, to `target`. They have one float dtype.
 void add_into(const Tensor& target, const Tensor& source);
+
+/// The same for a slice of the contiguous `target`. `source` has that slice's shape, or lacks the
+/// axis of a single position.
+void add_into_slice(const Tensor& target, const Range& range, const Tensor& source);
 
 /// Joins tensors of one dtype into `shape`. The parts may lack `axis`, to be stacked along it.
 Tensor joined(std::span<const Tensor> parts, Size axis, const Shape& shape);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include <spool/tensor/detail/pool.hpp>
 #include <spool/tensor/tensor.hpp>
 
@@ -56,9 +58,10 @@ struct AroundAxes {
   Size outer = 1, size = 1, inner = 1;
 
   AroundAxes(const Shape& shape, Size first, Size last) {
-    for (Size axis = 0; axis < shape.size(); ++axis) {
-      (axis < first ? outer : axis <= last ? size : inner) *= shape[axis];
-    }
+    Size axis = 0;
+    for (; axis < std::min(first, shape.size()); ++axis) outer *= shape.begin()[axis];
+    for (; axis <= std::min(last, shape.size() - 1); ++axis) size *= shape.begin()[axis];
+    for (; axis < shape.size(); ++axis) inner *= shape.begin()[axis];
   }
   AroundAxes(const Shape& shape, Size axis) : AroundAxes(shape, axis, axis) {}
 };

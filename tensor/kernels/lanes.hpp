@@ -66,6 +66,11 @@ struct Lanes {
 #endif
   }
 
+  /// Lane `i` is the sum of `rows[i]`.
+  static Lanes sums(const std::array<Lanes, width>& rows) {
+    return Lanes(xsimd::haddp(std::bit_cast<std::array<Batch, width>>(rows).data()));
+  }
+
   /// Combines the lanes pairwise.
   T fold(const auto& combine) const {
     auto values = to_array();

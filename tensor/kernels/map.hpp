@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <spool/tensor/kernels/blocks.hpp>
+#include <spool/tensor/kernels/copy.hpp>
 #include <spool/tensor/kernels/lane_functions.hpp>
 #include <spool/tensor/kernels/parallel.hpp>
 
@@ -12,9 +13,9 @@ namespace spool::kernels {
 /// Applies `formula` along one row, a vector at a time. It returns one `Lanes` for each output.
 /// An output may be one of the inputs.
 template <class T, std::size_t Outputs, class Formula, class... In>
-[[gnu::always_inline]] inline void map_row(const Formula& formula, Size count,
-                                           const std::array<T*, Outputs>& outputs,
-                                           const In*... inputs) {
+[[gnu::always_inline, gnu::flatten]] inline void map_row(const Formula& formula, Size count,
+                                                         const std::array<T*, Outputs>& outputs,
+                                                         const In*... inputs) {
   using V = Lanes<T>;
   using Results = std::array<V, Outputs>;
   // The last vector overlaps the one before it, so it is computed before anything is written.
@@ -26,52 +27,72 @@ template <class T, std::size_t Outputs, class Formula, class... In>
   for (std::size_t k = 0; k < Outputs; ++k) last[k].store_last(outputs[k], count);
 }
 
-template <class T, class Formula, std::size_t... Out, std::size_t... In>
-[[gnu::flatten, gnu::noinline]] void map_block(const Formula formula, const Block& block,
-                                               std::index_sequence<Out...> /*outputs*/,
-                                               std::index_sequence<In...> /*inputs*/) {
-  for (Size row = 0; row < block.rows; ++row) {
-    map_row(formula, block.columns, std::array{block.row<T>(Out, row)...},
-            block.row<T>(sizeof...(Out) + In, row)...);
-  }
+/// The one compiled copy of a formula's loop.
+template <class T, std::size_t Outputs, class Formula, class... In>
+[[gnu::flatten, gnu::noinline]] void run_row(const Formula formula, Size count,
+                                             const std::array<T*, Outputs> outputs,
+                                             const In*... inputs) {
+  map_row(formula, count, outputs, inputs...);
 }
 
 /// The pointwise loop. `operands` are the outputs and then the inputs, all of one float dtype.
 template <std::size_t Outputs, std::size_t Count, class Formula>
-[[gnu::always_inline]] inline void map_into(const Formula& formula,
-                                            const std::array<const Tensor*, Count>& operands) {
-  const detail::Array& first = array_of(*operands[0]);
-  const auto body = [&](const Block& block) {
-    with_float(first.dtype, [&]<class T>(T) {
-      map_block<T>(formula, block, std::make_index_sequence<Outputs>{},
-                   std::make_index_sequence<Count - Outputs>{});
-    });
+[[gnu::noinline]] void map_into(const Formula& formula,
+                                const std::array<const Tensor*, Count>& operands) {
+  const auto rows = [&]<class T, std::size_t... Out, std::size_t... In>(
+                        T, const Block& block, std::index_sequence<Out...>,
+                        std::index_sequence<In...>) {
+    for (Size row = 0; row < block.rows; ++row) {
+      run_row(formula, block.columns, std::array{block.row<T>(Out, row)...},
+              block.row<const T>(Outputs + In, row)...);
+    }
   };
-  Block whole;
-  whole.rows = 1;
-  whole.columns = first.numel;
-  bool is_one_block = first.numel > 0 && first.numel < 2 * parallel_grain;
-  for (std::size_t k = 0; k < Count; ++k) {
-    const detail::Array& array = array_of(*operands[k]);
-    is_one_block &= array.contiguous && array.numel == first.numel;
-    whole.starts[k] = array.data;
-    whole.row_bytes[k] = 0;
-  }
-  if (is_one_block) {
-    body(whole);
-  } else {
-    for_each_block(operands, Outputs, body);
-  }
+  for_each_block(operands, Outputs, [&, dtype = operands[0]->dtype()](const Block& block) {
+    with_float(dtype, [&](auto zero) {
+      rows(zero, block, std::make_index_sequence<Outputs>{},
+           std::make_index_sequence<Count - Outputs>{});
+    });
+  });
+}
+
+/// Whether arrays have one shape and can be read as one row, on this thread. Most small ops can.
+[[gnu::always_inline]] inline bool is_one_row(const detail::Array& first,
+                                              const std::same_as<detail::Array> auto&... rest) {
+  return first.contiguous && first.numel > 0 && first.numel < 2 * parallel_grain &&
+         ((rest.contiguous && rest.shape == first.shape) && ...);
+}
+
+[[gnu::always_inline]] inline void map_one_row(const auto& formula, const detail::Array& output,
+                                               const std::same_as<detail::Array> auto&... inputs) {
+  with_float(output.dtype, [&]<class T>(T) {
+    run_row(formula, output.numel, std::array{reinterpret_cast<T*>(output.data)},
+            reinterpret_cast<const T*>(inputs.data)...);
+  });
 }
 
 /// A new tensor of `formula` over inputs of one float dtype, which are broadcast together.
-template <class Formula>
-Tensor map(const Formula& formula, const Tensor& first, const std::same_as<Tensor> auto&... rest) {
-  Tensor result = ((rest.shape() == first.shape()) && ...)
-                      ? detail::TensorAccess::make(detail::make_array_like(array_of(first)))
-                      : result_for(std::array{&first, &rest...}, first.dtype());
-  map_into<1>(formula, std::array<const Tensor*, 2 + sizeof...(rest)>{&result, &first, &rest...});
-  return result;
+template <class Formula, std::same_as<Tensor>... Rest>
+Tensor map(const Formula& formula, const Tensor& first, const Rest&... rest) {
+  const auto in_blocks = [&]() __attribute__((noinline)) {
+    Tensor result = result_for(std::array{&first, &rest...}, first.dtype());
+    map_into<1>(formula, std::array<const Tensor*, 2 + sizeof...(rest)>{&result, &first, &rest...});
+    return result;
+  };
+  return [&](const detail::Array& model, const auto&... others) {
+    if (!is_one_row(model, others...)) return in_blocks();
+    Tensor result = detail::uninitialized_like(model);
+    map_one_row(formula, array_of(result), model, others...);
+    return result;
+  }(array_of(first), array_of(rest)...);
+}
+
+/// Writes `formula` over the first of its inputs, to whose shape the others broadcast.
+template <class Formula, std::same_as<Tensor>... Rest>
+void map_over(const Formula& formula, const Tensor& first, const Rest&... rest) {
+  const detail::Array& target = array_of(first);
+  if (is_one_row(target, array_of(rest)...))
+    return map_one_row(formula, target, target, array_of(rest)...);
+  map_into<1>(formula, std::array{&first, &first, &rest...});
 }
 
 }  // namespace spool::kernels

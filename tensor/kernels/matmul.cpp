@@ -24,9 +24,10 @@ template <class T>
 bool prefers_blas(const Product<T>& product) {
   const Size m = product.a.rows, k = product.a.columns, n = product.b.columns;
   const bool is_vector = m == 1 || n == 1;
-  // BLAS copies `a` first, which pays if it is tall or transposed.
-  const bool repays_copying = m > 192 || product.a.column_stride != 1;
-  const bool is_large = std::min({m, k, n}) >= 96 && m * k * n >= Size{1} << 23 && repays_copying;
+  // OpenBLAS picks its instructions when it runs, so it soon beats tiles of narrow vectors.
+  constexpr bool has_wide_vectors = sizeof(Lanes<T>) >= 32;
+  const bool is_large = has_wide_vectors ? std::min({m, k, n}) >= 256 && m * k * n > Size{1} << 28
+                                         : std::min({m, k, n}) >= 8 && m * k * n >= Size{1} << 14;
   return k > 0 && (is_vector || is_large) && suits_blas(product);
 }
 
@@ -68,7 +69,7 @@ bool repays_packing(const Product<T>& product) {
   const auto& b = product.b;
   const bool is_read_in_place = b.column_stride == 1 && b.rows * b.columns <= 8192;
   return product.a.rows > 1 && product.a.rows <= most_rows_for_packing && b.columns > 1 &&
-         b.rows * b.columns <= most_packed_elements && !is_read_in_place;
+         b.rows * b.columns <= most_packed_elements && !is_read_in_place && !prefers_blas(product);
 }
 
 /// Shares one product between threads. `b_owner` is the array in which `product.b` lies.
@@ -153,11 +154,11 @@ Tensor weight_product(const Tensor& x, const Tensor& weight, WeightLayout layout
   const Tensor start = bias.defined() ? packed(bias) : Tensor();
   with_float(x.dtype(), [&]<class T>(T) {
     const Matrix b = matrix_of<T>(weight);
-    multiply_in_parallel<T>({matrix_of<T>(rows),
-                             is_transposed ? b.transposed() : b,
-                             {writable<T>(result), rows.size(0), n, n},
-                             start.defined() ? elements<T>(start) : nullptr},
-                            array_of(weight).owner());
+    Product<T> product{matrix_of<T>(rows),
+                       is_transposed ? b.transposed() : b,
+                       {writable<T>(result), rows.size(0), n, n}};
+    if (start.defined()) product.start = {elements<T>(start), rows.size(0), n, 0, 1};
+    multiply_in_parallel(product, array_of(weight).owner());
   });
   return result;
 }

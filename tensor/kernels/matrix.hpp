@@ -7,10 +7,10 @@ namespace spool::kernels {
 /// Strided elements that somebody else owns.
 template <class T>
 struct Matrix {
-  T* data;
-  Size rows;
-  Size columns;
-  Size row_stride;
+  T* data = nullptr;
+  Size rows = 0;
+  Size columns = 0;
+  Size row_stride = 0;
   Size column_stride = 1;
 
   T* at(Size row, Size column) const { return data + row * row_stride + column * column_stride; }
@@ -24,25 +24,26 @@ struct Matrix {
   }
 };
 
-/// `result = start + a * b`, where the rows of `result` and `start` are contiguous. `start` may be
-/// `result` itself, a bias whose row stride is 0, or null.
+/// `result = start + a * b`, where the rows of `result` are contiguous. `start` may be `result`
+/// itself, a bias whose strides are 0 and 1 in either order, or null.
 template <class T>
 struct Product {
   Matrix<const T> a;
   Matrix<const T> b;
   Matrix<T> result;
-  const T* start = nullptr;
-  Size start_row_stride = 0;
+  Matrix<const T> start = {.column_stride = 0};
 
   Product row_range(Size first, Size count) const {
     return {a.row_range(first, count), b, result.row_range(first, count),
-            start == nullptr ? nullptr : start + first * start_row_stride, start_row_stride};
+            start.row_range(first, count)};
   }
   Product column_range(Size first, Size count) const {
     return {a, b.column_range(first, count), result.column_range(first, count),
-            start == nullptr ? nullptr : start + first, start_row_stride};
+            start.column_range(first, count)};
   }
-  Product accumulating() const { return {a, b, result, result.data, result.row_stride}; }
+  Product accumulating() const {
+    return {a, b, result, {result.data, result.rows, result.columns, result.row_stride}};
+  }
 };
 
 }  // namespace spool::kernels

@@ -1,76 +1,94 @@
 #include <algorithm>
 
+#include <spool/tensor/kernels/elements.hpp>
 #include <spool/tensor/kernels/lanes.hpp>
 #include <spool/tensor/kernels/row_product.hpp>
 
 namespace spool::kernels {
 namespace {
 
-/// A row times `Vectors` vectors of columns of a matrix whose rows are contiguous.
+/// As many sums as the registers hold, which hides their latency.
+constexpr Size most_vectors = 10;
+
+/// A row times `count` columns, which fill `Vectors` vectors, of a matrix whose rows are
+/// contiguous.
 template <class T, Size Vectors>
-[[gnu::flatten]] void combine_rows(const Product<T>& product, Size first, T* out) {
+[[gnu::flatten]] void combine_rows(const Product<T>& product, Size first, Size count) {
   using V = Lanes<T>;
+  // The last vector may overlap the one before it.
+  const auto offset = [=](Size j) { return j + 1 < Vectors ? j * V::width : count - V::width; };
   std::array<V, Vectors> totals;
   totals.fill(0);
-  const Matrix a = product.a, b = product.b;
+  const Matrix a = product.a, b = product.b.column_range(first, count);
   for (Size k = 0; k < b.rows; ++k) {
     const V factor = V::all(a.data[k]);
-#pragma GCC unroll 8
+#pragma GCC unroll 10
     for (Size j = 0; j < Vectors; ++j)
-      totals[j] = fma(factor, V::load(b.data + k * b.row_stride + first + j * V::width), totals[j]);
+      totals[j] = fma(factor, V::load(b.data + k * b.row_stride + offset(j)), totals[j]);
   }
-  for (Size j = 0; j < Vectors; ++j) totals[j].store(out + first + j * V::width);
+  for (Size j = 0; j < Vectors; ++j) totals[j].store(product.result.data + first + offset(j));
 }
 
-/// A row times `Count` contiguous columns.
-template <class T, Size Count>
-[[gnu::flatten]] void dot_columns(const Product<T>& product, Size first, T* out) {
-  using V = Lanes<T>;
-  const Size depth = product.b.rows, stride = product.b.column_stride;
-  const T *x = product.a.data, *columns = product.b.at(0, first);
-  const auto is_new = V::new_in_last(depth);
-  std::array<V, Count> totals;
-#pragma GCC unroll 8
-  for (Size j = 0; j < Count; ++j)
-    totals[j] =
-        where(is_new,
-              V::load(x + depth - V::width) * V::load(columns + j * stride + depth - V::width), 0);
-  for (Size k = 0; k + V::width < depth; k += V::width) {
-    const V factor = V::load(x + k);
-#pragma GCC unroll 8
-    for (Size j = 0; j < Count; ++j)
-      totals[j] = fma(factor, V::load(columns + j * stride + k), totals[j]);
+template <class T>
+void combine_all_rows(const Product<T>& product) {
+  static constexpr auto by_vectors = []<Size... Less>(std::integer_sequence<Size, Less...>) {
+    return std::array{&combine_rows<T, Less + 1>...};
+  }(std::make_integer_sequence<Size, most_vectors>{});
+  const Size n = product.b.columns;
+  for (Size first = 0; first < n;) {
+    const Size rest = divide_up(n - first, Lanes<T>::width);
+    const Size vectors = divide_up(rest, divide_up(rest, most_vectors));
+    const Size count = std::min(vectors * Lanes<T>::width, n - first);
+    by_vectors[vectors - 1](product, first, count);
+    first += count;
   }
-#pragma GCC unroll 8
-  for (Size j = 0; j < Count; ++j) out[first + j] = totals[j].sum();
+}
+
+/// A row times contiguous columns, one for each lane of the result.
+template <class T>
+[[gnu::flatten]] void dot_columns(const Product<T>& product) {
+  using V = Lanes<T>;
+  const Size depth = product.b.rows, stride = product.b.column_stride, n = product.b.columns;
+  const T* x = product.a.data;
+  const auto is_new = V::new_in_last(depth);
+  for (Size next = 0; next < n; next += V::width) {
+    // The last group of columns may overlap the one before it.
+    const Size first = std::min(next, n - V::width);
+    const T* columns = product.b.at(0, first);
+    std::array<V, V::width> totals;
+#pragma GCC unroll 16
+    for (Size j = 0; j < V::width; ++j) {
+      totals[j] = where(
+          is_new, V::load(x + depth - V::width) * V::load(columns + j * stride + depth - V::width),
+          0);
+    }
+    for (Size k = 0; k + V::width < depth; k += V::width) {
+      const V factor = V::load(x + k);
+#pragma GCC unroll 16
+      for (Size j = 0; j < V::width; ++j)
+        totals[j] = fma(factor, V::load(columns + j * stride + k), totals[j]);
+    }
+    V::sums(totals).store(product.result.data + first);
+  }
 }
 
 }  // namespace
 
 template <class T>
 bool suits_row_kernel(const Product<T>& product) {
-  const Matrix<const T>&a = product.a, &b = product.b;
-  if (a.rows != 1 || a.column_stride != 1 || product.start == product.result.data) return false;
-  return b.column_stride == 1 ? b.columns >= 4 * Lanes<T>::width
-                              : b.row_stride == 1 && b.rows >= Lanes<T>::width && b.columns >= 8;
+  const auto& [a, b, result, start] = product;
+  const bool has_plain_start =
+      start.data == nullptr || (start.column_stride == 1 && start.data != result.data);
+  return a.rows == 1 && a.column_stride == 1 && has_plain_start && b.columns >= Lanes<T>::width &&
+         (b.column_stride == 1 || (b.row_stride == 1 && b.rows >= Lanes<T>::width));
 }
 
 template <class T>
 void multiply_row(const Product<T>& product) {
-  const Size n = product.b.columns;
+  product.b.column_stride == 1 ? combine_all_rows(product) : dot_columns(product);
   T* out = product.result.data;
-  // The last group of columns may overlap the one before it.
-  const auto in_groups = [&](Size size, auto kernel) {
-    for (Size first = 0; first < n; first += size) kernel(product, std::min(first, n - size), out);
-  };
-  if (product.b.column_stride != 1) {
-    in_groups(8, dot_columns<T, 8>);
-  } else if (n >= 8 * Lanes<T>::width) {
-    in_groups(8 * Lanes<T>::width, combine_rows<T, 8>);
-  } else {
-    in_groups(4 * Lanes<T>::width, combine_rows<T, 4>);
-  }
-  if (product.start != nullptr) std::transform(out, out + n, product.start, out, std::plus{});
+  if (const T* bias = product.start.data)
+    std::transform(out, out + product.b.columns, bias, out, std::plus{});
 }
 
 template bool suits_row_kernel(const Product<float>&);

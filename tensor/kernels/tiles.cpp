@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cstring>
-#include <utility>
 
 #include <spool/tensor/kernels/elements.hpp>
 #include <spool/tensor/kernels/tiles.hpp>
+#include <spool/tensor/kernels/transpose.hpp>
 
 namespace spool::kernels {
 namespace {
@@ -11,149 +11,148 @@ namespace {
 /// Six rows of two vectors, and three operands, fill the sixteen registers of AVX2.
 constexpr Size tallest_tile = 6;
 
-/// A panel this deep stays in the first-level cache while the rows of `a` pass over it.
+/// A strip of `a` this deep stays in the first-level cache while it passes over a block of `b`.
 constexpr Size block_depth = 256;
 
-/// This many rows of `a` stay in the second-level cache while the panels pass over them.
-constexpr Size block_height = 192;
+/// A block of `b` lies in the second-level cache; in the first, if few strips will pass over it.
+constexpr Size large_block_bytes = 128 * 1024, small_block_bytes = 16 * 1024;
+constexpr Size few_rows = 64;
 
+/// Where a block's panels lie: `step` elements apart, and the next block `ahead` elements on.
+struct Spacing {
+  Size step;
+  Size ahead = 0;
+};
+
+/// `Rows` rows of a product whose width is a whole number of panels.
 template <class T, Size Rows>
-[[gnu::flatten]] void multiply_tile(const Product<T>& tile, Size ahead) {
+[[gnu::flatten]] void multiply_strip(const Product<T>& strip, Spacing spacing) {
   using V = Lanes<T>;
-  std::array<V, Rows> left;
-  std::array<V, Rows> right;
-#pragma GCC unroll 6
-  for (Size i = 0; i < Rows; ++i) {
-    left[i] = tile.start == nullptr ? V(0) : V::load(tile.start + i * tile.start_row_stride);
-    right[i] =
-        tile.start == nullptr ? V(0) : V::load(tile.start + i * tile.start_row_stride + V::width);
-  }
-  const T* a = tile.a.data;
-  const T* b = tile.b.data;
-  const Size a_row = tile.a.row_stride, a_step = tile.a.column_stride, b_step = tile.b.row_stride;
-#pragma GCC unroll 4
-  for (Size k = tile.a.columns; k > 0; --k, a += a_step, b += b_step) {
-    __builtin_prefetch(b + ahead, 0, 2);
-    const V b_left = V::load(b);
-    const V b_right = V::load(b + V::width);
+  const auto [a, b, result, start] = strip;
+  const T* panel = b.data;
+  for (Size column = 0; column < result.columns; column += panel_width<T>, panel += spacing.step) {
+    std::array<V, Rows> left, right;
 #pragma GCC unroll 6
     for (Size i = 0; i < Rows; ++i) {
-      const V factor = V::all(a[i * a_row]);
-      left[i] = fma(factor, b_left, left[i]);
-      right[i] = fma(factor, b_right, right[i]);
+      if (start.data == nullptr) {
+        left[i] = right[i] = 0;
+      } else if (start.column_stride == 0) {
+        left[i] = right[i] = V::all(start.data[i * start.row_stride]);
+      } else {
+        left[i] = V::load(start.data + i * start.row_stride + column);
+        right[i] = V::load(start.data + i * start.row_stride + column + V::width);
+      }
+    }
+    const T *factors = a.data, *row = panel;
+#pragma GCC unroll 4
+    for (Size k = a.columns; k > 0; --k, factors += a.column_stride, row += b.row_stride) {
+      __builtin_prefetch(row + spacing.ahead, 0, 2);
+      const V b_left = V::load(row), b_right = V::load(row + V::width);
+#pragma GCC unroll 6
+      for (Size i = 0; i < Rows; ++i) {
+        const V factor = V::all(factors[i * a.row_stride]);
+        left[i] = fma(factor, b_left, left[i]);
+        right[i] = fma(factor, b_right, right[i]);
+      }
+    }
+#pragma GCC unroll 6
+    for (Size i = 0; i < Rows; ++i) {
+      left[i].store(result.data + i * result.row_stride + column);
+      right[i].store(result.data + i * result.row_stride + column + V::width);
     }
   }
-  T* result = tile.result.data;
-  const Size result_row = tile.result.row_stride;
-#pragma GCC unroll 6
-  for (Size i = 0; i < Rows; ++i) {
-    left[i].store(result + i * result_row);
-    right[i].store(result + i * result_row + V::width);
-  }
 }
 
-/// Splits the last rows nearly evenly, since a low tile would wait on the latency of its sums.
-Size next_tile_height(Size rows) {
-  return rows > 3 * tallest_tile ? tallest_tile : divide_up(rows, divide_up(rows, tallest_tile));
+/// The size of the parts when `count` is cut nearly evenly into parts of at most `most`.
+Size even_part(Size count, Size most) {
+  return count <= most ? count : divide_up(count, divide_up(count, most));
 }
 
-/// Covers one full-width panel with tiles, which prefetch the panel that lies `ahead` elements on.
 template <class T>
-void multiply_panel(const Product<T>& panel, Size ahead = 0) {
-  static constexpr std::array by_height{&multiply_tile<T, 1>, &multiply_tile<T, 2>,
-                                        &multiply_tile<T, 3>, &multiply_tile<T, 4>,
-                                        &multiply_tile<T, 5>, &multiply_tile<T, 6>};
-  for (Size row = 0; row < panel.a.rows;) {
-    const Size height = next_tile_height(panel.a.rows - row);
-    by_height[height - 1](panel.row_range(row, height), ahead);
+void multiply_strips(const Product<T>& block, Spacing spacing) {
+  static constexpr std::array by_height{&multiply_strip<T, 1>, &multiply_strip<T, 2>,
+                                        &multiply_strip<T, 3>, &multiply_strip<T, 4>,
+                                        &multiply_strip<T, 5>, &multiply_strip<T, 6>};
+  for (Size row = 0; row < block.a.rows;) {
+    // The last rows are split evenly, since a low tile would wait on the latency of its sums.
+    const Size rest = block.a.rows - row;
+    const Size height = rest > 3 * tallest_tile ? tallest_tile : even_part(rest, tallest_tile);
+    by_height[height - 1](block.row_range(row, height), spacing);
     row += height;
   }
+}
+
+/// The columns of a transposed `a` may lie so far apart that they crowd into few cache sets. Some
+/// of its rows at a time are then copied close together.
+template <class T>
+void multiply_full_panels(const Product<T>& block, Spacing spacing) {
+  constexpr Size group = 4 * tallest_tile;
+  const Matrix<const T>& a = block.a;
+  const bool is_spread_out = a.row_stride == 1 && a.column_stride * sizeof(T) >= 1024 &&
+                             block.result.columns >= 4 * panel_width<T>;
+  alignas(64) std::array<T, block_depth * group> buffer;
+  Size row = 0;
+  for (; is_spread_out && row + group <= a.rows; row += group) {
+    for (Size k = 0; k < a.columns; ++k)
+      std::memcpy(&buffer[k * group], a.at(row, k), group * sizeof(T));
+    Product<T> rows = block.row_range(row, group);
+    rows.a = {buffer.data(), group, a.columns, 1, group};
+    multiply_strips(rows, spacing);
+  }
+  multiply_strips(block.row_range(row, a.rows - row), spacing);
 }
 
 /// The last panel of a result may be narrow, and then goes through a buffer of full width.
 template <class T>
 void multiply_narrow_panel(const Product<T>& panel) {
-  const Matrix<T>& result = panel.result;
-  alignas(64) std::array<T, block_height * panel_width<T>> buffer;
-  multiply_panel<T>(
-      {panel.a, panel.b, {buffer.data(), result.rows, panel_width<T>, panel_width<T>}});
-  for (Size row = 0; row < result.rows; ++row) {
+  constexpr Size width = panel_width<T>, group = 24 * tallest_tile;
+  alignas(64) std::array<T, group * width> buffer;
+  for (Size first = 0; first < panel.a.rows; first += group) {
+    const auto [a, b, result, start] =
+        panel.row_range(first, std::min(group, panel.a.rows - first));
+    multiply_strips<T>({a, b, {buffer.data(), a.rows, width, width}}, {});
+    // A column at a time, because a compiler makes too much of a short row.
     for (Size column = 0; column < result.columns; ++column) {
-      const T start =
-          panel.start == nullptr ? 0 : panel.start[row * panel.start_row_stride + column];
-      *result.at(row, column) = start + buffer[row * panel_width<T> + column];
-    }
-  }
-}
-
-/// Writes the transpose of a 4 x 4 block. xsimd 8 has no portable shuffles.
-template <class T>
-void transpose_four(const T* from, Size from_stride, T* to, Size to_stride) {
-  using Four [[gnu::vector_size(4 * sizeof(T))]] = T;
-  Four a, b, c, d;
-  std::memcpy(&a, from, sizeof(Four));
-  std::memcpy(&b, from + from_stride, sizeof(Four));
-  std::memcpy(&c, from + 2 * from_stride, sizeof(Four));
-  std::memcpy(&d, from + 3 * from_stride, sizeof(Four));
-  const Four ab_low = __builtin_shufflevector(a, b, 0, 4, 1, 5);
-  const Four ab_high = __builtin_shufflevector(a, b, 2, 6, 3, 7);
-  const Four cd_low = __builtin_shufflevector(c, d, 0, 4, 1, 5);
-  const Four cd_high = __builtin_shufflevector(c, d, 2, 6, 3, 7);
-  a = __builtin_shufflevector(ab_low, cd_low, 0, 1, 4, 5);
-  b = __builtin_shufflevector(ab_low, cd_low, 2, 3, 6, 7);
-  c = __builtin_shufflevector(ab_high, cd_high, 0, 1, 4, 5);
-  d = __builtin_shufflevector(ab_high, cd_high, 2, 3, 6, 7);
-  std::memcpy(to, &a, sizeof(Four));
-  std::memcpy(to + to_stride, &b, sizeof(Four));
-  std::memcpy(to + 2 * to_stride, &c, sizeof(Four));
-  std::memcpy(to + 3 * to_stride, &d, sizeof(Four));
-}
-
-template <class T>
-void pack_panel(const Matrix<const T> b, T* panel) {
-  constexpr Size width = panel_width<T>;
-  Size row = 0;
-  if (b.columns < width) {
-    std::fill_n(panel, b.rows * width, T{0});
-  } else if (b.column_stride == 1) {
-    for (; row < b.rows; ++row) std::memcpy(panel + row * width, b.at(row, 0), width * sizeof(T));
-  } else if (b.row_stride == 1) {
-    for (; row + 4 <= b.rows; row += 4) {
-      for (Size column = 0; column < width; column += 4) {
-        transpose_four(b.at(row, column), b.column_stride, panel + row * width + column, width);
+      for (Size row = 0; row < a.rows; ++row) {
+        *result.at(row, column) =
+            buffer[row * width + column] + (start.data == nullptr ? 0 : *start.at(row, column));
       }
     }
   }
-  for (; row < b.rows; ++row) {
-    for (Size column = 0; column < b.columns; ++column)
-      panel[row * width + column] = *b.at(row, column);
-  }
 }
 
-/// One block of `a` against every panel. Packed panels lie `panel_depth` rows apart.
+/// Rows far apart crowd into few cache sets, which matters once a panel is read several times.
 template <class T>
-void multiply_block(const Product<T>& block, const T* panels, Size panel_depth) {
+bool is_read_in_place(const Matrix<const T>& b, Size a_rows) {
+  const bool is_small = b.rows * b.row_stride * sizeof(T) <= 2 * small_block_bytes;
+  return b.column_stride == 1 &&
+         (a_rows <= 2 * tallest_tile || is_small || (a_rows <= 32 && b.row_stride % 64 != 0));
+}
+
+/// A product no deeper than `block_depth`. Its `panels`, if any, lie `panel_depth` rows apart.
+template <class T>
+void multiply_layer(const Product<T>& layer, const T* panels, Size panel_depth) {
   constexpr Size width = panel_width<T>;
-  alignas(64) std::array<T, block_depth * width> buffer;
-  // Rows far apart crowd into few cache sets, which matters once a panel is read several times.
-  const bool reads_in_place =
-      block.b.column_stride == 1 && (block.a.rows <= 2 * tallest_tile ||
-                                     block.b.rows * block.b.row_stride <= 2 * block_depth * width ||
-                                     (block.a.rows <= 32 && block.b.row_stride % 64 != 0));
-  for (Size column = 0; column < block.b.columns; column += width) {
-    Product<T> panel = block.column_range(column, std::min(width, block.b.columns - column));
-    const bool is_full = panel.b.columns == width;
+  const Size depth = layer.b.rows, columns = layer.b.columns, full = columns / width;
+  const Size bytes = layer.a.rows <= few_rows ? small_block_bytes : large_block_bytes;
+  const Size most = bytes / Size{sizeof(T) * width} / std::max<Size>(depth, 1);
+  const Size block_width = width * even_part(std::max<Size>(full, 1), std::max<Size>(most, 1));
+  const Scratch<T> buffer(panels == nullptr ? depth * block_width + 1 : 1);
+  for (Size column = 0; column < columns;) {
+    const Size count =
+        column < full * width ? std::min(block_width, full * width - column) : columns - column;
+    Product<T> block = layer.column_range(column, count);
+    Spacing spacing{width};
     if (panels != nullptr) {
-      panel.b = {panels + column * panel_depth, panel.b.rows, width, width};
-    } else if (!is_full || !reads_in_place) {
-      pack_panel(panel.b, buffer.data());
-      panel.b = {buffer.data(), panel.b.rows, width, width};
+      block.b = {panels + column * panel_depth, depth, count, width};
+      spacing = {width * panel_depth, count * panel_depth};
+    } else if (count < width || !is_read_in_place(layer.b, layer.a.rows)) {
+      pack_panels(block.b, buffer.data());
+      block.b = {buffer.data(), depth, count, width};
+      spacing.step = width * depth;
     }
-    if (is_full) {
-      multiply_panel(panel, panels == nullptr ? 0 : width * panel_depth);
-    } else {
-      multiply_narrow_panel(panel);
-    }
+    count < width ? multiply_narrow_panel(block) : multiply_full_panels(block, spacing);
+    column += count;
   }
 }
 
@@ -161,26 +160,39 @@ void multiply_block(const Product<T>& block, const T* panels, Size panel_depth) 
 
 template <class T>
 void pack_panels(const Matrix<const T>& b, T* panels) {
-  for (Size column = 0; column < b.columns; column += panel_width<T>) {
-    pack_panel(b.column_range(column, std::min(panel_width<T>, b.columns - column)),
-               panels + column * b.rows);
+  constexpr Size width = panel_width<T>;
+  const Size full = b.column_stride == 1 ? b.columns / width * width : 0;
+  // A few rows at a time, so that they are read in order and the panels are written in runs.
+  for (Size first = 0; first < b.rows; first += 8) {
+    for (Size column = 0; column < full; column += width) {
+      for (Size row = first; row < std::min(first + 8, b.rows); ++row)
+        std::memcpy(panels + column * b.rows + row * width, b.at(row, column), width * sizeof(T));
+    }
+  }
+  for (Size first = full; first < b.columns; first += width) {
+    const Matrix part = b.column_range(first, std::min(width, b.columns - first));
+    T* panel = panels + first * b.rows;
+    if (part.columns < width) std::fill_n(panel, b.rows * width, T{0});
+    if (b.row_stride == 1) {
+      transpose(part.transposed(), panel, width);
+      continue;
+    }
+    for (Size column = 0; column < part.columns; ++column) {
+      for (Size row = 0; row < b.rows; ++row) panel[row * width + column] = *part.at(row, column);
+    }
   }
 }
 
 template <class T>
 void multiply_with_tiles(const Product<T>& product, const T* panels) {
-  const Size depth = product.a.columns;
-  const Size step = depth <= block_depth ? depth : divide_up(depth, divide_up(depth, block_depth));
-  for (Size row = 0; row < product.a.rows; row += block_height) {
-    const Product rows = product.row_range(row, std::min(block_height, product.a.rows - row));
-    Size k = 0;
-    do {
-      Product block = k == 0 ? rows : rows.accumulating();
-      block.a = rows.a.column_range(k, std::min(step, depth - k));
-      block.b = rows.b.row_range(k, block.a.columns);
-      multiply_block(block, panels == nullptr ? nullptr : panels + k * panel_width<T>, depth);
-    } while ((k += step) < depth);
-  }
+  const Size depth = product.a.columns, step = even_part(depth, block_depth);
+  Size k = 0;
+  do {
+    Product layer = k == 0 ? product : product.accumulating();
+    layer.a = product.a.column_range(k, std::min(step, depth - k));
+    layer.b = product.b.row_range(k, layer.a.columns);
+    multiply_layer(layer, panels == nullptr ? nullptr : panels + k * panel_width<T>, depth);
+  } while ((k += step) < depth);
 }
 
 template void pack_panels(const Matrix<const float>&, float*);

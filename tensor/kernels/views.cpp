@@ -44,6 +44,7 @@ Tensor as_rows(const Tensor& x) {
 
 Tensor expanded(const Tensor& x, const Shape& shape) {
   if (x.shape() == shape) return detail::value_of(x);
+  shape.numel();  // Only this view can have more elements than its source.
   return view(x, shape, broadcast_strides(x, shape));
 }
 

@@ -51,10 +51,17 @@ Tensor convolve_to_weight(const Tensor& dy, const Tensor& x, const Window& windo
 
 struct Maxima {
   Tensor values;
-  /// Where each lies in its flattened plane: the first of a tie, or a NaN.
-  Tensor positions;
+  /// Which tap of its window each is, in the values' dtype: the first of a tie, or a NaN.
+  Tensor winners;
 };
 
+/// A float counts the taps of a window exactly up to here.
+inline constexpr Size most_pooled_taps = Size{1} << 24;
+
 Maxima window_maxima(const Tensor& x, const Window& window);
+
+/// The elements of `x` at the `winners` of some maxima, and the transpose of that.
+Tensor read_winners(const Tensor& x, const Tensor& winners, const Window& window);
+Tensor add_to_winners(const Tensor& dy, const Tensor& winners, const Window& window);
 
 }  // namespace spool::kernels

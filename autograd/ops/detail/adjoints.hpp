@@ -16,7 +16,4 @@ Tensor spread_slice(const Tensor& values, const kernels::Range& range, const Sha
 Tensor taken(const Tensor& x, Size axis, const Tensor& indices);
 Tensor spread_taken(const Tensor& values, Size axis, const Tensor& indices, const Shape& shape);
 
-/// The reverse of `gather`, at checked `indices`.
-Tensor spread_gathered(const Tensor& values, Size axis, const Tensor& indices, const Shape& shape);
-
 }  // namespace spool::detail

@@ -8,14 +8,6 @@
 
 namespace spool::detail {
 
-Size checked_axis(std::string_view op, Size axis, const Shape& shape, Size rank) {
-  rank = std::max<Size>(rank, 1);
-  if (axis < -rank || axis >= rank) {
-    fail("{}: the axis {} is outside [{}, {}) for the shape {}", op, axis, -rank, rank, shape);
-  }
-  return axis < 0 ? axis + rank : axis;
-}
-
 kernels::AxisSet checked_axes(std::string_view op, const Axes& axes, const Tensor& x) {
   const kernels::AxisSet all((1U << x.rank()) - 1);
   kernels::AxisSet set;
@@ -83,8 +75,9 @@ void Promoted::convert(const Operand& first, const Operand& second, AtLeast leas
     if (dtype != DType::i64) return full({}, operand.real_, dtype);
     return kernels::generate<Size>({}, [&](Size) { return operand.integer_; });
   };
-  a_ = &(converted_[0] = as_tensor(first));
-  b_ = &(converted_[1] = as_tensor(second));
+  const auto& [a, b] = converted_.emplace(std::array{as_tensor(first), as_tensor(second)});
+  a_ = &a;
+  b_ = &b;
 }
 
 }  // namespace spool::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include <spool/autograd/ops/operand.hpp>
@@ -10,7 +11,12 @@
 namespace spool::detail {
 
 /// `axis` counted from the front, among `rank` axes. A scalar has the one axis 0, or -1.
-Size checked_axis(std::string_view op, Size axis, const Shape& shape, Size rank);
+inline Size checked_axis(std::string_view op, Size axis, const Shape& shape, Size rank) {
+  rank = std::max<Size>(rank, 1);
+  if (axis < -rank || axis >= rank)
+    fail("{}: the axis {} is outside [{}, {}) for the shape {}", op, axis, -rank, rank, shape);
+  return axis < 0 ? axis + rank : axis;
+}
 inline Size checked_axis(std::string_view op, Size axis, const Tensor& x) {
   return checked_axis(op, axis, x.shape(), x.rank());
 }
@@ -41,7 +47,8 @@ enum class AtLeast : std::uint8_t { boolean, integer, floating };
 /// Two operands as tensors of one dtype, whose shapes broadcast.
 class Promoted {
  public:
-  Promoted(std::string_view op, const Operand& first, const Operand& second, AtLeast least)
+  [[gnu::always_inline]] Promoted(std::string_view op, const Operand& first, const Operand& second,
+                                  AtLeast least)
       : a_(first.tensor_), b_(second.tensor_) {
     if (a_ == nullptr || b_ == nullptr || a_->dtype() != b_->dtype() || !is_floating(a_->dtype())) {
       convert(first, second, least);
@@ -59,7 +66,7 @@ class Promoted {
 
   const Tensor* a_;
   const Tensor* b_;
-  std::array<Tensor, 2> converted_;
+  std::optional<std::array<Tensor, 2>> converted_;
 };
 
 }  // namespace spool::detail

@@ -16,19 +16,58 @@ Tensor evaluate(const Formula& formula, const std::same_as<Tensor> auto&... inpu
   return recorder.paused ? kernels::map(formula, inputs...) : Tensor(formula(inputs...));
 }
 
+/// The value of an op's input. Its link is left to the op's edge, which is cheaper to keep.
+struct SavedInput {
+  SavedInput(const Tensor& input, std::int32_t its_position)
+      : value(value_of(input)), position(its_position) {}
+
+  /// For the op's backward function.
+  Tensor linked() const {
+    for (const Edge& edge : recorder.sweeping->edges()) {
+      if (edge.position == position) return detail::linked(value, edge.input());
+    }
+    return value;
+  }
+
+  Tensor value;
+  std::int32_t position;
+};
+
+/// One pass, written over `dy` if nobody else needs that. The others broadcast to its shape.
+template <class Formula>
+Tensor fused(const Formula& formula, Upstream upstream,
+             const std::same_as<Tensor> auto&... others) {
+  Tensor& dy = upstream.dy;
+  if (!upstream.is_spare || !kernels::is_spare(dy)) return kernels::map(formula, dy, others...);
+  kernels::map_over(formula, dy, others...);
+  return std::move(dy);
+}
+
+template <class Formula>
+Tensor evaluate(const Formula& formula, Upstream upstream, const Tensor& y) {
+  return recorder.paused ? fused(formula, upstream, y) : formula(upstream.dy, y);
+}
+
+template <class Formula>
+Tensor evaluate(const Formula& formula, Upstream upstream, const SavedInput& input) {
+  return recorder.paused ? fused(formula, upstream, input.value)
+                         : formula(upstream.dy, input.linked());
+}
+
 /// `backward` takes `(dy, x)`.
 template <class Value, class Backward>
 Tensor op_of_input(const OpName& op, const Tensor& x, Value value, Backward backward) {
   if (!is_floating(x.dtype())) return op_of_input(op, as_floating(x), value, backward);
-  return record(op, kernels::map(value, x),
-                wrt(x, [x = x, backward](const Tensor& dy) { return evaluate(backward, dy, x); }));
+  return record(op, kernels::map(value, x), wrt(x, [x = SavedInput(x, 0), backward](Upstream dy) {
+                  return evaluate(backward, dy, x);
+                }));
 }
 
 /// `backward` takes `(dy, y)`, so the input need not be kept.
 template <class Value, class Backward>
 Tensor op_of_result(const OpName& op, const Tensor& x, Value value, Backward backward) {
   if (!is_floating(x.dtype())) return op_of_result(op, as_floating(x), value, backward);
-  return record(op, kernels::map(value, x), wrt(x, [backward](const Tensor& dy, const Tensor& y) {
+  return record(op, kernels::map(value, x), wrt(x, [backward](Upstream dy, const Tensor& y) {
                   return evaluate(backward, dy, y);
                 }));
 }
