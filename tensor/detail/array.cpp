@@ -30,6 +30,7 @@ Strides Array::strides() const { return contiguous ? row_major_strides(shape) : 
 void Array::drop_packings() noexcept {
   Packing* packing = packings.load(std::memory_order_relaxed);
   packings.store(nullptr, std::memory_order_relaxed);
+  products.store(0, std::memory_order_relaxed);
   while (packing != nullptr) {
     Packing* next = packing->next;
     pool::deallocate(reinterpret_cast<std::byte*>(packing), packing->bytes);

@@ -32,6 +32,8 @@ struct alignas(64) Array : Counted {
   bool contiguous = true;
   /// A parameter holds it, so it is likely to be multiplied again.
   bool is_weight = false;
+  /// How many products have read a weight since it was written, up to a few.
+  std::atomic<std::uint8_t> products{0};
   Size numel;
   std::byte* data = nullptr;
   /// The array that owns a view's elements.

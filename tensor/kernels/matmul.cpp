@@ -35,6 +35,11 @@ bool prefers_blas(const Product<T>& product) {
 /// a recurrent layer packs once for all its steps. Threads may add packings at the same time.
 template <class T>
 const T* cached_panels(detail::Array& weight, const Matrix<const T>& b) {
+  // A layer that runs once reads its weight twice, forward and back, and gains nothing.
+  if (const std::uint8_t count = weight.products.load(std::memory_order_relaxed); count < 2) {
+    weight.products.store(count + 1, std::memory_order_relaxed);
+    return nullptr;
+  }
   static_assert(sizeof(Packing) <= detail::pool::alignment);
   const auto panels_of = [](Packing* packing) {
     return reinterpret_cast<T*>(reinterpret_cast<std::byte*>(packing) + detail::pool::alignment);

@@ -1,3 +1,5 @@
+#include <functional>
+
 #include <spool/tensor/kernels/map.hpp>
 #include <spool/tensor/kernels/transpose.hpp>
 #include <spool/tensor/kernels/windows.hpp>
@@ -39,16 +41,36 @@ class Taps {
   Scratch<Size> sources_;
 };
 
-/// Each lane holds another plane, so any window vectorises.
+/// Pooling runs on several planes at once, one in each lane, so any window vectorises. This calls
+/// `body(from, to, winners)` with those lanes, for each group of the planes of `x`.
 template <class T>
-[[gnu::flatten]] void find_maxima(const Taps& taps, const T* images, T* values, T* winners) {
+void map_planes(const Tensor& x, const Tensor& result, const Tensor& winners, const Taps& taps,
+                const auto& body) {
+  constexpr Size width = Lanes<T>::width;
+  const Tensor images = packed(x);
+  const Size planes = x.size(0) * x.size(1), in = x.numel() / planes, out = result.numel() / planes;
+  const auto run = [&](Size begin, Size end) {
+    const Scratch<T> from(in * width), to(out * width);
+    for (Size first = begin * width; first < end * width; first += width) {
+      const Size count = std::min(width, planes - first);
+      if (count < width) std::fill_n(from.data(), in * width, T{0});
+      transpose<T>({elements<T>(images) + first * in, count, in, in}, from.data(), width);
+      body(from.data(), to.data(), writable<T>(winners) + first * taps.output_area);
+      transpose<T>({to.data(), out, count, width}, writable<T>(result) + first * out, out);
+    }
+  };
+  parallel_for(divide_up(planes, width), width * (in + out), run);
+}
+
+template <class T>
+[[gnu::flatten]] void find_maxima(const Taps& taps, const T* image, T* values, T* winners) {
   using V = Lanes<T>;
   for (Size position = 0, count = taps.count, area = taps.output_area; position < area;
        ++position) {
     const Size* sources = taps.of(position);
-    V best = V::load(images + sources[0] * V::width), winner = 0, number = 0;
+    V best = V::load(image + sources[0] * V::width), winner = 0, number = 0;
     for (Size tap = 1; tap < count; ++tap) {
-      const V value = V::load(images + sources[tap] * V::width);
+      const V value = V::load(image + sources[tap] * V::width);
       const auto wins = (value > best) | isnan(value);
       number = number + 1;
       best = where(wins, value, best);
@@ -59,81 +81,62 @@ template <class T>
   }
 }
 
-/// Calls `visit(offset in the input, offset in the output, source)` for each plane, in which
-/// `source(i)` is where output `i` came from.
-template <class T>
-void for_each_plane(const Tensor& winners, const Window& window, const auto& visit) {
-  if (winners.numel() == 0) return;
+/// Adds, for each tap of each window, the lanes in which it won: from the input's place to the
+/// output's, or the reverse.
+template <bool ToInput, class T>
+[[gnu::flatten]] void pass_at_winners(const Taps& taps, const T* from, T* to, const T* winners) {
+  using V = Lanes<T>;
+  std::fill_n(to, (ToInput ? taps.input_area : taps.output_area) * V::width, T{0});
+  for (Size position = 0, count = taps.count, area = taps.output_area; position < area;
+       ++position) {
+    const Size* sources = taps.of(position);
+    const V winner = V::load(winners + position * V::width);
+    V number = 0;
+    for (Size tap = 0; tap < count; ++tap, number = number + 1) {
+      const V value = V::load(from + (ToInput ? position : sources[tap]) * V::width);
+      T* total = to + (ToInput ? sources[tap] : position) * V::width;
+      (V::load(total) + where(winner == number, value, 0)).store(total);
+    }
+  }
+}
+
+template <bool ToInput>
+Tensor passed_at_winners(const Tensor& x, const Tensor& winners, const Window& window) {
+  const auto side = ToInput ? &Slide::input : &Slide::output;
+  Tensor result =
+      uninitialized({x.size(0), x.size(1), window.rows.*side, window.columns.*side}, x.dtype());
+  if (result.numel() == 0) return result;
   const Taps taps(window);
-  parallel_for(winners.size(0) * winners.size(1), taps.input_area + 4 * taps.output_area,
-               [&](Size begin, Size end) {
-                 for (Size plane = begin; plane < end; ++plane) {
-                   const T* numbers = elements<T>(winners) + plane * taps.output_area;
-                   visit(plane * taps.input_area, plane * taps.output_area,
-                         [=, first = taps.of(0), count = taps.count](Size i) {
-                           return first[i * count + static_cast<Size>(numbers[i])];
-                         });
-                 }
-               });
+  with_float(x.dtype(), [&]<class T>(T) {
+    map_planes<T>(x, result, winners, taps,
+                  std::bind_front(pass_at_winners<ToInput, T>, std::cref(taps)));
+  });
+  return result;
 }
 
 }  // namespace
 
 Maxima window_maxima(const Tensor& x, const Window& window) {
-  const Shape shape{x.size(0), x.size(1), window.rows.output, window.columns.output};
-  Maxima maxima{uninitialized(shape, x.dtype()), uninitialized(shape, x.dtype())};
-  if (shape.numel() == 0) return maxima;
-  const Tensor images = packed(x);
+  const Size height = window.rows.output, width = window.columns.output;
+  Maxima maxima{uninitialized({x.size(0), x.size(1), height, width}, x.dtype())};
+  if (maxima.values.numel() == 0) return maxima;
   const Taps taps(window);
-  const Size planes = shape[0] * shape[1], in = taps.input_area, out = taps.output_area;
   with_float(x.dtype(), [&]<class T>(T) {
-    constexpr Size width = Lanes<T>::width;
-    parallel_for(
-        divide_up(planes, width), width * (in + out * taps.count), [&](Size begin, Size end) {
-          const Scratch<T> lanes(in * width), values(out * width), winners(out * width);
-          for (Size first = begin * width; first < end * width; first += width) {
-            const Size count = std::min(width, planes - first);
-            if (count < width) std::fill_n(lanes.data(), in * width, T{0});
-            transpose<T>({elements<T>(images) + first * in, count, in, in}, lanes.data(), width);
-            find_maxima(taps, lanes.data(), values.data(), winners.data());
-            transpose<T>({values.data(), out, count, width},
-                         writable<T>(maxima.values) + first * out, out);
-            transpose<T>({winners.data(), out, count, width},
-                         writable<T>(maxima.winners) + first * out, out);
-          }
-        });
+    constexpr Size lanes = Lanes<T>::width;
+    maxima.winners =
+        uninitialized({divide_up(x.size(0) * x.size(1), lanes), height, width, lanes}, x.dtype());
+    map_planes<T>(x, maxima.values, maxima.winners, taps,
+                  std::bind_front(find_maxima<T>, std::cref(taps)));
   });
   return maxima;
 }
 
 Tensor read_winners(const Tensor& x, const Tensor& winners, const Window& window) {
-  Tensor result = uninitialized(winners.shape(), x.dtype());
-  const Tensor images = packed(x);
-  const Size area = window.rows.output * window.columns.output;
-  with_float(x.dtype(), [&]<class T>(T) {
-    for_each_plane<T>(winners, window, [&](Size input, Size output, const auto& source) {
-      const T* image = elements<T>(images) + input;
-      T* values = writable<T>(result) + output;
-      for (Size i = 0; i < area; ++i) values[i] = image[source(i)];
-    });
-  });
-  return result;
+  return passed_at_winners<false>(x, winners, window);
 }
 
 Tensor add_to_winners(const Tensor& dy, const Tensor& winners, const Window& window) {
-  Tensor result =
-      uninitialized({dy.size(0), dy.size(1), window.rows.input, window.columns.input}, dy.dtype());
-  const Tensor outputs = packed(dy);
-  const Size area = window.rows.output * window.columns.output;
-  with_float(dy.dtype(), [&]<class T>(T) {
-    for_each_plane<T>(winners, window, [&](Size input, Size output, const auto& source) {
-      T* image = writable<T>(result) + input;
-      const T* values = elements<T>(outputs) + output;
-      std::fill_n(image, window.rows.input * window.columns.input, T{0});
-      for (Size i = 0; i < area; ++i) image[source(i)] += values[i];
-    });
-  });
-  return result;
+  return passed_at_winners<true>(dy, winners, window);
 }
 
 }  // namespace spool::kernels

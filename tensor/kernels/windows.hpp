@@ -51,7 +51,8 @@ Tensor convolve_to_weight(const Tensor& dy, const Tensor& x, const Window& windo
 
 struct Maxima {
   Tensor values;
-  /// Which tap of its window each is, in the values' dtype: the first of a tie, or a NaN.
+  /// Which tap of its window each is: the first of a tie, or a NaN. Only the two functions below
+  /// know its layout.
   Tensor winners;
 };
 

@@ -135,12 +135,18 @@ BOOST_AUTO_TEST_CASE(products_agree_across_every_kernel) {
     const auto expected = naive_product(a, b);
     BOOST_TEST(matches(matmul(a, b), expected, tolerance));
     BOOST_TEST(matches(matmul(stack({a, a}), unsqueeze(b, 0))[1], expected, tolerance));
-    BOOST_TEST(matches(linear(a, Parameter(transpose(b)), bias) - bias, expected, tolerance));
-    BOOST_TEST(matches(matmul(a, Parameter(b)), expected, tolerance));
+    // A weight is packed from its third use on.
+    const Parameter by_rows(transpose(b)), by_columns(b);
+    for (int use = 0; use < 4; ++use) {
+      const Tensor first = linear(a, by_rows, bias) - bias, second = matmul(a, by_columns);
+      if (use % 3 != 0) continue;
+      BOOST_TEST(matches(first, expected, tolerance));
+      BOOST_TEST(matches(second, expected, tolerance));
+    }
   };
   repeat(120, [&](DType dtype, double tolerance) {
     check(pick({0, 1, 1, 2, 5, 6, 7, 9, 13, 64, 65, 193}), pick({0, 1, 3, 4, 50, 256, 257}),
-          pick({1, 2, 7, 8, 15, 16, 17, 40, 70}), dtype, tolerance);
+          pick({1, 2, 7, 8, 15, 16, 17, 40, 70, 81, 170}), dtype, tolerance);
   });
   repeat(4, [&](DType dtype, double tolerance) { check(200, 210, 205, dtype, tolerance); });
 }
@@ -150,7 +156,8 @@ BOOST_AUTO_TEST_CASE(a_packed_weight_follows_its_updates) {
   const Tensor x = randn({8, 300});
   optim::SGD sgd({.lr = 0.1});
   for (int step = 0; step < 3; ++step) {
-    BOOST_TEST(matches(linear(x, weight), naive_product(x, transpose(weight)), 1e-3));
+    for (int use = 0; use < 3; ++use)
+      BOOST_TEST(matches(linear(x, weight), naive_product(x, transpose(weight)), 1e-3));
     BOOST_TEST(matches(linear(x, slice(weight, 0, 20)),
                        naive_product(x, transpose(slice(weight, 0, 20))), 1e-3));
     sgd.step(weight, backward(sum(linear(x, weight))));
@@ -158,13 +165,14 @@ BOOST_AUTO_TEST_CASE(a_packed_weight_follows_its_updates) {
 }
 
 BOOST_AUTO_TEST_CASE(convolution_and_pooling_match_sliding_windows) {
-  repeat(24, [](DType dtype, double tolerance) {
-    const Size groups = pick({1, 2}), in = pick({1, 6}), out = pick({1, 3}), k = pick({1, 2, 3}),
-               side = pick({7, 10, 40});
-    const Size stride = pick({1, 1, 2}), padding = pick({0, 1, 2}), dilation = pick({1, 2});
+  repeat(60, [](DType dtype, double tolerance) {
+    const Size groups = pick({1, 2}), in = pick({1, 10, 11, 17}), out = pick({1, 3, 9}),
+               k = pick({1, 2, 3, 3}), side = pick({5, 10, out < 9 ? 46 : 16});
+    const Size stride = pick({1, 1, 2}), padding = pick({0, 1, 2}), dilation = pick({1, 1, 2});
     const Tensor x = track(random_view({2, groups * in, side, side + 1}, dtype)),
                  w = track(random_view({groups * out, in, k, k}, dtype));
-    const Tensor y = conv2d(x, w, {}, {stride, padding, dilation, groups});
+    const Tensor bias = randn({groups * out}, dtype);
+    const Tensor y = conv2d(x, w, bias, {stride, padding, dilation, groups});
     const auto tap = [&](const Tensor& image, const Tensor& result, Size i, Size j) {
       return slice(slice(slice(slice(image, 2, i * dilation, {}, stride), 2, 0, result.size(2)), 3,
                          j * dilation, {}, stride),
@@ -172,7 +180,7 @@ BOOST_AUTO_TEST_CASE(convolution_and_pooling_match_sliding_windows) {
     };
     const Tensor padded = pad(x, std::vector(4, padding)),
                  pooled = max_pool2d(x, k, {stride, 0, dilation});
-    Tensor expected = zeros({}), tops = tensor(-inf);
+    Tensor expected = reshape(bias, {-1, 1, 1}), tops = tensor(-inf);
     for (Size i = 0; i < k * k; ++i) {
       const Tensor seen = reshape(tap(padded, y, i / k, i % k), {2, groups, 1, in, -1});
       expected += reshape(sum(seen * reshape(w[{ellipsis, i / k, i % k}], {groups, out, in, 1}), 3),
@@ -181,6 +189,8 @@ BOOST_AUTO_TEST_CASE(convolution_and_pooling_match_sliding_windows) {
     }
     BOOST_TEST(close(y, expected, 10 * tolerance));
     BOOST_TEST(same(pooled, tops));
+    const Tensor seed = randn(pooled.shape(), dtype);
+    BOOST_TEST(close(grad(pooled, x, {.seed = seed}), grad(tops, x, {.seed = seed}), tolerance));
     const Tensor dy = randn(y.shape(), dtype);
     const Tensors got = grad(y, {x, w}, {.seed = dy}),
                   wanted = grad(expected, {x, w}, {.seed = dy});
@@ -221,6 +231,25 @@ BOOST_AUTO_TEST_CASE(reshaping_a_view_keeps_row_major_order) {
     }
     shape.insert(pick({0, 3}), rest);
     BOOST_TEST(reshape(x, shape).to_vector<double>() == x.to_vector<double>());
+  });
+}
+
+BOOST_AUTO_TEST_CASE(transposed_products_agree_where_columns_lie_far_apart) {
+  repeat(8, [](DType dtype, double tolerance) {
+    const Size m = pick({127, 128, 255, 256, 265}), k = pick({5, 260}),
+               n = pick({31, 64, 150, 270});
+    const Tensor a = transpose(randn({k, m}, dtype)), b = random_view({k, n}, dtype);
+    BOOST_TEST(matches(matmul(a, b), naive_product(a, b), tolerance));
+  });
+}
+
+BOOST_AUTO_TEST_CASE(the_largest_products_agree_with_their_rows) {
+  repeat(2, [](DType dtype, double tolerance) {
+    const Tensor x = randn({650, 640}, dtype), w = randn({660, 640}, dtype),
+                 bias = randn({660}, dtype);
+    const Tensor rows = tensor({0, 333, 649});
+    BOOST_TEST(matches(linear(x, w, bias)[rows] - bias, naive_product(x[rows], transpose(w)),
+                       3 * tolerance));
   });
 }
 
