@@ -19,10 +19,12 @@
 #include <spool/nn/recurrent.hpp>
 #include <spool/nn/sequential.hpp>
 #include <spool/nn/state.hpp>
+#include <spool/optim/clipping.hpp>
 #include <spool/optim/lbfgs.hpp>
 #include <spool/optim/optimizers.hpp>
 #include <spool/optim/schedule.hpp>
 #include <spool/tensor/allclose.hpp>
+#include <spool/tensor/build_info.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/io/files.hpp>
 #include <spool/tensor/random.hpp>

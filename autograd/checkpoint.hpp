@@ -15,8 +15,9 @@ void run_checkpointed(FunctionRef<std::vector<Tensor*>()> run,
 template <class F, class... Inputs>
 auto checkpoint(F f, Inputs... inputs) {
   std::optional<std::decay_t<decltype(f(inputs...))>> result;
-  detail::run_checkpointed([&] { return detail::find_tensors(result.emplace(f(inputs...))); },
-                           [f, inputs...] { return detail::tensors_in(f(inputs...)); });
+  detail::run_checkpointed(
+      [&] { return detail::places_in<detail::Holding::results>(result.emplace(f(inputs...))); },
+      [f, inputs...] { return detail::tensors_in(f(inputs...)); });
   return std::move(result).value();
 }
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <spool/autograd/derivatives.hpp>
 #include <spool/autograd/detail/cell.hpp>
 #include <spool/autograd/detail/sweep.hpp>
@@ -23,6 +25,8 @@ struct Linearized {
     const detail::ForwardPass forward;
     input = as_argument(x);
     value = f(input);
+    if (!is_floating(value.dtype()))
+      fail("{}: the function gave {}, not f32 or f64", op, value.dtype());
   }
 
   Tensor pull(const Tensor& dy, const DerivativeOptions& options) const {
@@ -54,18 +58,21 @@ void check_direction(std::string_view op, const Tensor& x, const Tensor& directi
 
 }  // namespace
 
-Vjp::Vjp(const std::function<Tensor(const std::vector<Tensor>&)>& f, std::vector<Tensor> inputs) {
+Vjp detail::linearize(const std::function<Tensor(const std::vector<Tensor>&)>& f,
+                      std::vector<Tensor> inputs) {
   const detail::ForwardPass forward;
   for (Tensor& input : inputs) {
     if (is_floating(input.dtype())) input = as_argument(input);
   }
   detail::Overlay watcher;
-  pullback.value_ = value = f(inputs);
+  Pullback pullback;
+  pullback.value_ = f(inputs);
   pullback.input_count_ = inputs.size();
   pullback.targets_ = std::move(inputs);
   for (const auto& [cell, parameter] : watcher.first_reads()) {
     if (parameter.tracked()) pullback.targets_.push_back(parameter);
   }
+  return {pullback.value_, pullback};
 }
 
 Cotangents Pullback::operator()(const Tensor& dy, const DerivativeOptions& options) const {
@@ -75,13 +82,16 @@ Cotangents Pullback::operator()(const Tensor& dy, const DerivativeOptions& optio
                                          .targets = TensorList(targets_),
                                          .stop_at_targets = true});
   Cotangents result;
-  for (const Tensor& target : targets_) {
-    if (result.inputs.size() < input_count_) {
-      result.inputs.push_back(target.tracked() ? found.get_or_zeros(target) : Tensor());
-    } else if (found.contains(target)) {
-      result.parameters.set(target, found[target]);
-    }
-  }
+  for (const Tensor& input : std::span(targets_).first(input_count_))
+    result.inputs.push_back(input.tracked() ? found.get_or_zeros(input) : Tensor());
+  auto items = detail::GradientsAccess::items(found);
+  std::erase_if(items, [&](const detail::LeafGradient& item) {
+    const auto is_item = [&](const Tensor& input) {
+      return detail::entry_of(input) == item.leaf.get();
+    };
+    return std::ranges::any_of(std::span(targets_).first(input_count_), is_item);
+  });
+  result.parameters = detail::GradientsAccess::make(std::move(items));
   return result;
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <spool/autograd/detail/nested.hpp>
 #include <spool/autograd/gradients.hpp>
+#include <spool/autograd/parameter.hpp>
 
 /// Derivatives of functions and modules. The inputs need not be tracked.
 namespace spool {
@@ -11,6 +11,7 @@ struct DerivativeOptions {
   bool create_graph = false;
 };
 
+/// What a pullback returns.
 struct Cotangents {
   /// One for each input, or undefined for an input that is not a float.
   std::vector<Tensor> inputs;
@@ -18,13 +19,21 @@ struct Cotangents {
   Gradients parameters;
 };
 
+struct Vjp;
+
+namespace detail {
+Vjp linearize(const std::function<Tensor(const std::vector<Tensor>&)>& f,
+              std::vector<Tensor> inputs);
+}
+
 /// Maps the gradient of a function's value to those of its inputs, as often as it is called.
 class Pullback {
  public:
   Cotangents operator()(const Tensor& dy, const DerivativeOptions& options = {}) const;
 
  private:
-  friend struct Vjp;
+  friend Vjp detail::linearize(const std::function<Tensor(const std::vector<Tensor>&)>& f,
+                               std::vector<Tensor> inputs);
 
   Tensor value_;
   /// The inputs, then the parameters.
@@ -32,9 +41,8 @@ class Pullback {
   std::size_t input_count_ = 0;
 };
 
+/// What `vjp` returns.
 struct Vjp {
-  Vjp(const std::function<Tensor(const std::vector<Tensor>&)>& f, std::vector<Tensor> inputs);
-
   Tensor value;
   Pullback pullback;
 };
@@ -47,11 +55,12 @@ Vjp vjp(const F& f, const Inputs&... inputs) {
       return Tensor(f(tracked[I]...));
     }(std::index_sequence_for<Inputs...>{});
   };
-  return {call, {Tensor(inputs)...}};
+  return detail::linearize(call, {Tensor(inputs)...});
 }
 
 using TensorFunction = std::function<Tensor(const Tensor&)>;
 
+/// What `jvp` returns.
 struct Jvp {
   Tensor value;
   Tensor tangent;

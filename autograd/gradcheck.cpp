@@ -5,6 +5,7 @@
 #include <spool/autograd/detail/cell.hpp>
 #include <spool/autograd/detail/sweep.hpp>
 #include <spool/autograd/gradcheck.hpp>
+#include <spool/autograd/ops.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/kernels/reduce.hpp>
 
@@ -39,6 +40,10 @@ class Subject {
 
   /// Runs it to learn its parameters and outputs. Returns a failure if it cannot be checked.
   std::optional<GradcheckResult> explore(const Declared& declared) {
+    // A copy from `with_parameters` has values that no overlay sees unless it is given them.
+    for (const auto& [path, parameter] : declared.value_or(std::vector<NamedParameter>())) {
+      if (cell_of(parameter)->substituted) add_variable(path, cell_of(parameter), parameter);
+    }
     const std::uint64_t start = next_entry_number();
     std::vector<Overlay::Reading> reads;
     const Tensors outputs = run(problem_.leaves(), &reads);
@@ -47,8 +52,7 @@ class Subject {
       const std::optional<std::string> path =
           declared ? path_of(*declared, *cell) : fmt::format("parameter {}", cells_.size());
       if (!path) return undeclared(*entry_of(cell->leaf));
-      cells_.push_back(cell);
-      problem_.variables.push_back({*path, value_of(value)});
+      add_variable(*path, cell, value);
     }
     for (const Entry* entry : entries_behind(outputs, start)) {
       if (declared && entry->number < start) return undeclared(*entry);
@@ -69,6 +73,9 @@ class Subject {
           Cause::unusable_function,
           problem_.describe_output(position) + " is NaN; a NanGuard names the op that makes it");
     }
+    const auto has_finite = [](const Tensor& output) { return any(isfinite(output)).item() != 0; };
+    if (value.numel() > 0 && std::ranges::none_of(outputs, has_finite))
+      return failure(Cause::unusable_function, "every output is infinite");
     const Tensor again = problem_.evaluate(problem_.leaves());
     if (!allclose(again, value, {.rtol = 0, .atol = 1e-9 * largest_of(value)})) {
       return failure(Cause::unusable_function,
@@ -81,6 +88,12 @@ class Subject {
   const Problem& problem() const { return problem_; }
 
  private:
+  void add_variable(const std::string& path, const std::shared_ptr<Cell>& cell,
+                    const Tensor& value) {
+    cells_.push_back(cell);
+    problem_.variables.push_back({path, widened(value)});
+  }
+
   static std::optional<std::string> path_of(const std::vector<NamedParameter>& declared,
                                             const Cell& cell) {
     const auto found = std::ranges::find(declared, &cell, [](const NamedParameter& named) {
@@ -162,10 +175,13 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
   }
   const ForwardPass forward;
   const DefaultDType in_double(DType::f64);
-  Generator generator;
+  // Inputs drawn under the usual seeds must not be the directions in which they are checked.
+  Generator generator(0x67726164636865);
   try {
     Subject subject(f, inputs);
     if (auto refusal = subject.explore(declared)) return *refusal;
+    // From here on, steps may leave the function's domain; that is no NaN for a guard to report.
+    const Setting<Observer*> unwatched(recorder.observer, nullptr);
     Problem problem = subject.problem();
     std::string report = "gradcheck passed";
     for (int order = 1; order <= options.order; ++order) {
@@ -173,6 +189,13 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
       const Comparison comparison = compare_derivatives(problem, options, generator);
       if (comparison.mismatch)
         return explain(problem, comparison.output, *comparison.mismatch, order, generator);
+      if (comparison.is_drowned && order == 1) {
+        return failure(
+            Cause::unusable_function,
+            "the outputs are so large beside their gradients that rounding would hide a wrong "
+            "one;\n"
+            "    leave out any large constant, or check where the function is not saturated");
+      }
       report += (order == 1 ? ": " : fmt::format("; order {}: ", order)) + comparison.method;
     }
     return {{true, report}};

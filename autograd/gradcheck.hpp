@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/autograd/detail/declarations.hpp>
 #include <spool/autograd/detail/nested.hpp>
 #include <spool/tensor/allclose.hpp>
 
@@ -26,7 +27,8 @@ struct GradcheckResult : Verdict {
     kink,
     /// The module uses a Parameter that its `visit` leaves out.
     undeclared_parameter,
-    /// The function gives NaN, or two results for the same inputs.
+    /// The function gives NaN, two results for the same inputs, or values whose rounding hides
+    /// their gradients.
     unusable_function,
     /// The derivatives disagree, but no one op does.
     unknown,
@@ -70,8 +72,9 @@ template <class F, class... Inputs>
   const auto call = [&](const std::vector<Tensor>& tensors) {
     return detail::tensors_in(std::apply(f, detail::with_tensors(arguments, tensors)));
   };
-  return detail::check_gradients(options, call, detail::tensors_in(arguments),
-                                 detail::Declarations<std::decay_t<F>>::of(f));
+  return detail::check_gradients(options, call,
+                                 detail::tensors_in<detail::Holding::arguments>(arguments),
+                                 detail::declared_by(f, inputs...));
 }
 
 template <class F, class... Inputs>

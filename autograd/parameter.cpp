@@ -63,12 +63,7 @@ Tensor CellHandle::value() const {
         "it reads a Parameter or Buffer, which may have changed since the forward pass; capture "
         "w.value() instead of w");
   }
-  if (pending()) {
-    fail(
-        "a parameter of shape {} has a width that is still to be inferred; call "
-        "nn::initialize(model, x) first",
-        describe_sizes(cell_->shape));
-  }
+  if (pending()) refuse_pending(cell_->shape);
   const auto lock = lock_if_buffer(*cell_);
   return recorder.overlay == nullptr ? cell_->value : recorder.overlay->read(cell_);
 }
@@ -84,11 +79,11 @@ void CellHandle::assign(const Tensor& x) const {
 }
 
 void CellHandle::reset() const {
-  if (!pending()) cell().store(cell().draw(shape()));
+  if (!pending()) assign(cell().draw(shape()));
 }
 
 }  // namespace detail
 
-bool Parameter::frozen() const { return defined() && cell_of(*this)->frozen; }
+bool Parameter::frozen() const { return defined() && detail::cell_of(*this)->frozen; }
 
 }  // namespace spool

@@ -23,6 +23,7 @@ class Initializer : public std::function<Tensor(const Shape&, DType)> {
 namespace detail {
 
 struct Cell;
+struct CellAccess;
 
 /// `nn::infer`. It is far below zero, so that a multiple or a half of it is still unknown.
 inline constexpr Size unknown_size = -(Size{1} << 24);
@@ -63,8 +64,6 @@ class CellHandle {
   friend std::ostream& operator<<(std::ostream& stream, const CellHandle& handle) {
     return stream << handle.value();
   }
-  /// For spool's own visitors, which may also rebind it.
-  friend std::shared_ptr<Cell>& cell_of(const CellHandle& handle) { return handle.cell_; }
 
  protected:
   enum class Role : std::uint8_t { parameter, buffer };
@@ -75,6 +74,8 @@ class CellHandle {
              Location location);
 
  private:
+  friend struct CellAccess;
+
   Cell& cell() const;
 
   mutable std::shared_ptr<Cell> cell_;

@@ -2,7 +2,7 @@
 
 #include <iosfwd>
 
-#include <spool/autograd/detail/nested.hpp>
+#include <spool/autograd/detail/declarations.hpp>
 
 namespace spool {
 namespace detail {
@@ -17,16 +17,16 @@ Size size();
 
 /// Lists the entries behind `x`, oldest first. Given a model, it names the parameters by path.
 inline void print(std::ostream& stream, const Tensor& x) { detail::print_tape(stream, x, {}); }
-template <class Model>
+template <detail::Declaring Model>
 void print(std::ostream& stream, const Tensor& x, const Model& model) {
-  detail::print_tape(stream, x, detail::Declarations<Model>::of(model).value());
+  detail::print_tape(stream, x, detail::Declarations<Model>::of(model));
 }
 
 /// The same as a Graphviz graph, for `dot -Tsvg`.
 inline void write_dot(std::ostream& stream, const Tensor& x) { detail::write_dot(stream, x, {}); }
-template <class Model>
+template <detail::Declaring Model>
 void write_dot(std::ostream& stream, const Tensor& x, const Model& model) {
-  detail::write_dot(stream, x, detail::Declarations<Model>::of(model).value());
+  detail::write_dot(stream, x, detail::Declarations<Model>::of(model));
 }
 
 }  // namespace tape

@@ -73,7 +73,7 @@ Tensor attend(const MultiheadAttention& layer, const std::array<Tensor, 3>& proj
 }  // namespace
 
 MultiheadAttention::MultiheadAttention(Size width, Size head_count,
-                                       const MultiheadAttentionOptions& options)
+                                       const MultiheadAttentionOptions& options, Location location)
     : in_proj_weight({3 * detail::checked_count(name, "width", width), width}, options.weight_init,
                      options.dtype),
       in_proj_bias(options.bias ? Parameter({3 * width}, init::zeros, options.dtype) : Parameter()),
@@ -84,6 +84,7 @@ MultiheadAttention::MultiheadAttention(Size width, Size head_count,
       batch_first(options.batch_first) {
   if (width % heads != 0)
     fail("{}: a width of {} does not divide into {} heads", name, width, heads);
+  detail::place(*this, location);
 }
 
 Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
@@ -102,7 +103,8 @@ Tensor MultiheadAttention::operator()(const Tensor& x, const AttentionMasks& mas
 }
 
 TransformerEncoderLayer::TransformerEncoderLayer(Size width, Size heads,
-                                                 const TransformerOptions& options)
+                                                 const TransformerOptions& options,
+                                                 Location location)
     : self_attn(
           width, heads,
           {.dropout = options.dropout, .batch_first = options.batch_first, .dtype = options.dtype}),
@@ -114,7 +116,9 @@ TransformerEncoderLayer::TransformerEncoderLayer(Size width, Size heads,
       norm2(width, {options.layer_norm_eps, options.dtype}),
       dropout(options.dropout),
       activation(options.activation),
-      norm_first(options.norm_first) {}
+      norm_first(options.norm_first) {
+  detail::place(*this, location);
+}
 
 Tensor TransformerEncoderLayer::operator()(const Tensor& x, const AttentionMasks& masks) const {
   detail::require_width("TransformerEncoderLayer", x, norm1.gamma.size(0));

@@ -24,8 +24,10 @@ struct MultiheadAttentionOptions {
   Initializer weight_init = init::xavier_uniform;
 };
 
+/// Projects its inputs, attends in `heads` equal parts of the width, and projects the result.
 struct MultiheadAttention {
-  MultiheadAttention(Size width, Size head_count, const MultiheadAttentionOptions& options = {});
+  MultiheadAttention(Size width, Size head_count, const MultiheadAttentionOptions& options = {},
+                     Location location = Location::here());
 
   Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                     const AttentionMasks& masks = {}) const;
@@ -54,8 +56,10 @@ struct TransformerOptions {
   Initializer weight_init = init::fan_in_uniform;
 };
 
+/// Self-attention and a feed-forward block, each with a residual path and a LayerNorm1D.
 struct TransformerEncoderLayer {
-  TransformerEncoderLayer(Size width, Size heads, const TransformerOptions& options = {});
+  TransformerEncoderLayer(Size width, Size heads, const TransformerOptions& options = {},
+                          Location location = Location::here());
 
   Tensor operator()(const Tensor& x, const AttentionMasks& masks = {}) const;
 

@@ -21,24 +21,30 @@ auto step(std::string_view cell, const Formula& formula, const CellWeights& w, c
 
 }  // namespace
 
-RNNCell::RNNCell(Size in, Size hidden, const CellOptions& options)
+RNNCell::RNNCell(Size in, Size hidden, const CellOptions& options, Location location)
     : CellWeights(cell_weights("RNNCell", RNNFormula::gates, in, hidden, 0, options)),
-      nonlinearity(options.nonlinearity) {}
+      nonlinearity(options.nonlinearity) {
+  detail::place(*this, location);
+}
 
 Tensor RNNCell::operator()(const Tensor& x, const Tensor& h) const {
   return step("RNNCell", RNNFormula{nonlinearity}, *this, x, {h})[0];
 }
 
-LSTMCell::LSTMCell(Size in, Size hidden, const CellOptions& options)
-    : CellWeights(cell_weights("LSTMCell", LSTMFormula::gates, in, hidden, 0, options)) {}
+LSTMCell::LSTMCell(Size in, Size hidden, const CellOptions& options, Location location)
+    : CellWeights(cell_weights("LSTMCell", LSTMFormula::gates, in, hidden, 0, options)) {
+  detail::place(*this, location);
+}
 
 LSTMState LSTMCell::operator()(const Tensor& x, const LSTMState& state) const {
   const auto [h, c] = step("LSTMCell", LSTMFormula{}, *this, x, {state.h, state.c});
   return {h, c};
 }
 
-GRUCell::GRUCell(Size in, Size hidden, const CellOptions& options)
-    : CellWeights(cell_weights("GRUCell", GRUFormula::gates, in, hidden, 0, options)) {}
+GRUCell::GRUCell(Size in, Size hidden, const CellOptions& options, Location location)
+    : CellWeights(cell_weights("GRUCell", GRUFormula::gates, in, hidden, 0, options)) {
+  detail::place(*this, location);
+}
 
 Tensor GRUCell::operator()(const Tensor& x, const Tensor& h) const {
   return step("GRUCell", GRUFormula{}, *this, x, {h})[0];

@@ -33,19 +33,22 @@ struct LSTMState {
 };
 
 struct RNNCell : CellWeights {
-  RNNCell(Size in, Size hidden, const CellOptions& options = {});
+  RNNCell(Size in, Size hidden, const CellOptions& options = {},
+          Location location = Location::here());
   Tensor operator()(const Tensor& x, const Tensor& h = {}) const;
 
   Nonlinearity nonlinearity;
 };
 
 struct LSTMCell : CellWeights {
-  LSTMCell(Size in, Size hidden, const CellOptions& options = {});
+  LSTMCell(Size in, Size hidden, const CellOptions& options = {},
+           Location location = Location::here());
   LSTMState operator()(const Tensor& x, const LSTMState& state = {}) const;
 };
 
 struct GRUCell : CellWeights {
-  GRUCell(Size in, Size hidden, const CellOptions& options = {});
+  GRUCell(Size in, Size hidden, const CellOptions& options = {},
+          Location location = Location::here());
   Tensor operator()(const Tensor& x, const Tensor& h = {}) const;
 };
 

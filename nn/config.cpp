@@ -20,8 +20,7 @@ struct detail::ConfigNode {
   void require_all_known() const {
     for (const auto& item : object.items()) {
       if (!known.contains(item.key()))
-        fail("unknown option \"{}\"; the known ones are: {}", item.key(),
-             fmt::format("{}", fmt::join(known, ", ")));
+        fail("unknown option \"{}\"; the known ones are: {}", item.key(), fmt::join(known, ", "));
     }
   }
 };
@@ -47,8 +46,7 @@ LayerBuilder builder_named(const std::string& name) {
     const std::scoped_lock lock(registry().mutex);
     if (registry().builders.contains(name)) return registry().builders[name];
   }
-  fail("unknown layer \"{}\"; the known ones are: {}", name,
-       fmt::format("{}", fmt::join(registered_layers(), ", ")));
+  fail("unknown layer \"{}\"; the known ones are: {}", name, fmt::join(registered_layers(), ", "));
 }
 
 Layer build_layer(const json& description) {

@@ -35,6 +35,7 @@ using LayerBuilder = std::function<Layer(const LayerConfig&)>;
 /// The name ends in a version, as `Highway.v1`, so that old configs keep their meaning. Throws if
 /// it is taken.
 void register_layer(const std::string& name, LayerBuilder builder);
+/// The names that a config may use, sorted.
 std::vector<std::string> registered_layers();
 
 /// Widths that are left out are `infer`, so call `initialize` next.

@@ -55,21 +55,27 @@ void prepare(std::string_view layer, Direction direction, const Tensor& x, const
 
 }  // namespace
 
-Conv1d::Conv1d(Size in, Size out, Size kernel, const ConvLayerOptions& layer_options)
+Conv1d::Conv1d(Size in, Size out, Size kernel, const ConvLayerOptions& layer_options,
+               Location location)
     : weight(filters("Conv1d", Direction::forward, in, out, {kernel}, layer_options)),
       bias(bias_of(weight, out, layer_options)),
-      options(sliding(layer_options)) {}
+      options(sliding(layer_options)) {
+  detail::place(*this, location);
+}
 
 Tensor Conv1d::operator()(const Tensor& x) const {
   prepare("Conv1d", Direction::forward, x, weight, bias, options.groups);
   return conv1d(x, weight, bias, options);
 }
 
-Conv2d::Conv2d(Size in, Size out, Size2 kernel, const ConvLayerOptions& layer_options)
+Conv2d::Conv2d(Size in, Size out, Size2 kernel, const ConvLayerOptions& layer_options,
+               Location location)
     : weight(filters("Conv2d", Direction::forward, in, out, {kernel.height, kernel.width},
                      layer_options)),
       bias(bias_of(weight, out, layer_options)),
-      options(sliding(layer_options)) {}
+      options(sliding(layer_options)) {
+  detail::place(*this, location);
+}
 
 Tensor Conv2d::operator()(const Tensor& x) const {
   prepare("Conv2d", Direction::forward, x, weight, bias, options.groups);
@@ -77,7 +83,7 @@ Tensor Conv2d::operator()(const Tensor& x) const {
 }
 
 ConvTranspose2d::ConvTranspose2d(Size in, Size out, Size2 kernel,
-                                 const ConvLayerOptions& layer_options)
+                                 const ConvLayerOptions& layer_options, Location location)
     : weight(filters("ConvTranspose2d", Direction::transposed, in, out,
                      {kernel.height, kernel.width}, layer_options)),
       bias(bias_of(weight, out, layer_options)),
@@ -85,7 +91,9 @@ ConvTranspose2d::ConvTranspose2d(Size in, Size out, Size2 kernel,
               {layer_options.padding.height, layer_options.padding.width},
               layer_options.output_padding,
               layer_options.groups,
-              layer_options.dilation} {}
+              layer_options.dilation} {
+  detail::place(*this, location);
+}
 
 Tensor ConvTranspose2d::operator()(const Tensor& x) const {
   prepare("ConvTranspose2d", Direction::transposed, x, weight, bias, options.groups);

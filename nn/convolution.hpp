@@ -22,7 +22,8 @@ struct ConvLayerOptions {
 };
 
 struct Conv1d {
-  Conv1d(Size in, Size out, Size kernel, const ConvLayerOptions& layer_options = {});
+  Conv1d(Size in, Size out, Size kernel, const ConvLayerOptions& layer_options = {},
+         Location location = Location::here());
   Tensor operator()(const Tensor& x) const;
 
   Parameter weight, bias;
@@ -31,7 +32,8 @@ struct Conv1d {
 };
 
 struct Conv2d {
-  Conv2d(Size in, Size out, Size2 kernel, const ConvLayerOptions& layer_options = {});
+  Conv2d(Size in, Size out, Size2 kernel, const ConvLayerOptions& layer_options = {},
+         Location location = Location::here());
   Tensor operator()(const Tensor& x) const;
 
   Parameter weight, bias;
@@ -40,13 +42,18 @@ struct Conv2d {
 };
 
 struct ConvTranspose2d {
-  ConvTranspose2d(Size in, Size out, Size2 kernel, const ConvLayerOptions& layer_options = {});
+  ConvTranspose2d(Size in, Size out, Size2 kernel, const ConvLayerOptions& layer_options = {},
+                  Location location = Location::here());
   Tensor operator()(const Tensor& x) const;
 
   Parameter weight, bias;
   ConvTransposeOptions options;
   SPOOL_FIELDS(weight, bias)
 };
+
+}  // namespace spool::nn
+
+namespace spool::detail {
 
 template <class Kernel, class Options, Tensor (&Op)(const Tensor&, Kernel, const Options&)>
 struct Pool {
@@ -59,9 +66,14 @@ struct Pool {
   SPOOL_FIELDS()
 };
 
-using MaxPool1d = Pool<Size, MaxPoolOptions, max_pool1d>;
-using MaxPool2d = Pool<Size2, MaxPoolOptions, max_pool2d>;
-using AvgPool1d = Pool<Size, AvgPoolOptions, avg_pool1d>;
-using AvgPool2d = Pool<Size2, AvgPoolOptions, avg_pool2d>;
+}  // namespace spool::detail
+
+namespace spool::nn {
+
+/// Each takes `(kernel, options)`, and keeps them as members of those names.
+using MaxPool1d = detail::Pool<Size, MaxPoolOptions, max_pool1d>;
+using MaxPool2d = detail::Pool<Size2, MaxPoolOptions, max_pool2d>;
+using AvgPool1d = detail::Pool<Size, AvgPoolOptions, avg_pool1d>;
+using AvgPool2d = detail::Pool<Size2, AvgPoolOptions, avg_pool2d>;
 
 }  // namespace spool::nn

@@ -16,7 +16,8 @@ std::optional<Size> checked_padding(std::optional<Size> row, Size vocabulary) {
 
 }  // namespace
 
-Embedding::Embedding(Size vocabulary, Size width, const EmbeddingOptions& options)
+Embedding::Embedding(Size vocabulary, Size width, const EmbeddingOptions& options,
+                     Location location)
     : padding_idx(checked_padding(options.padding_idx,
                                   detail::checked_count("Embedding", "vocabulary", vocabulary))) {
   const double bound = 1 / std::sqrt(vocabulary);
@@ -27,12 +28,15 @@ Embedding::Embedding(Size vocabulary, Size width, const EmbeddingOptions& option
   };
   weight = Parameter({vocabulary, detail::checked_count("Embedding", "width", width)}, draw_padded,
                      options.dtype);
+  detail::place(*this, location);
 }
 
-Embedding::Embedding(const Tensor& table, const EmbeddingOptions& options) : weight(table) {
+Embedding::Embedding(const Tensor& table, const EmbeddingOptions& options, Location location)
+    : weight(table) {
   if (table.rank() != 2)
     detail::fail("Embedding: the table is {}, not [vocabulary, width]", table.shape());
   padding_idx = checked_padding(options.padding_idx, table.size(0));
+  detail::place(*this, location);
 }
 
 Tensor Embedding::operator()(const Tensor& ids) const {

@@ -14,9 +14,11 @@ struct EmbeddingOptions {
 
 /// Maps i64 ids of any shape to `[..., width]`.
 struct Embedding {
-  Embedding(Size vocabulary, Size width, const EmbeddingOptions& options = {});
+  Embedding(Size vocabulary, Size width, const EmbeddingOptions& options = {},
+            Location location = Location::here());
   /// Starts from, and keeps the dtype of, a `[vocabulary, width]` table.
-  explicit Embedding(const Tensor& table, const EmbeddingOptions& options = {});
+  explicit Embedding(const Tensor& table, const EmbeddingOptions& options = {},
+                     Location location = Location::here());
 
   Tensor operator()(const Tensor& ids) const;
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include <spool/autograd/ops/reductions.hpp>
-#include <spool/nn/detail/cells.hpp>
+#include <spool/nn/detail/fields.hpp>
 #include <spool/nn/infer.hpp>
 #include <spool/tensor/detail/fail.hpp>
 
@@ -16,12 +16,15 @@ namespace {
 struct Inference {
   std::optional<Size> output_width;
   bool output_is_taken = false;
+  /// The cells that it has fixed, and their shapes before that.
+  std::vector<std::pair<std::shared_ptr<detail::Cell>, Shape>> fixed = {};
 };
 
 constinit thread_local Inference* inference = nullptr;
 
 std::optional<Size> width_of(const Tensor& target) {
   if (!target.defined()) return std::nullopt;
+  if (target.numel() == 0) fail("initialize: the target {} has no elements", target.shape());
   if (!is_floating(target.dtype())) return amax(target).to_vector<Size>()[0] + 1;
   if (target.rank() == 0) fail("initialize: a float target needs an axis for its width");
   return target.size(-1);
@@ -31,11 +34,17 @@ std::optional<Size> width_of(const Tensor& target) {
 
 void detail::initialize_by(nn::ModuleRef model, FunctionRef<void()> forward, const Tensor& target) {
   Inference own{width_of(target)};
-  {
+  try {
     const NoGrad no_grad;
     const Setting<Inference*> inferring(inference, &own);
     Overlay keeps_writes({}, [](const Tensor& value) { return value; });
     forward();
+  } catch (...) {
+    for (const auto& [cell, shape] : own.fixed) {
+      cell->value = {};
+      cell->shape = shape;
+    }
+    throw;
   }
   for (const NamedCell& named : state_cells(model)) {
     if (named.cell->value.defined()) continue;
@@ -48,21 +57,22 @@ void detail::initialize_by(nn::ModuleRef model, FunctionRef<void()> forward, con
 
 void nn::infer_shape(const detail::CellHandle& field, const Shape& shape) {
   if (!field.pending()) return;
-  detail::Cell& cell = *cell_of(field);
+  detail::Cell& cell = *detail::cell_of(field);
   const std::string sizes = describe_sizes(cell.shape);
-  if (inference == nullptr) {
-    fail(
-        "a parameter of shape {} has a width that is still to be inferred; call "
-        "nn::initialize(model, x) first",
-        sizes);
-  }
+  if (inference == nullptr) detail::refuse_pending(cell.shape);
   if (shape.size() != cell.shape.size())
     fail("infer_shape: {} cannot become {}", sizes, describe_sizes(shape));
   Shape fixed = cell.shape;
   for (Size axis = 0; axis < fixed.size(); ++axis) {
     if (!is_unknown(fixed[axis])) continue;
     fixed[axis] = shape[axis];
-    if (!is_unknown(fixed[axis])) continue;
+    if (fixed[axis] > 0) continue;
+    if (fixed[axis] != infer || cell.shape[axis] != infer) {
+      fail(
+          "initialize: a parameter of shape {} cannot become {}: a width must be positive, and an "
+          "output width cannot be a multiple of infer",
+          sizes, describe_sizes(shape));
+    }
     if (!inference->output_width)
       fail("initialize: a parameter of shape {} has an unknown output width; pass a target too",
            sizes);
@@ -74,6 +84,7 @@ void nn::infer_shape(const detail::CellHandle& field, const Shape& shape) {
     }
     fixed[axis] = *inference->output_width;
   }
+  inference->fixed.emplace_back(detail::cell_of(field), cell.shape);
   cell.store(cell.draw(fixed));
 }
 

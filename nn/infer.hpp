@@ -12,6 +12,7 @@ namespace nn {
 
 /// Fixes a model's `infer` widths by one forward pass, which leaves its Buffers as they were. Given
 /// `y`, it also fixes the one unknown output width: y's last axis, or `max + 1` for integer labels.
+/// If the pass throws, no width is fixed.
 template <Module Model, class Input>
 void initialize(const Model& model, const Input& x, const Tensor& y = {}) {
   detail::initialize_by(model, [&] { static_cast<void>(model(x)); }, y);

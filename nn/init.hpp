@@ -9,6 +9,7 @@ namespace spool::nn::init {
 using spool::ones;
 using spool::zeros;
 
+/// These three make an initializer: `{.weight_init = init::uniform(-0.1, 0.1)}`.
 Initializer constant(double value);
 Initializer uniform(double low, double high);
 Initializer normal(double mean = 0, double deviation = 1);

@@ -26,28 +26,33 @@ Tensor project(std::string_view layer, const Tensor& x, const Parameter& weight,
 
 }  // namespace
 
-Linear::Linear(Size in, Size out, const LinearOptions& options)
+Linear::Linear(Size in, Size out, const LinearOptions& options, Location location)
     : weight(weight_for("Linear", in, out, options)),
-      bias(options.bias ? bias_for(weight, out, options.bias_init) : Parameter()) {}
+      bias(options.bias ? bias_for(weight, out, options.bias_init) : Parameter()) {
+  detail::place(*this, location);
+}
 
 Tensor Linear::operator()(const Tensor& x) const { return project("Linear", x, weight, bias); }
 
-Affine::Affine(Size in, Size out, const AffineOptions& options)
+Affine::Affine(Size in, Size out, const AffineOptions& options, Location location)
     : weight(weight_for("Affine", in, out, options)),
       bias(bias_for(weight, out, options.bias_init)),
       dropout(checked_probability(
           "Affine", "dropout * drop_factor",
-          checked_probability("Affine", "dropout", options.dropout) * options.drop_factor)) {}
+          checked_probability("Affine", "dropout", options.dropout) * options.drop_factor)) {
+  detail::place(*this, location);
+}
 
 Tensor Affine::operator()(const Tensor& x) const {
   return dropout(project("Affine", x, weight, bias));
 }
 
-GeluLayer::GeluLayer(Size in, Size out, const GeluLayerOptions& options)
+GeluLayer::GeluLayer(Size in, Size out, const GeluLayerOptions& options, Location location)
     : weight(weight_for("GeluLayer", in, out, options)),
       bias(bias_for(weight, out, options.bias_init)),
       dropout(checked_probability("GeluLayer", "dropout", options.dropout)) {
   if (options.normalize) norm = LayerNorm1D(out, {.dtype = options.dtype});
+  detail::place(*this, location);
 }
 
 Tensor GeluLayer::operator()(const Tensor& x) const {

@@ -17,7 +17,8 @@ struct LinearOptions {
 
 /// `x * weightᵀ + bias`.
 struct Linear {
-  Linear(Size in, Size out, const LinearOptions& options = {});
+  Linear(Size in, Size out, const LinearOptions& options = {},
+         Location location = Location::here());
 
   Tensor operator()(const Tensor& x) const;
 
@@ -37,7 +38,8 @@ struct AffineOptions {
 
 /// A linear map, and then dropout at `dropout * drop_factor`.
 struct Affine {
-  Affine(Size in, Size out, const AffineOptions& options = {});
+  Affine(Size in, Size out, const AffineOptions& options = {},
+         Location location = Location::here());
 
   Tensor operator()(const Tensor& x) const;
 
@@ -56,7 +58,8 @@ struct GeluLayerOptions {
 
 /// A linear map and GELU; then LayerNorm1D and dropout, if asked.
 struct GeluLayer {
-  GeluLayer(Size in, Size out, const GeluLayerOptions& options = {});
+  GeluLayer(Size in, Size out, const GeluLayerOptions& options = {},
+            Location location = Location::here());
 
   Tensor operator()(const Tensor& x) const;
 

@@ -3,8 +3,9 @@
 
 #include <spool/autograd/ops/arithmetic.hpp>
 #include <spool/autograd/ops/logic.hpp>
-#include <spool/nn/detail/cells.hpp>
+#include <spool/nn/detail/fields.hpp>
 #include <spool/nn/module.hpp>
+#include <spool/tensor/allclose.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/text.hpp>
@@ -12,6 +13,7 @@
 namespace spool {
 
 using detail::Cell;
+using detail::cell_of;
 using detail::CellHandle;
 using detail::fail;
 using detail::FieldKind;
@@ -54,7 +56,22 @@ auto matching_cells(std::string_view op, nn::ModuleRef a, nn::ModuleRef b) {
   return cells;
 }
 
-/// Stores `next(named, position)` in each distinct cell; if any throws, in none.
+/// The same for a target and a source, which must have one value wherever the target is tied.
+auto cells_to_copy(std::string_view op, nn::ModuleRef target, nn::ModuleRef source) {
+  auto cells = matching_cells(op, target, source);
+  const auto& [to, from] = cells;
+  for (std::size_t i = 0; i < to.size(); ++i) {
+    if (to[i].is_first || !from[i].cell->value.defined()) continue;
+    const auto first = std::ranges::find(to, to[i].cell, &NamedCell::cell) - to.begin();
+    if (!allclose(from[i].cell->value, from[first].cell->value,
+                  {.rtol = 0, .atol = 0, .equal_nan = true}))
+      fail("{}: {} and {} are tied in the target, but have different values in the source", op,
+           to[first].path, to[i].path);
+  }
+  return cells;
+}
+
+/// Stores `next(cell, position)` in each distinct cell; if any throws, in none.
 void replace_values(const std::vector<NamedCell>& cells, const auto& next) {
   const NoGrad no_grad;
   std::vector<Tensor> values(cells.size());
@@ -87,8 +104,8 @@ void detail::unshare_cells(nn::ModuleRef original, nn::ModuleRef copy) {
     if (cell->value.defined() && cell->leaf) cell->store(cell->value);
   });
   for (const auto& [old, cell] : replacements) {
-    if (replacements.contains(cell->scaled_like.get()))
-      cell->scaled_like = replacements.at(cell->scaled_like.get());
+    if (replacements.contains(old->scale_source()))
+      cell->scaled_like = replacements.at(old->scale_source());
   }
   rebind(original, copy, replacements);
 }
@@ -117,7 +134,7 @@ void detail::substitute_parameters(nn::ModuleRef original, nn::ModuleRef copy, T
 }
 
 void detail::convert_cells(nn::ModuleRef model, DType dtype) {
-  if (!is_floating(dtype)) fail("nn::to: needs f32 or f64, not {}", dtype);
+  require_floating("nn::to", dtype);
   for (const NamedCell& named : state_cells(model)) {
     Cell& cell = *named.cell;
     if (!is_floating(cell.dtype) || cell.dtype == dtype) continue;
@@ -151,7 +168,12 @@ void tie(ModuleRef a, ModuleRef b) {
   std::size_t next = 0;
   for_each_cell(b, [&, &kept = kept](const Meeting& met) {
     if (met.kind == FieldKind::mode) return;
-    cell_of(met.handle) = kept[next++].cell;
+    const std::shared_ptr<Cell>& shared = kept[next++].cell;
+    if (cell_of(met.handle) != shared) {
+      shared->successor = nullptr;
+      met.cell().successor = shared;
+    }
+    cell_of(met.handle) = shared;
     ++met.cell().ties;
   });
 }
@@ -172,19 +194,20 @@ void freeze(ModuleRef model) { set_frozen(model, true); }
 void unfreeze(ModuleRef model) { set_frozen(model, false); }
 
 void copy_state(ModuleRef target, ModuleRef source) {
-  const auto cells = matching_cells("copy_state", target, source);
+  const auto cells = cells_to_copy("copy_state", target, source);
   replace_values(cells.first,
                  [&](const Cell&, std::size_t i) { return cells.second[i].cell->value; });
 }
 
 void blend(ModuleRef target, ModuleRef source, double weight) {
   if (!(weight >= 0 && weight <= 1)) fail("blend: the weight {} is outside [0, 1]", weight);
-  const auto cells = matching_cells("blend", target, source);
+  const auto cells = cells_to_copy("blend", target, source);
   replace_values(cells.first, [&](const Cell& cell, std::size_t i) {
     const Tensor& goal = cells.second[i].cell->value;
     if (!is_floating(cell.dtype) || weight == 1) return goal;
     // The infinities of a mask have no difference.
-    return where(goal == cell.value, goal, cell.value + weight * (goal - cell.value));
+    const Tensor is_there = goal == cell.value;
+    return cell.value + weight * (where(is_there, 0, goal) - where(is_there, 0, cell.value));
   });
 }
 

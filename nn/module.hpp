@@ -33,8 +33,10 @@ template <detail::Field Model>
   return copy;
 }
 
-/// Converts the float Parameters and Buffers in place, and returns the model.
+/// Converts the float Parameters and Buffers in place, and returns the model. For one of them
+/// alone, `to` is the op, which changes nothing.
 template <detail::Field Model>
+  requires(!std::derived_from<Model, detail::CellHandle>)
 Model to(const Model& model, DType dtype) {
   detail::convert_cells(model, dtype);
   return model;
@@ -45,7 +47,9 @@ void tie(ModuleRef a, ModuleRef b);
 
 /// Draws every Parameter and Buffer anew.
 void reset_parameters(ModuleRef model);
+/// Sets every Mode, which dropout and batch normalisation follow.
 void set_training(ModuleRef model, bool training);
+/// A frozen Parameter is untracked, and optimizers pass over it.
 void freeze(ModuleRef model);
 void unfreeze(ModuleRef model);
 

@@ -28,10 +28,12 @@ constexpr std::string_view batch_norm_name(int dimensions) {
 
 }  // namespace
 
-LayerNorm1D::LayerNorm1D(Size width, const NormOptions& options)
+LayerNorm1D::LayerNorm1D(Size width, const NormOptions& options, Location location)
     : gamma({checked_width("LayerNorm1D", "width", width)}, options.weight_init, options.dtype),
       beta({width}, options.bias_init, options.dtype),
-      epsilon(options.epsilon) {}
+      epsilon(detail::checked_epsilon("LayerNorm1D", options.epsilon)) {
+  detail::place(*this, location);
+}
 
 Tensor LayerNorm1D::operator()(const Tensor& x) const {
   detail::require_width("LayerNorm1D", x, gamma.size(0));
@@ -40,9 +42,11 @@ Tensor LayerNorm1D::operator()(const Tensor& x) const {
   return normalize(x, epsilon) * gamma + beta;
 }
 
-RMSNorm::RMSNorm(Size width, const RMSNormOptions& options)
+RMSNorm::RMSNorm(Size width, const RMSNormOptions& options, Location location)
     : weight({checked_width("RMSNorm", "width", width)}, options.weight_init, options.dtype),
-      epsilon(options.epsilon) {}
+      epsilon(options.epsilon) {
+  detail::place(*this, location);
+}
 
 Tensor RMSNorm::operator()(const Tensor& x) const {
   detail::require_width("RMSNorm", x, weight.size(0));
@@ -50,14 +54,15 @@ Tensor RMSNorm::operator()(const Tensor& x) const {
   return rms_norm(x, weight.shape(), weight, epsilon);
 }
 
-GroupNorm::GroupNorm(Size group_count, Size channels, const NormOptions& options)
+GroupNorm::GroupNorm(Size group_count, Size channels, const NormOptions& options, Location location)
     : weight({checked_width("GroupNorm", "channels", channels)}, options.weight_init,
              options.dtype),
       bias({channels}, options.bias_init, options.dtype),
       groups(detail::checked_count("GroupNorm", "groups", group_count)),
-      epsilon(options.epsilon) {
+      epsilon(detail::checked_epsilon("GroupNorm", options.epsilon)) {
   if (!weight.pending() && channels % groups != 0)
     fail("GroupNorm: {} channels do not divide into {} groups", channels, groups);
+  detail::place(*this, location);
 }
 
 Tensor GroupNorm::operator()(const Tensor& x) const {
@@ -66,16 +71,18 @@ Tensor GroupNorm::operator()(const Tensor& x) const {
 }
 
 template <int Dimensions>
-BatchNorm<Dimensions>::BatchNorm(Size channels, const BatchNormOptions& options)
+BatchNorm<Dimensions>::BatchNorm(Size channels, const BatchNormOptions& options, Location location)
     : weight({checked_width(batch_norm_name(Dimensions), "channels", channels)},
              options.weight_init, options.dtype),
       bias({channels}, options.bias_init, options.dtype),
       running_mean({channels}, init::zeros, options.dtype),
       running_var({channels}, init::ones, options.dtype),
       num_batches_tracked(tensor(0)),
-      epsilon(options.epsilon),
+      epsilon(detail::checked_epsilon(batch_norm_name(Dimensions), options.epsilon)),
       momentum(
-          detail::checked_probability(batch_norm_name(Dimensions), "momentum", options.momentum)) {}
+          detail::checked_probability(batch_norm_name(Dimensions), "momentum", options.momentum)) {
+  detail::place(*this, location);
+}
 
 template <int Dimensions>
 Tensor BatchNorm<Dimensions>::operator()(const Tensor& x) const {

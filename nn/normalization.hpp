@@ -15,7 +15,8 @@ struct NormOptions {
 
 /// `normalize(x) * gamma + beta` over the last axis. Their paths are `weight` and `bias`.
 struct LayerNorm1D {
-  explicit LayerNorm1D(Size width, const NormOptions& options = {});
+  explicit LayerNorm1D(Size width, const NormOptions& options = {},
+                       Location location = Location::here());
 
   Tensor operator()(const Tensor& x) const;
 
@@ -37,7 +38,8 @@ struct RMSNormOptions {
 
 /// `x / sqrt(mean(x²) + epsilon) * weight` over the last axis.
 struct RMSNorm {
-  explicit RMSNorm(Size width, const RMSNormOptions& options = {});
+  explicit RMSNorm(Size width, const RMSNormOptions& options = {},
+                   Location location = Location::here());
 
   Tensor operator()(const Tensor& x) const;
 
@@ -48,7 +50,8 @@ struct RMSNorm {
 
 /// Normalises each group of the channels of `[batch, channels, ...]`.
 struct GroupNorm {
-  GroupNorm(Size group_count, Size channels, const NormOptions& options = {});
+  GroupNorm(Size group_count, Size channels, const NormOptions& options = {},
+            Location location = Location::here());
 
   Tensor operator()(const Tensor& x) const;
 
@@ -72,7 +75,9 @@ struct BatchNormOptions {
 /// count.
 template <int Dimensions>
 struct BatchNorm {
-  explicit BatchNorm(Size channels, const BatchNormOptions& options = {});
+  static_assert(Dimensions == 1 || Dimensions == 2);
+  explicit BatchNorm(Size channels, const BatchNormOptions& options = {},
+                     Location location = Location::here());
 
   Tensor operator()(const Tensor& x) const;
 

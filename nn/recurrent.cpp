@@ -71,8 +71,7 @@ Recurrent::Recurrent(std::string_view name, Size gates, Size in, Size hidden,
     fail("{}: proj_size is {}, outside [0, {}), the hidden_size", name, options.proj_size, hidden);
   }
   if (options.proj_size > 0 && name != "LSTM") fail("{}: only LSTM takes proj_size", name);
-  if (options.nonlinearity != Nonlinearity::tanh && name != "RNN")
-    fail("{}: only RNN takes nonlinearity", name);
+
   const Size directions = options.bidirectional ? 2 : 1;
   for (Size layer = 0; layer < options.num_layers; ++layer) {
     for (Size direction = 0; direction < directions; ++direction) {
@@ -135,8 +134,10 @@ RecurrentOutput<typename Formula::State> Recurrent::run(const Formula& formula, 
   return result;
 }
 
-RNN::RNN(Size in, Size hidden, const RecurrentOptions& options)
-    : Recurrent("RNN", detail::RNNFormula::gates, in, hidden, options) {}
+RNN::RNN(Size in, Size hidden, const RecurrentOptions& options, Location location)
+    : Recurrent("RNN", detail::RNNFormula::gates, in, hidden, options) {
+  detail::place(*this, location);
+}
 
 RecurrentOutput<Tensor> RNN::operator()(const Tensor& x, const Tensor& h,
                                         const Lengths& lengths) const {
@@ -144,8 +145,10 @@ RecurrentOutput<Tensor> RNN::operator()(const Tensor& x, const Tensor& h,
   return {output, last[0]};
 }
 
-LSTM::LSTM(Size in, Size hidden, const RecurrentOptions& options)
-    : Recurrent("LSTM", detail::LSTMFormula::gates, in, hidden, options) {}
+LSTM::LSTM(Size in, Size hidden, const RecurrentOptions& options, Location location)
+    : Recurrent("LSTM", detail::LSTMFormula::gates, in, hidden, options) {
+  detail::place(*this, location);
+}
 
 RecurrentOutput<LSTMState> LSTM::operator()(const Tensor& x, const LSTMState& state,
                                             const Lengths& lengths) const {
@@ -153,8 +156,10 @@ RecurrentOutput<LSTMState> LSTM::operator()(const Tensor& x, const LSTMState& st
   return {output, {last[0], last[1]}};
 }
 
-GRU::GRU(Size in, Size hidden, const RecurrentOptions& options)
-    : Recurrent("GRU", detail::GRUFormula::gates, in, hidden, options) {}
+GRU::GRU(Size in, Size hidden, const RecurrentOptions& options, Location location)
+    : Recurrent("GRU", detail::GRUFormula::gates, in, hidden, options) {
+  detail::place(*this, location);
+}
 
 RecurrentOutput<Tensor> GRU::operator()(const Tensor& x, const Tensor& h,
                                         const Lengths& lengths) const {

@@ -51,7 +51,11 @@ class Recurrent {
   const RecurrentOptions& options() const { return options_; }
   void visit(Visitor& visitor) const;
 
- protected:
+ private:
+  friend struct RNN;
+  friend struct LSTM;
+  friend struct GRU;
+
   Recurrent(std::string_view name, Size gates, Size in, Size hidden,
             const RecurrentOptions& options);
 
@@ -60,7 +64,6 @@ class Recurrent {
                                                typename Formula::State initial,
                                                const Lengths& lengths) const;
 
- private:
   std::string_view name_;
   RecurrentOptions options_;
   Dropout dropout_;
@@ -69,19 +72,22 @@ class Recurrent {
 };
 
 struct RNN : Recurrent {
-  RNN(Size in, Size hidden, const RecurrentOptions& options = {});
+  RNN(Size in, Size hidden, const RecurrentOptions& options = {},
+      Location location = Location::here());
   RecurrentOutput<Tensor> operator()(const Tensor& x, const Tensor& h = {},
                                      const Lengths& lengths = {}) const;
 };
 
 struct LSTM : Recurrent {
-  LSTM(Size in, Size hidden, const RecurrentOptions& options = {});
+  LSTM(Size in, Size hidden, const RecurrentOptions& options = {},
+       Location location = Location::here());
   RecurrentOutput<LSTMState> operator()(const Tensor& x, const LSTMState& state = {},
                                         const Lengths& lengths = {}) const;
 };
 
 struct GRU : Recurrent {
-  GRU(Size in, Size hidden, const RecurrentOptions& options = {});
+  GRU(Size in, Size hidden, const RecurrentOptions& options = {},
+      Location location = Location::here());
   RecurrentOutput<Tensor> operator()(const Tensor& x, const Tensor& h = {},
                                      const Lengths& lengths = {}) const;
 };

@@ -15,6 +15,9 @@ class Layer {
     requires(std::is_class_v<F> && !std::same_as<F, Layer> &&
              std::is_invocable_r_v<Tensor, const F&, const Tensor&>)
   Layer(F layer) : call_(Holder<F>{std::move(layer)}) {
+    static_assert(
+        Module<F> || !requires(Visitor& visitor) { layer.visit(visitor); },
+        "visit must be const, or this layer's parameters would never be found");
     if constexpr (Module<F>)
       visit_ = [](const Layer& self, Visitor& visitor) { self.as<F>().visit(visitor); };
   }

@@ -1,10 +1,15 @@
-#include <spool/nn/detail/cells.hpp>
+#include <spool/nn/detail/fields.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/pool_map.hpp>
 
 namespace spool {
 namespace detail {
+
+struct ModeAccess {
+  static const CellHandle& flag(const nn::Mode& mode) { return mode.flag_; }
+};
+
 namespace {
 
 /// Calls `body(kind, handle, visitor)` at every field.
@@ -18,7 +23,9 @@ class FieldVisitor final : public nn::Visitor {
     body_(FieldKind::parameter, parameter, *this);
   }
   void on_buffer(const nn::Buffer& buffer) override { body_(FieldKind::buffer, buffer, *this); }
-  void on_mode(const nn::Mode& mode) override { body_(FieldKind::mode, handle_of(mode), *this); }
+  void on_mode(const nn::Mode& mode) override {
+    body_(FieldKind::mode, ModeAccess::flag(mode), *this);
+  }
 
   Body body_;
 };
@@ -55,6 +62,12 @@ std::vector<NamedCell> state_cells(nn::ModuleRef model) {
       cells.push_back({met.visitor.path(), cell_of(met.handle), met.kind, met.is_first});
   });
   return cells;
+}
+
+void place(nn::ModuleRef layer, Location location) {
+  for_each_cell(layer, [&](const Meeting& met) {
+    if (met.cell().leaf) entry_of(met.cell().leaf)->op.location = location;
+  });
 }
 
 }  // namespace detail

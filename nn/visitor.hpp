@@ -3,7 +3,11 @@
 #include <string>
 #include <string_view>
 
-#include <spool/autograd/detail/nested.hpp>
+#include <spool/autograd/detail/declarations.hpp>
+
+namespace spool::detail {
+struct ModeAccess;
+}
 
 namespace spool::nn {
 
@@ -27,9 +31,8 @@ class Mode {
   bool training() const { return flag_.item() != 0; }
   explicit operator bool() const { return training(); }
 
-  friend const detail::CellHandle& handle_of(const Mode& mode) { return mode.flag_; }
-
  private:
+  friend struct detail::ModeAccess;
   Buffer flag_;
 };
 
@@ -171,9 +174,7 @@ void visit_fields([[maybe_unused]] nn::Visitor& visitor, [[maybe_unused]] std::s
 
 template <Field Model>
 struct Declarations<Model> {
-  static std::optional<std::vector<NamedParameter>> of(const Model& model) {
-    return nn::named_parameters(model);
-  }
+  static std::vector<NamedParameter> of(const Model& model) { return nn::named_parameters(model); }
 };
 
 }  // namespace spool::detail

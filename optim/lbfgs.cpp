@@ -14,7 +14,7 @@ namespace {
 using History = std::vector<std::array<Tensor, 2>>;
 
 double dot(const Tensor& a, const Tensor& b) { return sum(a * b).item(); }
-double largest(const Tensor& x) { return amax(abs(x)).item(); }
+double largest(const Tensor& x) { return vector_norm(x, HUGE_VAL).item(); }
 
 struct Point {
   Tensor position;
@@ -34,7 +34,7 @@ class Objective {
   Point here() const {
     const Tensor loss = loss_();
     const detail::UpdatePlan plan = detail::plan_update(model_, backward(loss));
-    plan.require_complete("LBFGS");
+    plan.require_complete("LBFGS", "freeze the parameters that it should leave alone");
     std::vector<Tensor> values, gradients;
     for (const detail::UpdateJob& job : plan.jobs) {
       values.push_back(to(flatten(detach(job.cell->value)), DType::f64));

@@ -1,72 +1,13 @@
 #include <algorithm>
-#include <cmath>
-#include <sstream>
 
-#include <spool/nn/detail/cells.hpp>
+#include <spool/nn/detail/fields.hpp>
 #include <spool/optim/detail/update.hpp>
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/detail/text.hpp>
 #include <spool/tensor/kernels/denormals.hpp>
-#include <spool/tensor/kernels/reduce.hpp>
 
 namespace spool {
 
-using detail::fail;
-using detail::GradientsAccess;
-
-std::ostream& operator<<(std::ostream& stream, const UpdateReport& report) {
-  for (const auto& [path, shape] : report.unused)
-    stream << "no gradient: " << detail::printable(path) << ' ' << shape << '\n';
-  for (const auto& [place, shape] : report.unvisited)
-    stream << "not among the model's fields: " << place << ' ' << shape << '\n';
-  return stream;
-}
-
 namespace detail {
-
-UpdatePlan plan_update(nn::ModuleRef model, const Gradients& gradients) {
-  UpdatePlan plan;
-  pool::Vector<const Link*> visited;
-  for_each_cell(model, [&](const Meeting& met) {
-    const Cell& cell = met.cell();
-    if (!met.is_first || !cell.leaf) return;
-    if (!cell.value.defined())
-      fail("update: {} is still {}; call nn::initialize(model, x) first", met.visitor.path(),
-           describe_sizes(cell.shape));
-    visited.push_back(cell.leaf.get());
-    if (cell.frozen) return;
-    if (const Gradient* gradient = GradientsAccess::find(gradients, cell.leaf.get())) {
-      plan.jobs.push_back({cell_of(met.handle), *gradient});
-    } else {
-      plan.report.unused.push_back({met.visitor.path(), cell.shape});
-    }
-  });
-  if (plan.jobs.empty() && plan.report.unused.empty()) {
-    fail(
-        "update: the model has nothing to train: its parameters are frozen, or not listed in "
-        "SPOOL_FIELDS");
-  }
-  std::ranges::sort(visited);
-  for (const LeafGradient& item : GradientsAccess::items(gradients)) {
-    const Entry& leaf = *entry_of(item.leaf);
-    if (leaf.kind == Entry::Kind::parameter &&
-        !std::ranges::binary_search(visited, item.leaf.get())) {
-      plan.report.unvisited.push_back({to_string(leaf.op), leaf.shape()});
-    }
-  }
-  return plan;
-}
-
-void UpdatePlan::require_complete(std::string_view op) const {
-  if (report.empty()) return;
-  std::ostringstream lines;
-  lines << report;
-  fail(
-      "{}: the gradients do not match the model; nothing was changed\n{}To allow this, use "
-      "update() and read its "
-      "report, freeze the parameters, or use backward(loss, model)",
-      op, lines.str());
-}
 
 std::vector<std::shared_ptr<Cell>> parameter_cells(nn::ModuleRef model) {
   std::vector<std::shared_ptr<Cell>> cells;
@@ -125,7 +66,9 @@ UpdateReport Optimizer::update(nn::ModuleRef model, const Gradients& gradients) 
 
 void Optimizer::step(nn::ModuleRef model, const Gradients& gradients) {
   detail::UpdatePlan plan = detail::plan_update(model, gradients);
-  plan.require_complete("step");
+  plan.require_complete(
+      "step",
+      "use update() and read its report, freeze the parameters, or use backward(loss, model)");
   run(plan.jobs);
 }
 
@@ -135,23 +78,6 @@ void Optimizer::run(std::span<detail::UpdateJob> jobs) {
   for (detail::UpdateJob& job : jobs) job.state = &memory_->states[job.cell];
   apply(jobs);
   detail::notify(&detail::Observer::on_other_work, "(optimizer)");
-}
-
-double clip_grad_norm(Gradients& gradients, double limit) {
-  if (!(limit >= 0)) fail("clip_grad_norm: the limit is {}; it must not be negative", limit);
-  double total = 0;
-  const auto& items = GradientsAccess::items(gradients);
-  const auto is_parameter = [](const detail::LeafGradient& item) {
-    return entry_of(item.leaf)->kind == detail::Entry::Kind::parameter;
-  };
-  const bool has_parameters = std::ranges::any_of(items, is_parameter);
-  for (const auto& item : items) {
-    if (is_parameter(item) || !has_parameters)
-      total += kernels::sum_of_squares(item.gradient.values);
-  }
-  const double norm = std::sqrt(total);
-  if (norm > limit && std::isfinite(norm)) gradients *= limit / norm;
-  return norm;
 }
 
 }  // namespace optim

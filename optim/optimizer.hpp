@@ -146,10 +146,5 @@ class Rule : public WithOptions<Options> {
   }
 };
 
-/// Scales the gradients down, if need be, so that the joint Euclidean norm of the Parameters' is at
-/// most `limit`; without Parameters, that of all. Returns the norm that they had. If that is not
-/// finite, it leaves them as they are.
-double clip_grad_norm(Gradients& gradients, double limit);
-
 }  // namespace optim
 }  // namespace spool

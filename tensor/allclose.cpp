@@ -8,6 +8,17 @@
 
 namespace spool {
 
+namespace {
+
+/// A long double holds any i64.
+std::vector<long double> exact_values(const Tensor& x) {
+  if (x.dtype() != DType::i64) return x.to_vector<long double>();
+  const auto integers = x.to_vector<Size>();
+  return {integers.begin(), integers.end()};
+}
+
+}  // namespace
+
 std::ostream& operator<<(std::ostream& stream, const Verdict& verdict) {
   return stream << verdict.report << '\n';
 }
@@ -17,14 +28,13 @@ Verdict allclose(const Tensor& actual, const Tensor& expected, const AllcloseOpt
     return {false, fmt::format("allclose failed: the shape is {}, expected {}", actual.shape(),
                                expected.shape())};
   }
-  const auto got = actual.to_vector<double>();
-  const auto wanted = expected.to_vector<double>();
+  const auto got = exact_values(actual), wanted = exact_values(expected);
   Size differing = 0, worst = 0;
-  double worst_excess = 0;
+  long double worst_excess = 0;
   for (Size i = 0; i < std::ssize(got); ++i) {
     if (got[i] == wanted[i] || (options.equal_nan && std::isnan(got[i]) && std::isnan(wanted[i])))
       continue;
-    double excess =
+    long double excess =
         std::abs(got[i] - wanted[i]) - (options.atol + options.rtol * std::abs(wanted[i]));
     if (std::isnan(excess)) excess = std::numeric_limits<double>::infinity();
     differing += excess > 0 ? 1 : 0;

@@ -24,7 +24,7 @@ std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << t
 DType default_dtype() { return current_default; }
 
 DefaultDType::DefaultDType(DType dtype) : outer_(current_default) {
-  if (!is_floating(dtype)) detail::fail("DefaultDType: needs f32 or f64, not {}", dtype);
+  detail::require_floating("DefaultDType", dtype);
   current_default = dtype;
 }
 

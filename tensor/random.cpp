@@ -7,14 +7,7 @@
 namespace spool {
 
 using detail::fail;
-
-namespace {
-
-void require_floating(std::string_view op, DType dtype) {
-  if (!is_floating(dtype)) fail("{}: needs f32 or f64, not {}", op, dtype);
-}
-
-}  // namespace
+using detail::require_floating;
 
 Generator& default_generator() {
   // Unseeded threads start far apart in one stream.

@@ -5,8 +5,6 @@
 #include <sched.h>
 
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/kernels/blas.hpp>
-#include <spool/tensor/kernels/lanes.hpp>
 #include <spool/tensor/kernels/parallel.hpp>
 #include <spool/tensor/threads.hpp>
 
@@ -37,11 +35,6 @@ void set_num_threads(int count) {
     detail::fail("set_num_threads: {} is outside [1, {}]", count, kernels::max_threads);
   }
   thread_count() = count;
-}
-
-std::string build_info() {
-  return fmt::format("{}; vectors: {}; threads: {}", kernels::blas_description(),
-                     xsimd::default_arch::name(), num_threads());
 }
 
 }  // namespace spool

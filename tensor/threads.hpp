@@ -1,15 +1,10 @@
 #pragma once
 
-#include <string>
-
 namespace spool {
 
 /// How many threads one large op may use. It starts as `OMP_NUM_THREADS`, or else as the number
 /// of processors that this process may run on.
 int num_threads();
 void set_num_threads(int count);
-
-/// The loaded BLAS, the vector instructions and the thread count, on one line.
-std::string build_info();
 
 }  // namespace spool

@@ -22,7 +22,9 @@ Size Batches::per_epoch() const {
 Tensor Batches::next() {
   if (position < 0) fail("Batches: the position is {}; it must not be negative", position);
   if (order_epoch_ != epoch()) {
-    Generator generator(options_.seed, epoch() * count_);
+    // Data drawn under the same seed would otherwise be dealt in the order of its own values.
+    constexpr std::uint64_t own_stream = 0x6261746368657321;
+    Generator generator(options_.seed ^ own_stream, epoch() * count_);
     order_ = options_.shuffle ? randperm(count_, generator) : arange(count_);
     order_epoch_ = epoch();
   }

@@ -14,6 +14,7 @@ class MetricLog {
   /// Makes the folder if need be, and a new event file in it.
   explicit MetricLog(const std::filesystem::path& folder);
 
+  /// One point of the curve named `tag`.
   void scalar(const std::string& tag, double value, Size step);
   /// The values must be finite, and there must be some.
   void histogram(const std::string& tag, const Tensor& values, Size step);

@@ -4,7 +4,7 @@
 #include <mpi.h>
 
 #include <spool/autograd/ops.hpp>
-#include <spool/nn/detail/cells.hpp>
+#include <spool/nn/detail/fields.hpp>
 #include <spool/nn/state.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/fail.hpp>
@@ -18,9 +18,9 @@ using detail::NamedCell;
 
 namespace {
 
-/// Gradients are joined into messages of about this many elements, and none is longer than the
-/// next.
+/// Gradients are joined into messages of about this many elements.
 constexpr Size bucket_elements = Size{1} << 22;
+/// MPI counts elements in an int.
 constexpr Size longest_message = Size{1} << 28;
 
 enum class Call : std::uint8_t { broadcast, average, sum, finish };
@@ -43,7 +43,7 @@ void agree_on(Call call, const std::vector<NamedCell>& cells = {}) {
     fail("mpi: the ranks' models differ in their paths, shapes or dtypes");
 }
 
-/// Calls `send(data, count, type)` on the pieces of a copy of `x`, unless nobody else holds it.
+/// `x` after `send(data, count, type)` has rewritten its pieces. Other holders keep their value.
 Tensor exchanged(Tensor x, const auto& send) {
   kernels::make_writable(x);
   MPI_Datatype type = x.dtype() == DType::f32   ? MPI_FLOAT

@@ -23,6 +23,7 @@ class World {
   /// parameter is left without one only if it has none on any rank.
   Gradients average(nn::ModuleRef model, Gradients gradients, Size count) const;
 
+  /// Over all ranks.
   double sum(double value) const;
 
  private:

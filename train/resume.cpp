@@ -1,6 +1,6 @@
 #include <spool/nn/detail/loading.hpp>
 #include <spool/optim/detail/update.hpp>
-#include <spool/tensor/io/detail/input.hpp>
+#include <spool/tensor/detail/naming.hpp>
 #include <spool/train/resume.hpp>
 
 namespace spool {

@@ -58,6 +58,7 @@ class Comparer {
         const Tensor analytic = select(jacobians[k], 1, i) * length;
         Tensors direction(units_.size());
         direction[k] = where(within(k, i, i + 1), length, 0.0);
+        note_signal(abs(analytic) / noise_, step);
         const Trial trial = attempt(direction, analytic, largest_of(analytic) / 1000, step);
         if (trial.worst() <= worst) continue;
         worst = trial.worst();
@@ -70,8 +71,11 @@ class Comparer {
   }
 
   Comparison by_directions() {
-    projection_ = random_weights({output_count()}, generator_);
-    noise_ = full({1}, length_of(noise_ * projection_));
+    // An output that is mostly rounding, as under an additive mask, must not drown the others.
+    projection_ = random_weights({output_count()}, generator_) *
+                  where(noise_ > usual_noise_, usual_noise_ / noise_, 1);
+    usual_noise_ = length_of(noise_ * projection_);
+    noise_ = full({1}, usual_noise_);
     const Tensors gradients = pull(projection_);
     std::vector<std::size_t> order(units_.size());
     std::vector<double> sizes;
@@ -81,6 +85,7 @@ class Comparer {
       steps_.push_back(step * units_[k] * random_weights(units_[k].shape(), generator_));
       changes_.push_back(where(steps_[k] == 0, 0, gradients[k] * steps_[k]));
       sizes.push_back(std::fmin(length_of(changes_[k]), infinity));
+      note_signal(sizes[k] / noise_, step);
       order[k] = k;
     }
     // Tensors whose gradients are alike in size share a direction, so that none drowns another.
@@ -98,7 +103,24 @@ class Comparer {
     return comparison;
   }
 
+  /// Above their own rounding in a step of one unit, but not in the steps that were taken.
+  bool is_drowned() const { return clearest_ < 3 && strongest_ > 100; }
+
  private:
+  /// Takes predicted changes over the noise.
+  void note_signal(const Tensor& ratios, double step) {
+    const double best = largest_of(where(isnan(ratios), 0, ratios));
+    clearest_ = std::max(clearest_, best);
+    strongest_ = std::max(strongest_, best / step);
+  }
+
+  Tensors random_direction() const {
+    Tensors direction;
+    for (const Tensor& unit : units_)
+      direction.push_back(unit * random_weights(unit.shape(), generator_));
+    return direction;
+  }
+
   Tensor value_at(const Tensors& direction, double step) const {
     return value_of(problem_.evaluate(problem_.leaves(direction, step)));
   }
@@ -106,30 +128,34 @@ class Comparer {
   /// Over a step of a few hundred ulps a function is straight, so its curvature there is rounding.
   void measure_noise() {
     const Tensor value = value_of(result_);
-    Tensor jitter = abs(value) * std::numeric_limits<double>::epsilon();
+    const Tensor ulps = abs(value) * std::numeric_limits<double>::epsilon();
+    const Tensor moves = abs(value_at(random_direction(), usual_step) - value) > 1e4 * ulps;
+    const Tensor scale = 1 + maximum(abs(value), largest_of(where(moves, value, 0)));
+    Tensor jitter = ulps;
     for (int probe = 0; probe < 3; ++probe) {
-      Tensors direction;
-      for (const Tensor& unit : units_)
-        direction.push_back(unit * random_weights(unit.shape(), generator_));
+      const Tensors direction = random_direction();
       const Tensor bend = abs(value_at(direction, 1e-13) + value_at(direction, -1e-13) - 2 * value);
       // More than this is a jump.
-      jitter = maximum(jitter, where(bend < 1e-10 * (1 + largest_of(value)), bend, 0));
+      jitter = maximum(jitter, where(bend < 1e-10 * scale, bend, 0));
     }
-    // An element may look quiet by chance, so each takes the largest noise of its output.
+    // An element may look quiet by chance, so each takes the largest noise of its output. The mere
+    // size of one that hardly moves, as in a mask, says nothing of the others.
+    const Tensor telling = where(moves | (jitter > 4 * ulps), jitter, 0);
     Tensors parts;
     Size start = 0;
     for (const auto& output : problem_.outputs) {
       const Size count = output.shape.numel();
-      parts.push_back(full({count}, 16 * largest_of(slice(jitter, 0, start, start + count))));
+      parts.push_back(full({count}, largest_of(slice(telling, 0, start, start + count))));
       start += count;
     }
-    noise_ = cat(parts);
+    noise_ = 16 * maximum(jitter, cat(parts));
+    usual_noise_ = 16 * largest_of(largest_of(telling) > 0 ? telling : jitter);
   }
 
   /// A relative step that moves the outputs well clear of their noise, given a unit step's effect.
   double step_for(std::size_t k, double effect) const {
     const double longest = std::max(1e-3, 1e-5 / std::max(largest_of(units_[k]), 1e-290));
-    return std::fmax(usual_step, std::fmin(largest_of(noise_) / (tolerance_ * effect), longest));
+    return std::fmax(usual_step, std::fmin(usual_noise_ / (tolerance_ * effect), longest));
   }
 
   Tensors pull(const Tensor& seed) const {
@@ -234,6 +260,10 @@ class Comparer {
   Tensors units_;
   /// The rounding error of each compared value.
   Tensor noise_;
+  /// The largest among the values that move.
+  double usual_noise_ = 0;
+  /// The largest predicted change over its noise, in the step taken and in a step of one unit.
+  double clearest_ = 0, strongest_ = 0;
   // For random directions: the outputs' weights, each variable's step, and its predicted effect.
   Tensor projection_;
   Tensors steps_;
@@ -248,7 +278,9 @@ Comparison compare_derivatives(const Problem& problem, const GradcheckOptions& o
   Comparer comparer(problem, options, generator);
   const bool is_small =
       std::max(comparer.input_count(), comparer.output_count()) <= options.full_jacobian_limit;
-  return is_small ? comparer.by_elements() : comparer.by_directions();
+  Comparison comparison = is_small ? comparer.by_elements() : comparer.by_directions();
+  comparison.is_drowned = comparer.is_drowned();
+  return comparison;
 }
 
 }  // namespace spool::detail

@@ -10,6 +10,8 @@ struct Comparison {
   std::string output;
   /// What was compared, for the report.
   std::string method;
+  /// There are gradients, but no step could tell any of them from the outputs' rounding.
+  bool is_drowned = false;
 };
 
 /// Compares the first derivatives of `problem` with central differences.

@@ -67,9 +67,6 @@ Tensor random_weights(const Shape& shape, Generator& generator) {
 
 double largest_of(const Tensor& x) { return x.numel() == 0 ? 0 : amax(abs(x)).item(); }
 
-double length_of(const Tensor& x) {
-  const double largest = largest_of(x);
-  return largest > 0 ? largest * vector_norm(x / largest).item() : largest;
-}
+double length_of(const Tensor& x) { return vector_norm(x).item(); }
 
 }  // namespace spool::detail

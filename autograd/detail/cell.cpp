@@ -8,14 +8,19 @@
 
 namespace spool::detail {
 
+const Cell* Cell::scale_source() const {
+  const Cell* source = scaled_like.get();
+  while (source != nullptr && source->successor) source = source->successor.get();
+  return source;
+}
+
 Tensor Cell::draw(const Shape& sizes) const {
   const NoGrad no_grad;
   Tensor drawn = initializer(sizes, dtype);
   if (drawn.shape() != sizes)
     fail("an initializer was asked for the shape {} but gave {}", sizes, drawn.shape());
-  if (scaled_like && scaled_like->value.defined()) {
-    drawn /= std::sqrt(std::max<Size>(fan_in(scaled_like->shape), 1));
-  }
+  if (const Cell* source = scale_source(); source != nullptr && source->value.defined())
+    drawn /= std::sqrt(std::max<Size>(fan_in(source->shape), 1));
   return adopt(std::move(drawn));
 }
 
@@ -42,6 +47,13 @@ bool Cell::accepts(const Shape& sizes) const {
                             [](Size own, Size given) { return own == given || is_unknown(own); });
 }
 
+void refuse_pending(const Shape& shape) {
+  fail(
+      "a parameter of shape {} has a width that is still to be inferred; call "
+      "nn::initialize(model, x) first",
+      describe_sizes(shape));
+}
+
 std::string describe_sizes(const Shape& shape) {
   std::string text;
   for (const Size size : shape)
@@ -57,9 +69,9 @@ Overlay::Overlay(std::span<const Reading> values, Filter filter)
     : filter_(filter), values_(values.begin(), values.end()) {}
 
 Tensor Overlay::read(const std::shared_ptr<Cell>& cell) {
-  if (cell->substituted) return cell->value;
   const auto known = values_.find(cell);
   if (known != values_.end() && filter_ != nullptr) return known->second;
+  if (cell->substituted) return outer_ != nullptr ? outer_->read(cell) : cell->value;
   Tensor value = outer_ != nullptr ? outer_->read(cell) : cell->value;
   if (filter_ != nullptr) value = filter_(value);
   if (values_.emplace(cell, value).second) first_reads_.emplace_back(cell, value);
@@ -68,7 +80,8 @@ Tensor Overlay::read(const std::shared_ptr<Cell>& cell) {
 
 void Overlay::write(const std::shared_ptr<Cell>& cell, Tensor value) {
   if (filter_ != nullptr) {
-    values_[cell] = filter_(value);
+    const DType dtype = read(cell).dtype();
+    values_[cell] = converted(value, dtype);
   } else if (outer_ != nullptr) {
     outer_->write(cell, std::move(value));
   } else {

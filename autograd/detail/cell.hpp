@@ -24,6 +24,11 @@ struct Cell {
   /// A default bias is scaled by the fan-in of this weight, which may be inferred later.
   std::shared_ptr<Cell> scaled_like = {};
 
+  /// What `tie` put in its place.
+  std::shared_ptr<Cell> successor = {};
+
+  /// `scaled_like`, or what has taken its place.
+  const Cell* scale_source() const;
   bool trainable() const { return leaf && !frozen; }
 
   /// A first value, which is not yet stored.
@@ -38,6 +43,16 @@ struct Cell {
   /// Whether a value of this shape may be stored.
   bool accepts(const Shape& sizes) const;
 };
+
+struct CellAccess {
+  std::shared_ptr<Cell>& operator()(const CellHandle& handle) const { return handle.cell_; }
+};
+
+/// A handle's cell, which spool's own visitors may also rebind.
+inline constexpr CellAccess cell_of;
+
+/// Throws the error for a parameter of this shape that is used before `nn::initialize`.
+[[noreturn]] void refuse_pending(const Shape& shape);
 
 /// As `[3, ?]`.
 std::string describe_sizes(const Shape& shape);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 #include <tuple>
 
 #include <spool/autograd/parameter.hpp>
@@ -23,13 +22,17 @@ constexpr int field_count() {
   }
 }
 
-/// Collects the defined tensors in `value`: itself, or those in a range, a tuple, an optional or a
-/// plain struct of up to four fields, at any depth. Anything else has none.
-template <class T>
-void find_tensors(T& value, std::vector<Tensor*>& found) {
-  const auto in_each = [&](auto&... fields) { (find_tensors(fields, found), ...); };
-  if constexpr (std::same_as<T, Tensor>) {
-    if (value.defined()) found.push_back(&value);
+/// An argument that spool cannot look into passes through. A result might hide tensors.
+enum class Holding : std::uint8_t { arguments, results };
+
+/// Calls `visit` on the defined tensors in `value`: itself, or those in a range, a tuple, an
+/// optional or a plain struct of up to four fields, at any depth.
+template <Holding What, class T>
+void for_each_tensor(T& value, const auto& visit) {
+  using Plain = std::remove_const_t<T>;
+  const auto in_each = [&](auto&... fields) { (for_each_tensor<What>(fields, visit), ...); };
+  if constexpr (std::same_as<Plain, Tensor>) {
+    if (value.defined()) visit(value);
   } else if constexpr (requires {
                          value.has_value();
                          *value;
@@ -39,66 +42,66 @@ void find_tensors(T& value, std::vector<Tensor*>& found) {
                          &*value.begin();
                          value.end();
                        }) {
-    for (auto& item : value) in_each(item);
+    // A path is a range of paths, and a span's tensors are somebody else's.
+    if constexpr (requires { typename Plain::element_type; }) {
+      for (const auto& item : value) in_each(item);
+    } else if constexpr (!std::same_as<Plain, std::remove_cvref_t<decltype(*value.begin())>>) {
+      for (auto& item : value) in_each(item);
+    }
   } else if constexpr (requires { std::tuple_size<T>::value; }) {
     std::apply(in_each, value);
-  } else if constexpr (std::is_aggregate_v<T>) {
-    if constexpr (field_count<T>() == 1) {
-      auto& [a] = value;
-      in_each(a);
-    } else if constexpr (field_count<T>() == 2) {
-      auto& [a, b] = value;
-      in_each(a, b);
-    } else if constexpr (field_count<T>() == 3) {
-      auto& [a, b, c] = value;
-      in_each(a, b, c);
-    } else if constexpr (field_count<T>() == 4) {
-      auto& [a, b, c, d] = value;
-      in_each(a, b, c, d);
-    } else {
-      static_assert(field_count<T>() == 0,
-                    "spool looks into structs of up to four fields; use a std::tuple");
-    }
+  } else if constexpr (!std::is_aggregate_v<T>) {
+    static_assert(
+        What == Holding::arguments || !std::is_class_v<T> || requires { value.begin(); },
+        "spool cannot find the tensors in this result; return a tuple or a plain struct");
+  } else if constexpr (field_count<Plain>() == 1) {
+    auto& [a] = value;
+    in_each(a);
+  } else if constexpr (field_count<Plain>() == 2) {
+    auto& [a, b] = value;
+    in_each(a, b);
+  } else if constexpr (field_count<Plain>() == 3) {
+    auto& [a, b, c] = value;
+    in_each(a, b, c);
+  } else if constexpr (field_count<Plain>() == 4) {
+    auto& [a, b, c, d] = value;
+    in_each(a, b, c, d);
+  } else {
+    static_assert(field_count<Plain>() == 0,
+                  "spool looks into structs of up to four fields; use a std::tuple");
   }
 }
 
-template <class T>
-std::vector<Tensor*> find_tensors(T& value) {
+/// Where the tensors in `value` are, so that they can be replaced.
+template <Holding What, class T>
+std::vector<Tensor*> places_in(T& value) {
   std::vector<Tensor*> found;
-  find_tensors(value, found);
+  for_each_tensor<What>(value, [&]<class Found>(Found& tensor) {
+    static_assert(
+        !std::is_const_v<Found>,
+        "spool must replace this tensor, but it is const or in a span; use a std::vector");
+    found.push_back(&tensor);
+  });
   return found;
 }
 
-template <class T>
-std::vector<Tensor> tensors_in(T value) {
+template <Holding What = Holding::results, class T>
+std::vector<Tensor> tensors_in(const T& value) {
   if constexpr (std::derived_from<T, CellHandle>) {
     return {value.value()};
   } else {
     std::vector<Tensor> tensors;
-    for (const Tensor* tensor : find_tensors(value)) tensors.push_back(*tensor);
+    for_each_tensor<What>(value, [&](const Tensor& tensor) { tensors.push_back(tensor); });
     return tensors;
   }
 }
 
-/// A copy of `value` in which the tensors are `replacements`.
+/// A copy of `arguments` in which the tensors are `replacements`.
 template <class T>
-T with_tensors(T value, std::span<const Tensor> replacements) {
-  for (std::size_t next = 0; Tensor * tensor : find_tensors(value)) *tensor = replacements[next++];
-  return value;
+T with_tensors(T arguments, std::span<const Tensor> replacements) {
+  std::size_t next = 0;
+  for (Tensor* tensor : places_in<Holding::arguments>(arguments)) *tensor = replacements[next++];
+  return arguments;
 }
-
-/// A Parameter, and the path at which a module declares it.
-struct NamedParameter {
-  std::string path;
-  Parameter parameter;
-};
-
-/// What `F` declares, if it is a module. nn/ specialises this.
-template <class F>
-struct Declarations {
-  static std::optional<std::vector<NamedParameter>> of(const F& /*function*/) {
-    return std::nullopt;
-  }
-};
 
 }  // namespace spool::detail

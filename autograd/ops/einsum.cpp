@@ -169,6 +169,9 @@ class Equation {
 
 Tensor einsum(std::string_view equation, TensorList operands) {
   const Equation parsed(equation, operands);
+  for (const Tensor& operand : operands) {
+    if (operands.size() > 1) detail::require_floating("einsum", operand);
+  }
   Term result = parsed.terms[0];
   for (std::size_t next = 1; next < parsed.terms.size(); ++next) {
     Labels needed = parsed.output;

@@ -94,18 +94,54 @@ Tensor substitute(const Tensor& a, const Tensor& b, bool upper, bool unit) {
                 solve_backward(a, transposed, triangle));
 }
 
-/// The derivative of `det`, by a route that also works for singular matrices.
+/// `a`, with the identity in place of the matrices at which `mask` holds.
+Tensor identity_where(const Tensor& mask, const Tensor& a) {
+  return where(as_matrix(mask), identity_like(a), a);
+}
+
+/// `[..., n]` to `[..., n, n]`: row `i` has 1 in place of value `i`.
+Tensor leaving_out_each(const Tensor& values) {
+  return where(eye(values.size(-1), DType::boolean), 1, as_row(values));
+}
+
+/// The derivative of `det`. It and its own derivative are products of singular values, so they need
+/// neither an inverse nor gaps between those.
 Tensor cofactors(const Tensor& a) {
-  const auto [u, s, vh] = svd(a);
-  const Tensor others = prod(where(eye(a.size(-1), DType::boolean), 1, as_row(s)), -1);
-  return as_matrix(slogdet(detach(matmul(u, vh))).sign) * matmul(u * as_row(others), vh);
+  const auto from_diagonal_form = [](const SVD& factors, const Tensor& inner) {
+    const Tensor sign = slogdet(detach(matmul(factors.u, factors.vh))).sign;
+    return as_matrix(sign) * matmul(matmul(factors.u, inner), factors.vh);
+  };
+  const auto backward = [=](const Tensor& dy) {
+    const SVD factors = svd(a);
+    const Tensor turned = matmul(matmul(transpose(factors.u), dy), transpose(factors.vh));
+    const Tensor pairs = prod(leaving_out_each(leaving_out_each(factors.s)), -1);
+    return from_diagonal_form(factors,
+                              diag_embed(sum(pairs * as_row(diagonal(turned, 0, -2, -1)), -1)) -
+                                  pairs * transpose(turned));
+  };
+  const SVD factors = svd(detail::value_of(a));
+  return record("cofactors",
+                from_diagonal_form(factors, diag_embed(prod(leaving_out_each(factors.s), -1))),
+                wrt(a, backward));
+}
+
+Tensor det_backward(const Tensor& a, const Tensor& y) {
+  const Tensor is_irregular = (kernels::log_determinant(a).sign == 0) | (y == 0) | isinf(y);
+  const Tensor regular =
+      as_matrix(where(is_irregular, 0, y)) * transpose(inv(identity_where(is_irregular, a)));
+  if (any(is_irregular).item() == 0) return regular;
+  return where(as_matrix(is_irregular), cofactors(identity_where(!is_irregular, a)), regular);
 }
 
 /// For `m >= n`.
 Tensor tall_qr_backward(const Tensor& dq, const Tensor& dr, const Tensor& q, const Tensor& r) {
   const Tensor m = matmul(r, transpose(dr)) - matmul(transpose(dq), q);
   const Tensor b = dq + matmul(q, tril(m) + transpose(tril(m, -1)));
-  return solve_triangular(transpose(r), b, {.upper = false, .left = false});
+  // A matrix of low rank is no error in a batch whose loss does not use it.
+  const Tensor is_idle =
+      any(diagonal(r, 0, -2, -1) == 0, -1) & all(dq == 0, {-2, -1}) & all(dr == 0, {-2, -1});
+  return solve_triangular(transpose(identity_where(is_idle, r)), b,
+                          {.upper = false, .left = false});
 }
 
 Tensors svd_backward(const Tensors& dys, const Tensors& ys, const Needs& needs) {
@@ -114,7 +150,8 @@ Tensors svd_backward(const Tensors& dys, const Tensors& ys, const Needs& needs) 
   const Tensor u_du = matmul(transpose(u), du), v_dv = matmul(vh, transpose(dvh));
   const Tensor turns =
       (u_du - transpose(u_du)) * as_row(s) + as_column(s) * (v_dv - transpose(v_dv));
-  Tensor da = matmul(matmul(u, turns * inverse_gaps(square(s)) + diag_embed(dys[1])), vh);
+  const Tensor sums = where(eye(s.size(-1), DType::boolean), 1, as_row(s) + as_column(s));
+  Tensor da = matmul(matmul(u, turns / sums * inverse_gaps(s) + diag_embed(dys[1])), vh);
   // The vectors of the longer side may also turn out of the space that they span.
   if (u.size(-2) > s.size(-1)) da += matmul((du - matmul(u, u_du)) / as_row(s), vh);
   if (vh.size(-1) > s.size(-1)) da += matmul(u / as_row(s), dvh - matmul(transpose(v_dv), vh));
@@ -142,6 +179,9 @@ Tensor solve(const Tensor& a, const Tensor& b) {
 Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options) {
   require_square("solve_triangular", a);
   if (!options.left) {
+    if (b.rank() == 0 || b.size(-1) != a.size(-1))
+      fail("solve_triangular: the matrix {} and the right-hand side {} do not fit", a.shape(),
+           b.shape());
     const auto flipped = [](const Tensor& x) { return x.rank() < 2 ? x : transpose(x); };
     return flipped(
         solve_triangular(transpose(a), flipped(b), {!options.upper, true, options.unitriangular}));
@@ -185,19 +225,19 @@ Tensor det(const Tensor& a) {
   const auto [sign, log_size] = kernels::log_determinant(detail::converted(a, DType::f64));
   const Tensor value =
       kernels::map([](auto s, auto size) { return s * exp(size); }, sign, log_size);
-  return record(
-      "det", detail::converted(value, a.dtype()), wrt(a, [a](const Tensor& dy, const Tensor& y) {
-        const bool is_singular =
-            any(kernels::log_determinant(a).sign == 0).item() != 0 || any(y == 0).item() != 0;
-        return as_matrix(dy) * (is_singular ? cofactors(a) : as_matrix(y) * transpose(inv(a)));
-      }));
+  return record("det", detail::converted(value, a.dtype()),
+                wrt(a, [a](const Tensor& dy, const Tensor& y) {
+                  return as_matrix(dy) * det_backward(a, y);
+                }));
 }
 
 SignedLog slogdet(const Tensor& a) {
   require_square("slogdet", a);
   const auto [sign, log_size] = kernels::log_determinant(a);
-  return {sign, record("slogdet", log_size, wrt(a, [a](const Tensor& dy) {
-                         return as_matrix(dy) * transpose(inv(a));
+  return {sign, record("slogdet", log_size, wrt(a, [a, sign = sign](const Tensor& dy) {
+                         // A singular matrix is no error in a batch whose loss does not use it.
+                         return as_matrix(dy) *
+                                transpose(inv(identity_where((sign == 0) & (dy == 0), a)));
                        }))};
 }
 

@@ -3,7 +3,8 @@
 #include <spool/tensor/tensor.hpp>
 
 /// Linear algebra over the last two axes; any others are a batch. An error says which matrix of the
-/// batch is singular or indefinite. A matrix that holds a NaN or an infinity gives NaN.
+/// batch is singular or indefinite. A matrix that holds a NaN or an infinity gives NaN, unless it
+/// is only substituted into.
 namespace spool::linalg {
 
 /// `x` with `a x = b`. `b` is `[..., n, k]`, or vectors: `[n]`, or `a`'s shape without its last
@@ -19,15 +20,18 @@ struct TriangularOptions {
   bool unitriangular = false;
 };
 
+/// `solve` by substitution, for one triangle of `a`.
 Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options = {});
 
 /// The `x` of least norm among those that minimise `|a x - b|`, for `a` of any shape and rank.
 Tensor lstsq(const Tensor& a, const Tensor& b);
 
+/// The inverse. `solve` is faster and more accurate than multiplying by it.
 Tensor inv(const Tensor& a);
 /// Singular values below `max(m, n) * epsilon` times the largest count as zero.
 Tensor pinv(const Tensor& a);
 
+/// Its first two derivatives hold at singular matrices too.
 Tensor det(const Tensor& a);
 
 struct SignedLog {
@@ -35,6 +39,7 @@ struct SignedLog {
   Tensor logabsdet;
 };
 
+/// The determinant as `sign * exp(logabsdet)`, which cannot overflow.
 SignedLog slogdet(const Tensor& a);
 
 struct CholeskyOptions {
@@ -51,17 +56,20 @@ struct QR {
   Tensor r;
 };
 
+/// Reduced. It has a gradient only at full rank.
 QR qr(const Tensor& a);
 
 struct Eigensystem {
   /// Ascending.
   Tensor eigenvalues;
-  /// As columns. They have a gradient only where the eigenvalues are distinct.
+  /// As columns.
   Tensor eigenvectors;
 };
 
-/// `a` must be symmetric, and so is its gradient.
+/// `a` must be symmetric, and so is its gradient. Where eigenvalues repeat, the vectors' gradient
+/// and the values' second derivative are not finite.
 Eigensystem eigh(const Tensor& a);
+/// The eigenvalues alone.
 Tensor eigvalsh(const Tensor& a);
 
 /// Reduced: `a = u diag(s) vh`, with `min(m, n)` singular values, descending.
@@ -71,7 +79,10 @@ struct SVD {
   Tensor vh;
 };
 
+/// Where singular values repeat, or are zero in a matrix that is not square, the vectors' gradient
+/// and the values' second derivative are not finite.
 SVD svd(const Tensor& a);
+/// The singular values alone.
 Tensor svdvals(const Tensor& a);
 
 }  // namespace spool::linalg

@@ -20,6 +20,7 @@ struct TopkOptions {
   bool largest = true;
 };
 
+/// Along an axis, ascending unless asked.
 Sorted sort(const Tensor& x, Size axis = -1, const SortOptions& options = {});
 /// The `k` largest along an axis, in order.
 Sorted topk(const Tensor& x, Size k, Size axis = -1, const TopkOptions& options = {});

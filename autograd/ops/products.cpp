@@ -20,13 +20,6 @@ Tensor times_matrix(const Tensor& x, const Tensor& matrix) {
                 wrt(matrix, [x = x](const Tensor& dy) { return ProductGradient{x, dy}; }));
 }
 
-Shape batch_of(const Tensor& x) {
-  Shape batch = x.shape();
-  batch.erase(-1);
-  batch.erase(-1);
-  return batch;
-}
-
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
@@ -42,7 +35,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   if (b.rank() == 2) return times_matrix(a, b);
   if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
 
-  const auto batch = kernels::broadcast_shape(batch_of(a), batch_of(b));
+  const auto batch = kernels::broadcast_shape(kernels::batch_of(a), kernels::batch_of(b));
   if (!batch) fail("matmul: {} x {}: the leading axes do not broadcast", a.shape(), b.shape());
   return record("matmul", kernels::batched_product(a, b, *batch),
                 wrt(a, [b](const Tensor& dy) { return matmul(dy, transpose(b)); }),

@@ -55,6 +55,43 @@ Tensor safe_root(const OpName& op, const Tensor& x) {
                 }));
 }
 
+/// Partial products may leave f32's range, and then come back into it.
+Tensor in_double(const Tensor& x, const auto& products) {
+  return x.dtype() == DType::f32 ? to(products(to(x, DType::f64)), DType::f32)
+                                 : products(as_number(x));
+}
+
+/// A tree of products needs no division, so every derivative is exact at zeros too.
+Tensor tree_product(Tensor x, kernels::AxisSet axes) {
+  for (Size axis = 0; axis < x.rank(); ++axis) {
+    while (axes[axis] && x.size(axis) > 1) {
+      const Size half = x.size(axis) / 2;
+      const Tensor pairs = slice(x, axis, 0, half) * slice(x, axis, half, 2 * half);
+      x = 2 * half == x.size(axis) ? pairs : cat({pairs, slice(x, axis, -1)}, axis);
+    }
+  }
+  return x;
+}
+
+/// Each round doubles how far back every product reaches, and none divides.
+Tensor running_products(Tensor x, Size axis) {
+  for (Size reach = 1; x.rank() > 0 && reach < x.size(axis); reach *= 2) {
+    x = cat({slice(x, axis, 0, reach), slice(x, axis, reach) * slice(x, axis, 0, -reach)}, axis);
+  }
+  return x;
+}
+
+/// For each vector, a power of two against which its squares stay in range: nearly always 1.
+Tensor unit_for_squares(const Tensor& x, const Reduced& reduced) {
+  const double edge = x.dtype() == DType::f32 ? 0x1p45 : 0x1p400;
+  const auto unit = [edge](auto top) {
+    return where(top > edge, edge * edge,
+                 where((top > 0) & (top < 1 / edge), 1 / (edge * edge), 1));
+  };
+  const Tensor sizes = kernels::map([](auto value) { return abs(value); }, x);
+  return kernels::map(unit, kernels::reduce(Reducer::maximum, sizes, reduced.axes, reduced.kept));
+}
+
 }  // namespace
 
 Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
@@ -72,17 +109,9 @@ Tensor mean(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
 
 Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   const Reduced reduced("prod", x, axes, options.keepdim);
-  // A tree of products needs no division, so every derivative is exact at zeros too.
-  Tensor result = as_number(x);
-  if (reduced.count == 0) return sum(result, axes, options) + 1;
-  for (Size axis = 0; axis < x.rank(); ++axis) {
-    while (reduced.axes[axis] && result.size(axis) > 1) {
-      const Size half = result.size(axis) / 2;
-      const Tensor pairs = slice(result, axis, 0, half) * slice(result, axis, half, 2 * half);
-      result = 2 * half == result.size(axis) ? pairs : cat({pairs, slice(result, axis, -1)}, axis);
-    }
-  }
-  return reshape(result, reduced.result);
+  if (reduced.count == 0) return sum(x, axes, options) + 1;
+  return reshape(in_double(x, [&](const Tensor& wide) { return tree_product(wide, reduced.axes); }),
+                 reduced.result);
 }
 
 Tensor amax(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
@@ -128,10 +157,14 @@ Tensor stddev(const Tensor& x, const Axes& axes, const VarianceOptions& options)
 Tensor vector_norm(const Tensor& input, double order, const Axes& axes,
                    const ReduceOptions& options) {
   const Tensor x = as_floating(input);
-  const Size count = Reduced("vector_norm", x, axes, false).count;
+  const Reduced reduced("vector_norm", x, axes, options.keepdim);
   if (std::isnan(order)) detail::fail("vector_norm: the order is NaN");
-  if (order == 2) return safe_root("vector_norm", sum(square(x), axes, options));
-  if (order == 1 || (count == 0 && order > 0)) return sum(abs(x), axes, options);
+  if (order == 2) {
+    const Tensor unit = unit_for_squares(x, reduced);
+    return safe_root("vector_norm", sum(square(x / unit), axes, options)) *
+           reshape(unit, reduced.result);
+  }
+  if (order == 1 || (reduced.count == 0 && order > 0)) return sum(abs(x), axes, options);
   if (order == 0) return sum(abs(sign(x)) + isnan(x), axes, options);
   if (std::isinf(order))
     return order > 0 ? amax(abs(x), axes, options) : amin(abs(x), axes, options);
@@ -166,14 +199,7 @@ Tensor cumsum(const Tensor& x, Size axis) {
 
 Tensor cumprod(const Tensor& x, Size axis) {
   axis = detail::checked_axis("cumprod", axis, x);
-  // Each round doubles how far back every product reaches, and none divides.
-  Tensor result = as_number(x);
-  for (Size reach = 1; x.rank() > 0 && reach < x.size(axis); reach *= 2) {
-    result = cat({slice(result, axis, 0, reach),
-                  slice(result, axis, reach) * slice(result, axis, 0, -reach)},
-                 axis);
-  }
-  return result;
+  return in_double(x, [axis](const Tensor& wide) { return running_products(wide, axis); });
 }
 
 }  // namespace spool

@@ -18,6 +18,7 @@ struct VarianceOptions {
 
 Tensor sum(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 Tensor mean(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
+/// This and `cumprod` multiply in pairs, in f64, whose range each partial product must fit.
 Tensor prod(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 
 /// NaN if any element is. A tie shares the gradient evenly.
@@ -27,6 +28,7 @@ Tensor amin(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options
 /// Over nothing but -inf it is -inf, with a zero gradient.
 Tensor logsumexp(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 
+/// The variance; by default, that of a sample.
 Tensor var(const Tensor& x, const Axes& axes = {}, const VarianceOptions& options = {});
 /// Its gradient at a spread of zero is zero.
 Tensor stddev(const Tensor& x, const Axes& axes = {}, const VarianceOptions& options = {});

@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/nested.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/nn/attention.hpp>
 #include <spool/nn/convolution.hpp>
@@ -53,7 +54,7 @@ nn::Layer convolution(Config c) {
 
 template <class Pool>
 nn::Layer pooling(Config c) {
-  const auto kernel = c.get<Size2>("kernel");
+  const auto kernel = c.get<decltype(Pool::kernel)>("kernel");
   return Pool(kernel,
               {.stride = c.get<Size2>("stride", kernel), .padding = c.get<Size2>("padding", 0)});
 }
@@ -115,6 +116,8 @@ std::map<std::string, nn::LayerBuilder> builtin_layers() {
       {"Conv1d.v1", convolution<nn::Conv1d, Size>},
       {"Conv2d.v1", convolution<nn::Conv2d, Size2>},
       {"ConvTranspose2d.v1", convolution<nn::ConvTranspose2d, Size2>},
+      {"MaxPool1d.v1", pooling<nn::MaxPool1d>},
+      {"AvgPool1d.v1", pooling<nn::AvgPool1d>},
       {"MaxPool2d.v1", pooling<nn::MaxPool2d>},
       {"AvgPool2d.v1", pooling<nn::AvgPool2d>},
       {"RNN.v1", [](Config c) { return Reader<nn::RNN>(c); }},

@@ -52,6 +52,8 @@ struct GRUFormula {
 /// `options` are a cell's or a layer's.
 nn::CellWeights cell_weights(std::string_view layer, Size gates, Size in, Size hidden,
                              Size projection, const auto& options) {
+  if (options.nonlinearity != nn::Nonlinearity::tanh && gates != RNNFormula::gates)
+    fail("{}: only RNN and RNNCell take nonlinearity", layer);
   const double bound = 1 / std::sqrt(checked_count(layer, "hidden_size", hidden));
   const auto make = [&](const Shape& shape, const Initializer& given) {
     return Parameter(shape, given ? given : nn::init::uniform(-bound, bound), options.dtype);

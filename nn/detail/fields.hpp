@@ -32,4 +32,7 @@ struct NamedCell {
 /// The Parameters and Buffers at all their paths, in visiting order.
 std::vector<NamedCell> state_cells(nn::ModuleRef model);
 
+/// Makes reports name `location` as the place where a new layer's parameters were made.
+void place(nn::ModuleRef layer, Location location);
+
 }  // namespace spool::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/autograd/detail/cell.hpp>
+#include <spool/nn/detail/fields.hpp>
 #include <spool/nn/infer.hpp>
 #include <spool/nn/init.hpp>
 #include <spool/tensor/detail/fail.hpp>
@@ -26,6 +26,11 @@ inline double checked_probability(std::string_view layer, std::string_view name,
   return p;
 }
 
+inline double checked_epsilon(std::string_view layer, double epsilon) {
+  if (!(epsilon >= 0)) fail("{}: epsilon is {}; it must not be negative", layer, epsilon);
+  return epsilon;
+}
+
 /// Throws unless `x` is `[..., width]`; any width will do if that is still unknown.
 inline void require_width(std::string_view layer, const Tensor& x, Size width) {
   if (x.rank() > 0 && (x.size(-1) == width || is_unknown(width))) return;
@@ -39,6 +44,7 @@ inline Parameter bias_for(const Parameter& weight, Size size, const Initializer&
   Parameter bias({unknown_size}, nn::init::uniform(-1, 1), weight.dtype());
   Cell& cell = *cell_of(bias);
   cell.scaled_like = cell_of(weight);
+  cell.shape = {size};
   if (!weight.pending()) cell.store(cell.draw({size}));
   return bias;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/nn/detail/cells.hpp>
+#include <spool/nn/detail/fields.hpp>
 #include <spool/nn/state.hpp>
 
 namespace spool::detail {

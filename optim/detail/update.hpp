@@ -11,7 +11,7 @@ struct UpdatePlan {
   pool::Vector<UpdateJob> jobs;
   UpdateReport report;
 
-  void require_complete(std::string_view op) const;
+  void require_complete(std::string_view op, std::string_view remedy) const;
 };
 
 UpdatePlan plan_update(nn::ModuleRef model, const Gradients& gradients);

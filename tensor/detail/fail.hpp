@@ -28,3 +28,11 @@ template <>
 struct fmt::formatter<spool::Shape> : spool::detail::ToStringFormatter {};
 template <>
 struct fmt::formatter<spool::DType> : spool::detail::ToStringFormatter {};
+
+namespace spool::detail {
+
+inline void require_floating(std::string_view op, DType dtype) {
+  if (!is_floating(dtype)) fail("{}: needs f32 or f64, not {}", op, dtype);
+}
+
+}  // namespace spool::detail

@@ -19,6 +19,7 @@ void save_npy(const std::filesystem::path& path, const Tensor& x);
 TensorMap load_npz(const std::filesystem::path& path);
 void save_npz(const std::filesystem::path& path, const TensorMap& tensors);
 
+/// What a safetensors file holds.
 struct Archive {
   TensorMap tensors;
   Metadata metadata = {};

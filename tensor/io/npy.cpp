@@ -2,6 +2,7 @@
 #include <charconv>
 #include <optional>
 
+#include <spool/tensor/io/detail/format.hpp>
 #include <spool/tensor/io/detail/npy.hpp>
 #include <spool/tensor/io/detail/replacement.hpp>
 #include <spool/tensor/io/files.hpp>

@@ -3,6 +3,7 @@
 
 #include <zip.h>
 
+#include <spool/tensor/io/detail/format.hpp>
 #include <spool/tensor/io/detail/npy.hpp>
 #include <spool/tensor/io/detail/replacement.hpp>
 #include <spool/tensor/io/files.hpp>

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <spool/tensor/io/detail/format.hpp>
 #include <spool/tensor/io/detail/input.hpp>
 #include <spool/tensor/io/detail/replacement.hpp>
 #include <spool/tensor/io/files.hpp>
@@ -129,14 +130,6 @@ void save_safetensors(const std::filesystem::path& path, const TensorMap& tensor
     for (const auto& [name, x] : order) file.append(detail::bytes_of(detail::packed(x)));
     file.commit();
   });
-}
-
-Archive load(const std::filesystem::path& path) {
-  switch (detail::naming(path, [&] { return detail::format_of(path); })) {
-    case detail::Format::npy: return {{{"", load_npy(path)}}};
-    case detail::Format::npz: return {load_npz(path)};
-    default: return load_safetensors(path);
-  }
 }
 
 }  // namespace spool::io

@@ -19,7 +19,7 @@ constexpr Size most_elements = Size{1} << 28;
 /// A batch of column-major matrices, which LAPACK may overwrite.
 class Stack {
  public:
-  explicit Stack(const Tensor& x) : Stack(leading_axes(x), x.size(-2), x.size(-1), x.dtype()) {
+  explicit Stack(const Tensor& x) : Stack(batch_of(x), x.size(-2), x.size(-1), x.dtype()) {
     copy_into(storage_, transposed(x));
   }
 
@@ -59,13 +59,6 @@ class Stack {
   Tensor scalars() const { return reshaped(storage_, batch_); }
 
  private:
-  static Shape leading_axes(const Tensor& x) {
-    Shape batch = x.shape();
-    batch.erase(-1);
-    batch.erase(-1);
-    return batch;
-  }
-
   Shape batch_;
   Tensor storage_;
 };

@@ -104,6 +104,13 @@ Tensor diagonal_of(const Tensor& x, Size offset, Size first, Size second) {
   return view(x, shape, strides, start);
 }
 
+Shape batch_of(const Tensor& x) {
+  Shape batch = x.shape();
+  batch.erase(-1);
+  batch.erase(-1);
+  return batch;
+}
+
 Strides broadcast_strides(const Tensor& x, const Shape& shape) {
   const Strides own = strides_of(x);
   Strides strides = shape;

@@ -33,6 +33,9 @@ Tensor selected(const Tensor& x, Size axis, Size index);
 /// Drops two axes, and puts their diagonal last.
 Tensor diagonal_of(const Tensor& x, Size offset, Size first, Size second);
 
+/// The axes before the last two.
+Shape batch_of(const Tensor& x);
+
 /// The strides with which `x` is read when it is broadcast to `shape`.
 Strides broadcast_strides(const Tensor& x, const Shape& shape);
 /// NumPy's rule; nothing if the shapes do not fit.

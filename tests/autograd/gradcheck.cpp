@@ -236,4 +236,52 @@ BOOST_AUTO_TEST_CASE(one_wrong_element_in_thousands_is_located) {
   BOOST_TEST(result.mismatch.index == (Shape{31, 4}));
 }
 
+BOOST_AUTO_TEST_CASE(a_huge_mask_hides_no_error_in_the_other_elements) {
+  for (const Size count : {4, 600}) {
+    for (const double huge : {-1e9, -1e30}) {
+      for (const double error : {1.0, 1.003}) {
+        const Tensor mask = arange(count) >= count / 4;
+        const auto filled = [=](const Tensor& x) {
+          return masked_fill(sin(scaled_wrongly(x, error)), mask, huge);
+        };
+        const auto added = [=](const Tensor& x) {
+          return sin(scaled_wrongly(x, error)) + huge * mask;
+        };
+        BOOST_TEST(gradcheck(filled, randn({count})).passed == (error == 1));
+        BOOST_TEST(gradcheck(added, randn({count})).passed == (error == 1));
+      }
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_check_that_could_not_fail_does_not_pass) {
+  const auto shifted = [](double by) {
+    return gradcheck([=](const Tensor& x) { return square(x) + by; }, 1 + rand({4}));
+  };
+  BOOST_TEST(shifted(1e9));
+  BOOST_TEST(mentions(shifted(1e13).report, {"failed", "rounding"}));
+  BOOST_TEST(mentions(shifted(inf).report, {"failed", "infinite"}));
+  BOOST_TEST(gradcheck([](const Tensor& x) { return sum(softmax(x)); }, randn({5})));
+}
+
+BOOST_AUTO_TEST_CASE(const_results_are_checked_and_a_path_passes_through) {
+  const auto f = [](const Tensor& x, const std::filesystem::path& /*unused*/) {
+    return std::pair<Tensor, const Tensor>(x, scaled_wrongly(x, 2));
+  };
+  BOOST_TEST(gradcheck(f, randn({2}), folder).op == "almost");
+}
+
+BOOST_AUTO_TEST_CASE(parameters_as_arguments_or_substitutes_are_checked) {
+  const nn::Linear layer(2, 2);
+  BOOST_TEST(mentions(gradcheck(layer, Parameter(randn({2}))).report, {"passed", "2 x 8"}));
+  const nn::Linear copy = nn::with_parameters(layer, {2 * layer.weight, layer.bias});
+  BOOST_TEST(mentions(gradcheck(copy, randn({2})).report, {"passed", "2 x 8"}));
+}
+
+BOOST_AUTO_TEST_CASE(a_nan_guard_watches_the_function_and_not_the_check) {
+  const NanGuard guard;
+  BOOST_TEST(gradcheck(relu, full({2}, -1)));
+  CHECK_ERROR(gradcheck(log, full({2}, -1)), "NaN", "log");
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -226,4 +226,52 @@ BOOST_AUTO_TEST_CASE(linear_algebra_names_the_bad_matrix_and_passes_nan_through)
   }
 }
 
+BOOST_AUTO_TEST_CASE(products_and_norms_may_leave_the_range_on_the_way) {
+  const Tensor halted = cat({zeros({1}), full({400}, 2)});
+  BOOST_TEST(same(cumprod(halted, 0), zeros({401})));
+  BOOST_TEST(prod(halted).item() == 0);
+  BOOST_TEST(close(prod(tensor({1e20, 1e-20, 1e20, 1e-20})), tensor(1)));
+  for (const auto& [size, dtype] : {std::pair(1e20, DType::f32),
+                                    {1e-25, DType::f32},
+                                    {1e200, DType::f64},
+                                    {1e-200, DType::f64}}) {
+    const Tensor x = tensor({3 * size, 4 * size}, dtype);
+    BOOST_TEST(close(vector_norm(x) / size, tensor(5)));
+    BOOST_TEST(close(slope([](const Tensor& z) { return vector_norm(z); }, x), tensor({0.6, 0.8})));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(gelu_has_its_slope_at_both_ends_and_at_zero) {
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    const Tensor x = tensor({-inf, -1e30, -6.0, -1e-42, 0.0, 1e-30, 1.0, 1e30, inf}, dtype);
+    const Tensor wanted = tensor({0.0, 0.0, -3.5468709e-8, 0.5, 0.5, 0.5, 1.0833155, 1.0, 1.0});
+    BOOST_TEST(allclose(slope(gelu, x), wanted, {.atol = 0}));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(det_has_two_derivatives_at_singular_matrices) {
+  BOOST_TEST(close(reshape(hessian(linalg::det, zeros({2, 2})), {4, 4}),
+                   tensor({{0, 0, 0, 1}, {0, 0, -1, 0}, {0, -1, 0, 0}, {1, 0, 0, 0}})));
+  const Tensor batch = stack({eye(3), ones({3, 3}), reshape(arange(9.0), {3, 3})});
+  BOOST_TEST(gradcheck({.order = 2}, linalg::det, batch));
+  BOOST_TEST(close(slope(linalg::det, 1e20 * eye(2)), 1e20 * eye(2)));
+}
+
+BOOST_AUTO_TEST_CASE(a_singular_matrix_that_the_loss_leaves_out_is_no_error) {
+  const Tensor batch = stack({eye(2), zeros({2, 2})});
+  BOOST_TEST(
+      close(slope([](const Tensor& a) { return linalg::slogdet(a).logabsdet[0]; }, batch), batch));
+  BOOST_TEST(
+      close(slope([](const Tensor& a) { return square(linalg::qr(a).r[0]); }, batch), 2 * batch));
+  CHECK_ERROR(slope([](const Tensor& a) { return linalg::slogdet(a).logabsdet; }, batch),
+              "singular");
+}
+
+BOOST_AUTO_TEST_CASE(singular_vectors_have_a_gradient_at_any_scale) {
+  const Tensor a = tensor({{3.0, 1.0}, {0.0, 1.0}});
+  const auto turn = [](const Tensor& m) { return square(linalg::svd(m).u[0][0]); };
+  for (const double scale : {1e20, 1e-20})
+    BOOST_TEST(close(scale * slope(turn, scale * a), slope(turn, a), 1e-4));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

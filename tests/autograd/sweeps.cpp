@@ -227,4 +227,55 @@ BOOST_AUTO_TEST_CASE(denormals_are_flushed_in_the_sweep_alone) {
   BOOST_TEST(amin(tiny * tiny).item() > 0);
 }
 
+BOOST_AUTO_TEST_CASE(a_gradient_that_somebody_holds_is_never_written_over) {
+  const Tensor x = track(full({20}, 0.5)), seed = ones({20});
+  Tensor seen;
+  const Tensor y = exp(hook(x * x, [&](const Tensor& dy) { seen = dy; }));
+  const Tensor gradient = backward(y + tanh(x), {.seed = seed})[x];
+  BOOST_TEST(same(seed, ones({20})));
+  BOOST_TEST(close(seen, full({20}, std::exp(0.25))));
+  BOOST_TEST(close(gradient, full({20}, std::exp(0.25) + 1 - std::pow(std::tanh(0.5), 2))));
+}
+
+BOOST_AUTO_TEST_CASE(entries_are_swept_newest_first_and_freed_on_the_way) {
+  const Tensor x = track(ones({}));
+  std::vector<Size> order, alive;
+  Tensors parts;
+  for (Size i = 0; i < 200; ++i) {
+    parts.push_back(hook(x, [&, i](const Tensor&) {
+      order.push_back(i);
+      alive.push_back(tape::size());
+    }));
+  }
+  std::ranges::shuffle(parts, std::mt19937(1));
+  const Tensor loss = sum(stack(std::exchange(parts, {})));
+  backward(loss);
+  BOOST_TEST(order == arange(199, -1, -1).to_vector<Size>());
+  BOOST_TEST(alive.front() - alive.back() == 199);
+}
+
+BOOST_AUTO_TEST_CASE(a_sweep_that_throws_leaves_a_graph_that_can_be_printed_and_dropped) {
+  const Size before = tape::size();
+  {
+    const Tensor x = track(ones({2}));
+    const Tensor y = record("pair", x, wrt(exp(x), [](const Tensor& dy) { return dy; }),
+                            wrt(sin(x), [](const Tensor&) { return ones({3}); }));
+    CHECK_ERROR(backward(sum(y)), "pair", "input 1");
+    std::ostringstream text;
+    tape::print(text, y);
+    BOOST_TEST(mentions(text.str(), {"pair", "swept"}));
+  }
+  BOOST_TEST(tape::size() == before);
+}
+
+BOOST_AUTO_TEST_CASE(a_checkpoint_replays_a_write_to_a_buffer_in_its_dtype) {
+  const nn::Buffer count(tensor(0));
+  const auto f = [&](const Tensor& x) {
+    count.assign(1.3 * sum(x));
+    return x * count;
+  };
+  BOOST_TEST(
+      same(slope([&](const Tensor& x) { return checkpoint(f, x); }, ones({2})), full({2}, 2)));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -38,11 +38,11 @@ BOOST_AUTO_TEST_CASE(a_million_op_chain_is_swept_and_dropped_on_a_small_stack) {
     const Tensor x = track(ones({})), one = track(ones({}));
     for (const bool sweeps : {true, false}) {
       Tensor y = x;
-      for (int i = 0; i < 1'000'000; ++i) y *= one;  // Each closure captures the link before it.
+      for (int i = 0; i < 1'000'000; ++i) y /= one;  // Each closure captures the link before it.
       if (sweeps) gradient = backward(y)[one].item();
     }
   });
-  BOOST_TEST(gradient == 1e6);
+  BOOST_TEST(gradient == -1e6);
   BOOST_TEST(tape::size() == before);
 }
 

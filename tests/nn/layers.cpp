@@ -114,6 +114,8 @@ BOOST_AUTO_TEST_CASE(attention_ignores_padding_and_the_future) {
 }
 
 BOOST_AUTO_TEST_CASE(bad_options_and_inputs_are_named) {
+  CHECK_ERROR(nn::LSTMCell(2, 2, {.nonlinearity = nn::Nonlinearity::relu}), "nonlinearity");
+  CHECK_ERROR(nn::BatchNorm1d(2, {.epsilon = -1}), "epsilon is -1");
   CHECK_ERROR(nn::LSTM(2, 3, {.dropout = 1.5}), "LSTM", "dropout");
   CHECK_ERROR(nn::LSTM(2, 3, {.proj_size = -1}), "proj_size");
   CHECK_ERROR(nn::LSTM(2, 3, {.proj_size = 3}), "proj_size");

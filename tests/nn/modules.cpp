@@ -192,4 +192,66 @@ BOOST_AUTO_TEST_CASE(a_bad_config_lists_what_is_known) {
   CHECK_ERROR(nn::from_config(std::string(9999, '[')), "nested");
 }
 
+BOOST_AUTO_TEST_CASE(to_on_a_buffer_is_the_op) {
+  const nn::Buffer buffer(ones({2}));
+  BOOST_TEST(to(buffer, DType::i64).dtype() == DType::i64);
+  BOOST_TEST(to(buffer, DType::f64).dtype() == DType::f64);
+  BOOST_TEST(buffer.dtype() == DType::f32);
+}
+
+BOOST_AUTO_TEST_CASE(one_cell_can_be_reset) {
+  const Parameter weight(ones({2}));
+  weight.assign(zeros({2}));
+  weight.reset();
+  BOOST_TEST(same(weight, ones({2})));
+}
+
+BOOST_AUTO_TEST_CASE(a_failed_inference_fixes_nothing) {
+  const nn::Conv2d grouped(nn::infer, 4, 1, {.groups = 2});
+  CHECK_ERROR(nn::initialize(grouped, ones({1, 5, 2, 2})), "groups");
+  nn::initialize(grouped, ones({1, 6, 2, 2}));
+  BOOST_TEST(grouped.weight.shape() == (Shape{4, 3, 1, 1}));
+  CHECK_ERROR(nn::initialize(nn::BatchNorm1d(nn::infer), zeros({4, 0})), "positive");
+  CHECK_ERROR(nn::initialize(nn::Linear(3, 2 * nn::infer), ones({3}), ones({2})),
+              "multiple of infer");
+}
+
+BOOST_AUTO_TEST_CASE(a_known_size_is_checked_in_a_layer_with_an_unknown_one) {
+  CHECK_ERROR(nn::load_state_dict(nn::Linear(nn::infer, 4),
+                                  {{"weight", ones({4, 3})}, {"bias", ones({7})}}),
+              "misshapen: bias");
+}
+
+BOOST_AUTO_TEST_CASE(a_bias_is_scaled_by_a_weight_that_was_tied_before_it_was_inferred) {
+  const nn::Sequential model{nn::Linear(nn::infer, 400), nn::Linear(nn::infer, 400)};
+  nn::tie(model.layers[0].as<nn::Linear>().weight, model.layers[1].as<nn::Linear>().weight);
+  for (const nn::Sequential& each : {nn::clone(model), model}) {
+    nn::initialize(each, ones({400}));
+    BOOST_TEST(amax(abs(each.layers[1].as<nn::Linear>().bias)).item() <= 1.0 / 20);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(copying_into_tied_cells_needs_one_value) {
+  const std::array tied{Parameter(ones({})), Parameter(ones({}))},
+      apart{Parameter(ones({})), Parameter(zeros({}))};
+  nn::tie(tied[0], tied[1]);
+  CHECK_ERROR(nn::copy_state(tied, apart), "0 and 1 are tied");
+  CHECK_ERROR(nn::blend(tied, apart, 0.5), "0 and 1 are tied");
+}
+
+BOOST_AUTO_TEST_CASE(blending_a_mask_makes_no_nan) {
+  const nn::Buffer target(tensor({-inf, 0.0})), source(tensor({-inf, 2.0}));
+  const NanGuard guard;
+  nn::blend(target, source, 0.25);
+  BOOST_TEST(same(target, tensor({-inf, 0.5})));
+}
+
+BOOST_AUTO_TEST_CASE(a_forgotten_layer_is_reported_at_the_line_that_made_it) {
+  const nn::Linear declared(2, 2);
+  const auto place = "modules.cpp:" + std::to_string(__LINE__ + 1);
+  const nn::GRU forgotten(2, 2);
+  const Gradients gradients = backward(sum(declared(forgotten(ones({1, 2})).output)));
+  BOOST_TEST(mentions(optim::SGD().update(declared, gradients).unvisited.at(0).path, {place}));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -128,4 +128,15 @@ BOOST_AUTO_TEST_CASE(a_failed_save_leaves_the_old_file_whole) {
   BOOST_TEST(std::distance(std::filesystem::directory_iterator(folder), {}) == 1);
 }
 
+BOOST_AUTO_TEST_CASE(saving_through_a_link_keeps_the_link) {
+  std::filesystem::create_symlink("real.npy", folder / "link.npy");
+  for (const double value : {1, 2}) {
+    io::save_npy(folder / "link.npy", tensor(value));
+    BOOST_TEST(std::filesystem::is_symlink(folder / "link.npy"));
+    BOOST_TEST(io::load_npy(folder / "real.npy").item() == value);
+  }
+  std::filesystem::create_symlink("loop.npy", folder / "loop.npy");
+  CHECK_ERROR(io::save_npy(folder / "loop.npy", tensor(1)), "loop.npy");
+}
+
 BOOST_AUTO_TEST_SUITE_END()

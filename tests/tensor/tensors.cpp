@@ -113,4 +113,9 @@ BOOST_AUTO_TEST_CASE(samples_have_their_distributions) {
   CHECK_ERROR(bernoulli(tensor(1.5)), "1.5");
 }
 
+BOOST_AUTO_TEST_CASE(allclose_tells_large_integers_apart) {
+  const Size large = Size{1} << 60;
+  BOOST_TEST(!same(tensor(large), tensor(large + 1)));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

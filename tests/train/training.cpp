@@ -106,4 +106,10 @@ BOOST_AUTO_TEST_CASE(a_metric_log_is_flushed_and_refuses_what_would_spoil_it) {
   BOOST_TEST(read(log.path()) == written);
 }
 
+BOOST_AUTO_TEST_CASE(batches_are_independent_of_data_drawn_under_the_same_seed) {
+  const Tensor x = rand({10'000});
+  Batches batches(10'000, 1000);
+  for (int i = 0; i < 10; ++i) BOOST_TEST(std::abs(mean(x[batches.next()]).item() - 0.5) < 0.04);
+}
+
 BOOST_AUTO_TEST_SUITE_END()

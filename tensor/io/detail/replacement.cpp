@@ -27,11 +27,15 @@ struct Descriptor {
   int number;
 };
 
-}  // namespace
+/// Saving through a link replaces the file, or makes it, and keeps the link.
+fs::path resolved(const fs::path& target) {
+  const fs::path path = fs::weakly_canonical(fs::absolute(target));
+  return fs::is_symlink(path) ? resolved(path.parent_path() / fs::read_symlink(path)) : path;
+}
 
-// Resolving the path means that saving through a link replaces the file, and keeps the link.
+}  // namespace
 Replacement::Replacement(const fs::path& target)
-    : target_(fs::weakly_canonical(fs::absolute(target))),
+    : target_(resolved(target)),
       temporary_(target_.parent_path() /
                  fmt::format(".spool-{:08x}.partial", std::random_device()())) {
   if (fs::exists(target_) && !fs::is_regular_file(target_))

@@ -1,0 +1,29 @@
+#include <algorithm>
+#include <cmath>
+
+#include <spool/autograd/detail/entry.hpp>
+#include <spool/optim/clipping.hpp>
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/kernels/reduce.hpp>
+
+namespace spool::optim {
+
+double clip_grad_norm(Gradients& gradients, double limit) {
+  if (!(limit >= 0))
+    detail::fail("clip_grad_norm: the limit is {}; it must not be negative", limit);
+  double total = 0;
+  const auto& items = detail::GradientsAccess::items(gradients);
+  const auto is_parameter = [](const detail::LeafGradient& item) {
+    return entry_of(item.leaf)->kind == detail::Entry::Kind::parameter;
+  };
+  const bool has_parameters = std::ranges::any_of(items, is_parameter);
+  for (const auto& item : items) {
+    if (is_parameter(item) || !has_parameters)
+      total += kernels::sum_of_squares(item.gradient.values);
+  }
+  const double norm = std::sqrt(total);
+  if (norm > limit && std::isfinite(norm)) gradients *= limit / norm;
+  return norm;
+}
+
+}  // namespace spool::optim

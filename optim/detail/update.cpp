@@ -1,0 +1,63 @@
+#include <algorithm>
+#include <sstream>
+
+#include <spool/nn/detail/fields.hpp>
+#include <spool/optim/detail/update.hpp>
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/detail/text.hpp>
+
+namespace spool {
+
+std::ostream& operator<<(std::ostream& stream, const UpdateReport& report) {
+  for (const auto& [path, shape] : report.unused)
+    stream << "no gradient: " << detail::printable(path) << ' ' << shape << '\n';
+  for (const auto& [place, shape] : report.unvisited)
+    stream << "not among the model's fields: " << place << ' ' << shape << '\n';
+  return stream;
+}
+
+namespace detail {
+
+UpdatePlan plan_update(nn::ModuleRef model, const Gradients& gradients) {
+  UpdatePlan plan;
+  pool::Vector<const Link*> visited;
+  for_each_cell(model, [&](const Meeting& met) {
+    const Cell& cell = met.cell();
+    if (!met.is_first || !cell.leaf) return;
+    if (!cell.value.defined())
+      fail("update: {} is still {}; call nn::initialize(model, x) first", met.visitor.path(),
+           describe_sizes(cell.shape));
+    visited.push_back(cell.leaf.get());
+    if (cell.frozen) return;
+    if (const Gradient* gradient = GradientsAccess::find(gradients, cell.leaf.get())) {
+      plan.jobs.push_back({cell_of(met.handle), *gradient});
+    } else {
+      plan.report.unused.push_back({met.visitor.path(), cell.shape});
+    }
+  });
+  if (plan.jobs.empty() && plan.report.unused.empty()) {
+    fail(
+        "update: the model has nothing to train: its parameters are frozen, or not listed in "
+        "SPOOL_FIELDS");
+  }
+  std::ranges::sort(visited);
+  for (const LeafGradient& item : GradientsAccess::items(gradients)) {
+    const Entry& leaf = *entry_of(item.leaf);
+    if (leaf.kind == Entry::Kind::parameter &&
+        !std::ranges::binary_search(visited, item.leaf.get())) {
+      plan.report.unvisited.push_back({to_string(leaf.op), leaf.shape()});
+    }
+  }
+  return plan;
+}
+
+void UpdatePlan::require_complete(std::string_view op, std::string_view remedy) const {
+  if (report.empty()) return;
+  std::ostringstream lines;
+  lines << report;
+  fail("{}: the gradients do not match the model; nothing was changed\n{}To allow this, {}", op,
+       lines.str(), remedy);
+}
+
+}  // namespace detail
+}  // namespace spool

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string>
+
+namespace spool {
+
+/// The loaded BLAS, the vector instructions and the thread count, on one line.
+std::string build_info();
+
+}  // namespace spool
