@@ -69,6 +69,17 @@ Cost measure(const std::function<Step()>& make, bool is_timed = true) {
   return *shared;
 }
 
+/// Two costs, measured in turn for some rounds, with the fastest time of each.
+std::pair<Cost, Cost> measure_both(const std::function<Step()>& first,
+                                   const std::function<Step()>& second) {
+  std::pair costs(measure(first), measure(second));
+  for (int round = 1; round < 5; ++round) {
+    costs.first.microseconds = std::min(costs.first.microseconds, measure(first).microseconds);
+    costs.second.microseconds = std::min(costs.second.microseconds, measure(second).microseconds);
+  }
+  return costs;
+}
+
 bool all_met = true;
 
 void report(const std::string& what, double value, double limit) {
@@ -120,8 +131,8 @@ int main() {
   std::fflush(stdout);
   double most_allocations = 0;
   for (const Workload& workload : workloads) {
-    const Cost small = measure([&] { return workload.make(1); }),
-               large = measure([&] { return workload.make(10); });
+    const auto [small, large] =
+        measure_both([&] { return workload.make(1); }, [&] { return workload.make(10); });
     report(fmt::format("`{}` at 10 times the size: time", workload.name),
            large.microseconds / small.microseconds, 12);
     report(fmt::format("`{}` at 10 times the size: memory", workload.name),
@@ -129,13 +140,15 @@ int main() {
     most_allocations = std::max(most_allocations, small.allocations);
   }
   report("calls of `malloc` in a steady step, worst workload", most_allocations, 0);
-  const auto time_of = [](auto make, auto argument) {
-    return measure([=] { return make(argument); }).microseconds;
+  const auto time_ratio = [](auto make, auto argument, auto usual) {
+    const auto [own, other] =
+        measure_both([=] { return make(argument); }, [=] { return make(usual); });
+    return own.microseconds / other.microseconds;
   };
   report("SGD on an Embedding, 1,000 times the vocabulary: time",
-         time_of(embedding_step, 1'000'000) / time_of(embedding_step, 1000), 1.2);
-  report("a gradient that decays into denormals: time",
-         time_of(decaying_step, 1e-20) / time_of(decaying_step, 1e20), 1.2);
+         time_ratio(embedding_step, 1'000'000, 1000), 1.2);
+  report("a gradient that decays into denormals: time", time_ratio(decaying_step, 1e-20, 1e20),
+         1.2);
   const Tensor wave = randn({4096}), precise = to(wave, DType::f64);
   report("`tanh` in f64 over f32: time",
          fastest_microseconds([&] { tanh(precise); }) / fastest_microseconds([&] { tanh(wave); }),
