@@ -26,6 +26,14 @@ extern constinit thread_local Recorder recorder;
 
 void report_freed();
 
+/// For a backward function: `value`, tracked as its op's input at `position` was.
+inline Tensor with_input_link(const Tensor& value, std::int32_t position) {
+  for (const Edge& edge : recorder.sweeping->edges()) {
+    if (edge.position == position) return linked(value, edge.input());
+  }
+  return value;
+}
+
 /// Gives a variable another value while it lives.
 template <class T>
 class Setting {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 
+#include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/autograd/record.hpp>
@@ -22,6 +23,15 @@ Tensor along_axis(std::string_view op, const Tensor& x, Size axis, const auto& a
 
 void check_epsilon(std::string_view op, double epsilon) {
   if (!(epsilon >= 0)) fail("{}: epsilon is {}; it must not be negative", op, epsilon);
+}
+
+/// For the backward of `normalize`: its scale, as an op of its input. The derivative needs only the
+/// result `y`, so the input's value is never kept.
+Tensor recorded_scale(const Tensor& scale, const Tensor& y) {
+  const Tensor x = detail::with_input_link(detail::placeholder(y.shape(), y.dtype()), 0);
+  return record("normalize", scale, wrt(x, [y](const Tensor& ds, const Tensor& s) {
+                  return -ds * square(s) / (y.rank() == 0 ? 1 : y.size(-1)) * y;
+                }));
 }
 
 /// `x` with its trailing axes, which must have `shape`, merged.
@@ -68,11 +78,9 @@ Tensor normalize(const Tensor& x, double epsilon) {
   check_epsilon("normalize", epsilon);
   detail::require_floating("normalize", x);
   kernels::Normalized result = kernels::normalize_rows(x, epsilon);
-  auto backward = [x = x, epsilon, scale = std::move(result.scale)](const Tensor& dy,
-                                                                    const Tensor& y) {
+  auto backward = [scale = std::move(result.scale)](const Tensor& dy, const Tensor& y) {
     if (!is_recording()) return kernels::normalize_rows_backward(dy, y, scale);
-    return (dy - row_mean(dy) - y * row_mean(dy * y)) *
-           rsqrt(row_mean(square(x - row_mean(x))) + epsilon);
+    return (dy - row_mean(dy) - y * row_mean(dy * y)) * recorded_scale(scale, y);
   };
   return record("normalize", std::move(result.value), wrt(x, std::move(backward)));
 }

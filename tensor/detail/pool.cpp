@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstdlib>
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <spool/tensor/detail/fail.hpp>
@@ -47,10 +48,14 @@ std::byte* from_system(std::size_t bytes, std::size_t boundary = alignment) {
   // The kernel may promise more than it has, and kill the process when the pages are touched.
   static const auto installed =
       static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  // A few huge pages are quicker to fault in, and to stream through, than thousands of small ones.
+  constexpr std::size_t huge_page = 2 * mebibyte;
+  const bool is_huge = bytes >= 2 * huge_page;
   void* block = nullptr;
-  if (bytes > installed || posix_memalign(&block, boundary, bytes) != 0) {
+  if (bytes > installed || posix_memalign(&block, is_huge ? huge_page : boundary, bytes) != 0) {
     fail("cannot allocate {} MiB; this machine has {} MiB", bytes / mebibyte, installed / mebibyte);
   }
+  if (is_huge) madvise(block, bytes, MADV_HUGEPAGE);
   return static_cast<std::byte*>(block);
 }
 

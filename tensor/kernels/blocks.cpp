@@ -86,20 +86,35 @@ class Loop {
 
   Size item_size(std::size_t k) const { return detail::item_size(dtypes_[k]); }
 
-  Starts moved(Starts starts, Size axis, Size by) const {
+  void move(Starts& starts, Size axis, Size by) const {
     for (std::size_t k = 0; k < count_; ++k) starts[k] += by * steps_[axis][k] * item_size(k);
+  }
+
+  Starts moved(Starts starts, Size axis, Size by) const {
+    move(starts, axis, by);
     return starts;
   }
 
   void run_rows(Size begin, Size end, Body body) const {
-    while (begin < end) {
-      Starts starts = starts_;
-      for (Size axis = 1, rest = begin; rest != 0; rest /= sizes_[axis++]) {
-        starts = moved(starts, axis, rest % sizes_[axis]);
-      }
-      const Size rows = std::min(end - begin, sizes_[1] - begin % sizes_[1]);
+    Starts starts = starts_;
+    std::array<Size, Shape::max_rank> position{};
+    const auto advance = [&](Size axis, Size by) {
+      position[axis] += by;
+      move(starts, axis, by);
+    };
+    for (Size axis = 1, rest = begin; rest != 0; rest /= sizes_[axis++])
+      advance(axis, rest % sizes_[axis]);
+    while (true) {
+      const Size rows = std::min(end - begin, sizes_[1] - position[1]);
       run_plane(starts, rows, sizes_[0], body);
-      begin += rows;
+      if ((begin += rows) == end) return;
+      // Like an odometer: the axes that are at their ends go back, and the next moves on.
+      Size axis = 1;
+      do {
+        if (position[axis] != 0) advance(axis, -position[axis]);
+        ++axis;
+      } while (position[axis] + 1 == sizes_[axis]);
+      advance(axis, 1);
     }
   }
 
@@ -115,7 +130,10 @@ class Loop {
   }
 
   void run_plane(const Starts& starts, Size rows, Size columns, Body body) const {
-    if (!staged_) return body(block_at(starts, rows, columns));
+    staged_ ? run_in_stages(starts, rows, columns, body) : body(block_at(starts, rows, columns));
+  }
+
+  void run_in_stages(const Starts& starts, Size rows, Size columns, Body body) const {
     const Scratch<double> stages(std::ssize(starts) * stage_size);
     const Size width = std::min(columns, stage_columns);
     const Size height = stage_size / width;

@@ -17,6 +17,8 @@ constexpr Size block_depth = 256;
 /// A block of `b` lies in the second-level cache; in the first, if few strips will pass over it.
 constexpr Size large_block_bytes = 128 * 1024, small_block_bytes = 16 * 1024;
 constexpr Size few_rows = 64;
+/// With fewer rows, looking ahead comes in bursts that stall as long as packing would.
+constexpr Size many_rows = 320;
 
 /// Where a block's panels lie: `step` elements apart, and the next block `ahead` elements on.
 struct Spacing {
@@ -68,8 +70,29 @@ Size even_part(Size count, Size most) {
   return count <= most ? count : divide_up(count, divide_up(count, most));
 }
 
+/// Loads what the next block is made of into the cache, a little before each strip of this one.
 template <class T>
-void multiply_strips(const Product<T>& block, Spacing spacing) {
+class Lookahead {
+ public:
+  Lookahead() = default;
+  Lookahead(const Matrix<const T>& next, Size strips)
+      : runs_(next.column_stride == 1 ? next : next.transposed()),
+        share_(runs_.column_stride == 1 ? divide_up(runs_.rows, strips) : 0) {}
+
+  void advance() {
+    for (const Size end = std::min(done_ + share_, runs_.rows); done_ < end; ++done_) {
+      for (Size i = 0; i < runs_.columns; i += 64 / sizeof(T))
+        __builtin_prefetch(runs_.at(done_, i), 0, 2);
+    }
+  }
+
+ private:
+  Matrix<const T> runs_;
+  Size share_ = 0, done_ = 0;
+};
+
+template <class T>
+void multiply_strips(const Product<T>& block, Spacing spacing, Lookahead<T>& lookahead) {
   static constexpr std::array by_height{&multiply_strip<T, 1>, &multiply_strip<T, 2>,
                                         &multiply_strip<T, 3>, &multiply_strip<T, 4>,
                                         &multiply_strip<T, 5>, &multiply_strip<T, 6>};
@@ -77,6 +100,7 @@ void multiply_strips(const Product<T>& block, Spacing spacing) {
     // The last rows are split evenly, since a low tile would wait on the latency of its sums.
     const Size rest = block.a.rows - row;
     const Size height = rest > 3 * tallest_tile ? tallest_tile : even_part(rest, tallest_tile);
+    lookahead.advance();
     by_height[height - 1](block.row_range(row, height), spacing);
     row += height;
   }
@@ -85,7 +109,7 @@ void multiply_strips(const Product<T>& block, Spacing spacing) {
 /// The columns of a transposed `a` may lie so far apart that they crowd into few cache sets. Some
 /// of its rows at a time are then copied close together.
 template <class T>
-void multiply_full_panels(const Product<T>& block, Spacing spacing) {
+void multiply_full_panels(const Product<T>& block, Spacing spacing, Lookahead<T> lookahead) {
   constexpr Size group = 4 * tallest_tile;
   const Matrix<const T>& a = block.a;
   const bool is_spread_out = a.row_stride == 1 && a.column_stride * sizeof(T) >= 1024 &&
@@ -97,9 +121,9 @@ void multiply_full_panels(const Product<T>& block, Spacing spacing) {
       std::memcpy(&buffer[k * group], a.at(row, k), group * sizeof(T));
     Product<T> rows = block.row_range(row, group);
     rows.a = {buffer.data(), group, a.columns, 1, group};
-    multiply_strips(rows, spacing);
+    multiply_strips(rows, spacing, lookahead);
   }
-  multiply_strips(block.row_range(row, a.rows - row), spacing);
+  multiply_strips(block.row_range(row, a.rows - row), spacing, lookahead);
 }
 
 /// The last panel of a result may be narrow, and then goes through a buffer of full width.
@@ -110,7 +134,7 @@ void multiply_narrow_panel(const Product<T>& panel) {
   for (Size first = 0; first < panel.a.rows; first += group) {
     const auto [a, b, result, start] =
         panel.row_range(first, std::min(group, panel.a.rows - first));
-    multiply_strips<T>({a, b, {buffer.data(), a.rows, width, width}}, {});
+    multiply_full_panels<T>({a, b, {buffer.data(), a.rows, width, width}}, {}, {});
     // A column at a time, because a compiler makes too much of a short row.
     for (Size column = 0; column < result.columns; ++column) {
       for (Size row = 0; row < a.rows; ++row) {
@@ -129,9 +153,11 @@ bool is_read_in_place(const Matrix<const T>& b, Size a_rows) {
          (a_rows <= 2 * tallest_tile || is_small || (a_rows <= 32 && b.row_stride % 64 != 0));
 }
 
-/// A product no deeper than `block_depth`. Its `panels`, if any, lie `panel_depth` rows apart.
+/// A product no deeper than `block_depth`, after which comes one with the rows `below`. Its
+/// `panels`, if any, lie `panel_depth` rows apart.
 template <class T>
-void multiply_layer(const Product<T>& layer, const T* panels, Size panel_depth) {
+void multiply_layer(const Product<T>& layer, const Matrix<const T>& below, const T* panels,
+                    Size panel_depth) {
   constexpr Size width = panel_width<T>;
   const Size depth = layer.b.rows, columns = layer.b.columns, full = columns / width;
   const Size bytes = layer.a.rows <= few_rows ? small_block_bytes : large_block_bytes;
@@ -151,8 +177,14 @@ void multiply_layer(const Product<T>& layer, const T* panels, Size panel_depth) 
       block.b = {buffer.data(), depth, count, width};
       spacing.step = width * depth;
     }
-    count < width ? multiply_narrow_panel(block) : multiply_full_panels(block, spacing);
     column += count;
+    Lookahead<T> lookahead;
+    if (layer.a.rows >= many_rows) {
+      const Matrix rest = column < columns ? layer.b.column_range(column, columns - column) : below;
+      lookahead = {rest.column_range(0, std::min(block_width, rest.columns)),
+                   layer.a.rows / tallest_tile};
+    }
+    count < width ? multiply_narrow_panel(block) : multiply_full_panels(block, spacing, lookahead);
   }
 }
 
@@ -191,7 +223,9 @@ void multiply_with_tiles(const Product<T>& product, const T* panels) {
     Product layer = k == 0 ? product : product.accumulating();
     layer.a = product.a.column_range(k, std::min(step, depth - k));
     layer.b = product.b.row_range(k, layer.a.columns);
-    multiply_layer(layer, panels == nullptr ? nullptr : panels + k * panel_width<T>, depth);
+    const Size next = k + layer.b.rows;
+    multiply_layer(layer, product.b.row_range(next, std::min(step, depth - next)),
+                   panels == nullptr ? nullptr : panels + k * panel_width<T>, depth);
   } while ((k += step) < depth);
 }
 

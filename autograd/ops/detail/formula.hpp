@@ -22,12 +22,7 @@ struct SavedInput {
       : value(value_of(input)), position(its_position) {}
 
   /// For the op's backward function.
-  Tensor linked() const {
-    for (const Edge& edge : recorder.sweeping->edges()) {
-      if (edge.position == position) return detail::linked(value, edge.input());
-    }
-    return value;
-  }
+  Tensor linked() const { return with_input_link(value, position); }
 
   Tensor value;
   std::int32_t position;
