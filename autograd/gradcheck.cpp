@@ -14,7 +14,6 @@ namespace {
 
 using Cause = GradcheckResult::Cause;
 using Function = std::function<Tensors(const Tensors&)>;
-using Declared = std::optional<std::vector<NamedParameter>>;
 
 Tensor widened(const Tensor& x) {
   return converted(x, is_floating(x.dtype()) ? DType::f64 : x.dtype());
@@ -39,18 +38,21 @@ class Subject {
   }
 
   /// Runs it to learn its parameters and outputs. Returns a failure if it cannot be checked.
-  std::optional<GradcheckResult> explore(const Declared& declared) {
+  std::optional<GradcheckResult> explore(const std::optional<Declared>& declared) {
     // A copy from `with_parameters` has values that no overlay sees unless it is given them.
-    for (const auto& [path, parameter] : declared.value_or(std::vector<NamedParameter>())) {
+    for (const Declared own = declared.value_or(Declared());
+         const auto& [path, parameter] : own.parameters) {
       if (cell_of(parameter)->substituted) add_variable(path, cell_of(parameter), parameter);
     }
     const std::uint64_t start = next_entry_number();
     std::vector<Overlay::Reading> reads;
     const Tensors outputs = run(problem_.leaves(), &reads);
     for (const auto& [cell, value] : reads) {
+      hides_state |=
+          declared && !cell->leaf && std::ranges::count(declared->cells, cell.get()) == 0;
       if (!cell->trainable()) continue;
-      const std::optional<std::string> path =
-          declared ? path_of(*declared, *cell) : fmt::format("parameter {}", cells_.size());
+      const std::optional<std::string> path = declared ? path_of(declared->parameters, *cell)
+                                                       : fmt::format("parameter {}", cells_.size());
       if (!path) return undeclared(*entry_of(cell->leaf));
       add_variable(*path, cell, value);
     }
@@ -86,6 +88,9 @@ class Subject {
   }
 
   const Problem& problem() const { return problem_; }
+
+  /// The module reads a Buffer or a Mode that it does not declare.
+  bool hides_state = false;
 
  private:
   void add_variable(const std::string& path, const std::shared_ptr<Cell>& cell,
@@ -168,7 +173,7 @@ GradcheckResult explain(const Problem& problem, const std::string& output,
 }  // namespace
 
 GradcheckResult check_gradients(const GradcheckOptions& options, const Function& f,
-                                const Tensors& inputs, const Declared& declared) {
+                                const Tensors& inputs, const std::optional<Declared>& declared) {
   if (options.order < 1 || !(options.tolerance > 0)) {
     fail("gradcheck: the order is {} and the tolerance {}; both must be positive", options.order,
          options.tolerance);
@@ -197,6 +202,11 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
             "    leave out any large constant, or check where the function is not saturated");
       }
       report += (order == 1 ? ": " : fmt::format("; order {}: ", order)) + comparison.method;
+    }
+    if (subject.hides_state) {
+      report +=
+          "\n  but the module uses a Dropout, Buffer or Mode that SPOOL_FIELDS leaves out;\n"
+          "    set_training, clone and save will never reach it";
     }
     return {{true, report}};
   } catch (const BackwardError& error) {

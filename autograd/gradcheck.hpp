@@ -57,7 +57,7 @@ namespace detail {
 GradcheckResult check_gradients(
     const GradcheckOptions& options,
     const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& f,
-    const std::vector<Tensor>& inputs, const std::optional<std::vector<NamedParameter>>& declared);
+    const std::vector<Tensor>& inputs, const std::optional<Declared>& declared);
 
 }  // namespace detail
 

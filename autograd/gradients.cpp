@@ -66,8 +66,10 @@ Tensor Gradients::operator[](const Tensor& x) const {
         x.shape());
   }
   if (!entry->is_leaf()) {
-    fail("no gradient for the result of {}: only leaves keep theirs; use grad(loss, x) or hook",
-         entry->op.text);
+    fail(
+        "no gradient for the result of {}: only leaves keep theirs; use grad(loss, x) or hook, or "
+        "after an update by hand make it a leaf again with track(x)",
+        entry->op.text);
   }
   fail(
       "no gradient for this {} tensor: the loss does not depend on it; see contains and "

@@ -19,14 +19,14 @@ Size size();
 inline void print(std::ostream& stream, const Tensor& x) { detail::print_tape(stream, x, {}); }
 template <detail::Declaring Model>
 void print(std::ostream& stream, const Tensor& x, const Model& model) {
-  detail::print_tape(stream, x, detail::Declarations<Model>::of(model));
+  detail::print_tape(stream, x, detail::Declarations<Model>::of(model).parameters);
 }
 
 /// The same as a Graphviz graph, for `dot -Tsvg`.
 inline void write_dot(std::ostream& stream, const Tensor& x) { detail::write_dot(stream, x, {}); }
 template <detail::Declaring Model>
 void write_dot(std::ostream& stream, const Tensor& x, const Model& model) {
-  detail::write_dot(stream, x, detail::Declarations<Model>::of(model));
+  detail::write_dot(stream, x, detail::Declarations<Model>::of(model).parameters);
 }
 
 }  // namespace tape

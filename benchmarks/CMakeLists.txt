@@ -10,6 +10,10 @@ target_link_libraries(benchmark_models PRIVATE spool::spool)
 
 spool_benchmark(workloads workloads.cpp $<TARGET_OBJECTS:benchmark_models>)
 spool_benchmark(costs costs.cpp $<TARGET_OBJECTS:benchmark_models>)
+string(JOIN "' '" compile_example "${CMAKE_CXX_COMPILER}" -std=c++20 -O2 "-I${spool_include}"
+  "${PROJECT_SOURCE_DIR}/examples/02_custom_cell.cpp" $<TARGET_FILE:spool>
+  -o "${CMAKE_CURRENT_BINARY_DIR}/compiled_example")
+target_compile_definitions(costs PRIVATE "SPOOL_COMPILE_EXAMPLE=\"'${compile_example}'\"")
 
 spool_benchmark(loops loops.cpp)
 spool_kernel_options(loops)

@@ -123,6 +123,10 @@ Step changing_shapes(int steps, bool sweeps) {
       };
 }
 
+void compile_example() {
+  if (std::system(SPOOL_COMPILE_EXAMPLE) != 0) throw Error("the example did not compile");
+}
+
 }  // namespace
 
 int main() {
@@ -137,6 +141,10 @@ int main() {
            large.microseconds / small.microseconds, 12);
     report(fmt::format("`{}` at 10 times the size: memory", workload.name),
            large.mebibytes / small.mebibytes, 12);
+    const auto [alone, shared] = measure_both([&] { return workload.make(1); },
+                                              [&] { return set_num_threads(2), workload.make(1); });
+    report(fmt::format("`{}` on two threads: time", workload.name),
+           shared.microseconds / alone.microseconds, 1.05);
     most_allocations = std::max(most_allocations, small.allocations);
   }
   report("calls of `malloc` in a steady step, worst workload", most_allocations, 0);
@@ -153,6 +161,9 @@ int main() {
   report("`tanh` in f64 over f32: time",
          fastest_microseconds([&] { tanh(precise); }) / fastest_microseconds([&] { tanh(wave); }),
          4);
+
+  report("seconds to compile and link `examples/02_custom_cell.cpp` at `-O2`",
+         fastest_microseconds(compile_example) / 1e6, 3);
 
   const auto memory_of = [](const Step& step) {
     return measure([&] { return step; }, false).mebibytes;

@@ -22,6 +22,13 @@ class Layer {
       visit_ = [](const Layer& self, Visitor& visitor) { self.as<F>().visit(visitor); };
   }
 
+  template <class F>
+    requires(!std::invocable<const F&, const Tensor&> && std::invocable<F&, const Tensor&>)
+  Layer(F /*layer*/) {
+    static_assert(std::invocable<const F&, const Tensor&>,
+                  "a layer's operator() must be const; keep changing state in an nn::Buffer");
+  }
+
   Tensor operator()(const Tensor& x) const { return call_(x); }
 
   void visit(Visitor& visitor) const {

@@ -108,8 +108,11 @@ void save(ModuleRef model, const std::filesystem::path& path) {
 }
 
 LoadReport load(ModuleRef model, const std::filesystem::path& path, const LoadOptions& options) {
+  io::Archive archive = detail::load_archive(path);
+  const std::string hint =
+      archive.metadata.contains("optimizer") ? " (from save_training, for load_training)" : "";
   detail::StagedLoad staged =
-      detail::stage_load(model, detail::load_archive(path).tensors, options, path);
+      detail::stage_load(model, std::move(archive.tensors), options, path.string() + hint);
   staged.commit();
   return staged.report;
 }

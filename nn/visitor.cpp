@@ -64,6 +64,12 @@ std::vector<NamedCell> state_cells(nn::ModuleRef model) {
   return cells;
 }
 
+Declared declared_in(nn::ModuleRef model) {
+  Declared declared{nn::named_parameters(model)};
+  for_each_cell(model, [&](const Meeting& met) { declared.cells.push_back(&met.cell()); });
+  return declared;
+}
+
 void place(nn::ModuleRef layer, Location location) {
   for_each_cell(layer, [&](const Meeting& met) {
     if (met.cell().leaf) entry_of(met.cell().leaf)->op.location = location;

@@ -75,9 +75,11 @@ class Visitor {
   /// An empty name adds nothing to the path.
   template <class Field>
   void operator()(std::string_view name, const Field& field) {
-    static_assert(detail::Field<Field>,
-                  "a field is a Parameter, nn::Buffer, nn::Mode or module, or a std::vector, "
-                  "array, optional or map of those; leave anything else out");
+    static_assert(
+        detail::Field<Field>,
+        "a field is a Parameter, nn::Buffer, nn::Mode or module, or a std::vector, "
+        "array, optional or map of those. Make a Tensor a Parameter, or an nn::Buffer if it "
+        "is not trained; leave anything else out");
     if constexpr (detail::Field<Field>) enter(name, -1, field);
   }
 
@@ -172,9 +174,11 @@ void visit_fields([[maybe_unused]] nn::Visitor& visitor, [[maybe_unused]] std::s
   (visitor(next_field_name(names), fields), ...);
 }
 
+Declared declared_in(nn::ModuleRef model);
+
 template <Field Model>
 struct Declarations<Model> {
-  static std::vector<NamedParameter> of(const Model& model) { return nn::named_parameters(model); }
+  static Declared of(const Model& model) { return declared_in(model); }
 };
 
 }  // namespace spool::detail

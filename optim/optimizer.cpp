@@ -66,9 +66,9 @@ UpdateReport Optimizer::update(nn::ModuleRef model, const Gradients& gradients) 
 
 void Optimizer::step(nn::ModuleRef model, const Gradients& gradients) {
   detail::UpdatePlan plan = detail::plan_update(model, gradients);
-  plan.require_complete(
-      "step",
-      "use update() and read its report, freeze the parameters, or use backward(loss, model)");
+  plan.require_complete("step",
+                        "use update() and read its report, or freeze the parameters; "
+                        "backward(loss, model) leaves out another model's");
   run(plan.jobs);
 }
 

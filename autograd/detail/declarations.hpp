@@ -13,7 +13,14 @@ struct NamedParameter {
   Parameter parameter;
 };
 
-/// If `F` is a module, `of(module)` lists its parameters. nn/ specialises this.
+/// What a module's `visit` meets.
+struct Declared {
+  std::vector<NamedParameter> parameters;
+  /// Those of its Buffers and Modes too.
+  std::vector<const Cell*> cells;
+};
+
+/// If `F` is a module, `of(module)` is its `Declared`. nn/ specialises this.
 template <class F>
 struct Declarations {};
 
@@ -22,19 +29,21 @@ concept Declaring = requires(const F& module) { Declarations<F>::of(module); };
 
 /// Adds what an argument declares, under its position.
 template <class T>
-void declare_argument(std::vector<NamedParameter>& declared, int position, const T& argument) {
+void declare_argument(Declared& declared, int position, const T& argument) {
   if constexpr (Declaring<T>) {
-    for (const auto& [path, parameter] : Declarations<T>::of(argument))
-      declared.push_back(
+    const Declared own = Declarations<T>::of(argument);
+    declared.cells.insert(declared.cells.end(), own.cells.begin(), own.cells.end());
+    for (const auto& [path, parameter] : own.parameters)
+      declared.parameters.push_back(
           {"argument " + std::to_string(position) + (path.empty() ? "" : '.' + path), parameter});
   }
 }
 
 /// What a module and its arguments declare; nothing for a plain function.
 template <class F, class... Arguments>
-std::optional<std::vector<NamedParameter>> declared_by(const F& f, const Arguments&... arguments) {
+std::optional<Declared> declared_by(const F& f, const Arguments&... arguments) {
   if constexpr (Declaring<F>) {
-    std::vector<NamedParameter> declared = Declarations<F>::of(f);
+    Declared declared = Declarations<F>::of(f);
     [[maybe_unused]] int position = 0;
     (declare_argument(declared, position++, arguments), ...);
     return declared;

@@ -38,7 +38,8 @@ class Frontier {
     return slot != nullptr ? *slot : filed(insert(Shared<Link>::join(&entry)));
   }
 
-  /// The same for an edge that is about to be dropped, which saves counting owners.
+  /// The same for an edge that is about to be dropped, whose ownership the slot takes over. An
+  /// entry that only this edge leads to is never looked up, so it stays out of the table.
   Slot& follow_last_time(Edge& edge) {
     Entry& entry = edge.input();
     const bool is_only_way = entry.has_one_owner();
@@ -123,7 +124,6 @@ class Frontier {
     } else {
       newest_ = merged(newest_, owner.release());
     }
-
     return slot;
   }
 

@@ -24,6 +24,7 @@ struct Recorder {
 
 extern constinit thread_local Recorder recorder;
 
+/// Takes the entries that this thread has freed off the count of live ones.
 void report_freed();
 
 /// For a backward function: `value`, tracked as its op's input at `position` was.

@@ -68,6 +68,17 @@ void pull_back_op(Entry& entry, Tensor& dy, Shared<Array> result, const auto& to
   }
 }
 
+/// Releases a swept entry even after an exception, since its edges may no longer own their targets.
+struct Releaser {
+  void operator()(Entry* entry) const { entry->release(); }
+};
+
+/// While it lives, freeing an entry writes nothing that threads share.
+struct LateReport : Setting<bool> {
+  LateReport() : Setting(recorder.reports_freed_later, true) {}
+  ~LateReport() { report_freed(); }
+};
+
 class Sweep {
  public:
   Sweep(TensorList outputs, const SweepOptions& options)
@@ -117,9 +128,7 @@ class Sweep {
           "between steps, or pass {{.retain = true}} to the first backward",
           to_string(entry.op));
     }
-    // Also after an exception, since the edges may no longer own their targets.
-    const std::unique_ptr<Entry, decltype([](Entry* swept) { swept->release(); })> to_release(
-        retain_ ? nullptr : &entry);
+    const std::unique_ptr<Entry, Releaser> to_release(retain_ ? nullptr : &entry);
     if (is_joint || retain_ || routes_) return step_in_general(slot);
     pull_back_op(entry, dy, std::move(entry.result),
                  [this](Edge& edge) { return &frontier_.follow_last_time(edge).total; });
@@ -140,10 +149,7 @@ class Sweep {
     total = total.defined() ? total + dy : std::move(dy);
   }
 
-  struct Tally : Setting<bool> {
-    Tally() : Setting(recorder.reports_freed_later, true) {}
-    ~Tally() { report_freed(); }
-  } tally_;
+  LateReport late_report_;
   bool retain_;
   std::optional<Routes> routes_;
   Frontier frontier_;

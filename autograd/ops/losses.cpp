@@ -68,7 +68,7 @@ void check_labels(std::string_view op, const Tensor& scores, const Tensor& label
   if (labels.dtype() != DType::i64 || labels.shape() != wanted) {
     fail(
         "{}: the labels are {}{}, but must be i64{} with values in [0, {}); the classes are on the "
-        "last axis unless {{.axis}} is given",
+        "last axis unless {{.axis}} is given, and to(labels, DType::i64) converts floats",
         op, labels.dtype(), labels.shape(), wanted, scores.size(-1));
   }
 }

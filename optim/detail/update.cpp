@@ -55,7 +55,11 @@ void UpdatePlan::require_complete(std::string_view op, std::string_view remedy) 
   if (report.empty()) return;
   std::ostringstream lines;
   lines << report;
-  fail("{}: the gradients do not match the model; nothing was changed\n{}To allow this, {}", op,
+  if (!report.unvisited.empty()) {
+    lines << "List the member that holds such a parameter in SPOOL_FIELDS, or it is never trained "
+             "or saved.\n";
+  }
+  fail("{}: the gradients do not match the model; nothing was changed\n{}If this is meant, {}", op,
        lines.str(), remedy);
 }
 

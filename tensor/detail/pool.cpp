@@ -64,9 +64,12 @@ std::byte* from_system(std::size_t bytes, std::size_t boundary = alignment) {
 struct Slab {
   static constexpr std::size_t bytes = 16 * 1024;
 
+  /// The gap after it leaves the system room for its own header, so that slabs can follow on.
+  static constexpr std::size_t used_bytes = bytes - alignment;
+
   static bool holds(std::size_t size_class) { return size_class < small_classes; }
   static std::size_t capacity(std::size_t size_class) {
-    return (bytes - alignment) / bytes_of(size_class);
+    return (used_bytes - alignment) / bytes_of(size_class);
   }
 
   std::atomic<std::size_t> blocks_out;
@@ -132,7 +135,7 @@ std::byte* allocate_any(std::size_t bytes) {
     budget.grow_by(count * whole);
   }
   if (!Slab::holds(size_class)) return from_system(whole);
-  std::byte* slab = from_system(Slab::bytes, Slab::bytes);
+  std::byte* slab = from_system(Slab::used_bytes, Slab::bytes);
   new (slab) Slab{count};
   for (std::size_t i = count; --i > 0;) deallocate_any(slab + alignment + i * whole, whole);
   return slab + alignment;

@@ -284,4 +284,16 @@ BOOST_AUTO_TEST_CASE(a_nan_guard_watches_the_function_and_not_the_check) {
   CHECK_ERROR(gradcheck(log, full({2}, -1)), "NaN", "log");
 }
 
+BOOST_AUTO_TEST_CASE(an_undeclared_dropout_is_pointed_out) {
+  struct Forgetful {
+    nn::Linear linear{2, 2};
+    nn::Dropout dropout{0.5};
+    SPOOL_FIELDS(linear)
+    Tensor operator()(const Tensor& x) const { return dropout(linear(x)); }
+  };
+  BOOST_TEST(
+      mentions(gradcheck(Forgetful{}, randn({2})).report, {"passed", "Dropout", "SPOOL_FIELDS"}));
+  BOOST_TEST(!mentions(gradcheck(nn::Dropout(0.5), randn({2})).report, {"SPOOL_FIELDS"}));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -252,6 +252,7 @@ BOOST_AUTO_TEST_CASE(a_forgotten_layer_is_reported_at_the_line_that_made_it) {
   const nn::GRU forgotten(2, 2);
   const Gradients gradients = backward(sum(declared(forgotten(ones({1, 2})).output)));
   BOOST_TEST(mentions(optim::SGD().update(declared, gradients).unvisited.at(0).path, {place}));
+  CHECK_ERROR(optim::SGD().step(declared, gradients), place, "SPOOL_FIELDS");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

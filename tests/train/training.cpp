@@ -112,4 +112,16 @@ BOOST_AUTO_TEST_CASE(batches_are_independent_of_data_drawn_under_the_same_seed) 
   for (int i = 0; i < 10; ++i) BOOST_TEST(std::abs(mean(x[batches.next()]).item() - 0.5) < 0.04);
 }
 
+BOOST_AUTO_TEST_CASE(a_model_can_take_its_weights_from_a_saved_run) {
+  const nn::Linear model(2, 2), other(2, 2);
+  optim::SGD sgd;
+  save_training({model, sgd}, folder / "run");
+  CHECK_ERROR(nn::load(other, folder / "run"), "load_training");
+  const auto under_model = [](const std::string& name) {
+    return name.starts_with("model.") ? std::optional(name.substr(6)) : std::nullopt;
+  };
+  nn::load(other, folder / "run", {.rename = under_model});
+  BOOST_TEST(same_state(model, other));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
