@@ -61,6 +61,18 @@ if(SPOOL_EXAMPLES)
   include(manual.cmake)
 endif()
 
+function(spool_mistake name message)
+  string(TOUPPER ${name} switch)
+  add_test(NAME mistakes/${name} COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -fsyntax-only
+    -D${switch} "-I${spool_include}" "${CMAKE_CURRENT_SOURCE_DIR}/mistakes.cpp")
+  set_tests_properties(mistakes/${name} PROPERTIES PASS_REGULAR_EXPRESSION "${message}")
+endfunction()
+spool_mistake(mutable_visit "visit must be const")
+spool_mistake(mutable_call "operator.. must be const")
+spool_mistake(tensor_field "Make a Tensor a Parameter")
+spool_mistake(span_input "const or in a span")
+spool_mistake(opaque_result "cannot find the tensors")
+
 spool_test_program(exchange pytorch/exchange.cpp)
 spool_test_program(package_user package/user.cpp)
 

@@ -80,7 +80,7 @@ std::vector<Tensor*> places_in(T& value) {
     static_assert(
         !std::is_const_v<Found>,
         "spool must replace this tensor, but it is const or in a span; use a std::vector");
-    found.push_back(&tensor);
+    if constexpr (!std::is_const_v<Found>) found.push_back(&tensor);
   });
   return found;
 }

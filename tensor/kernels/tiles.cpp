@@ -20,7 +20,7 @@ constexpr Size few_rows = 64;
 /// With fewer rows, looking ahead comes in bursts that stall as long as packing would.
 constexpr Size many_rows = 320;
 
-/// Where a block's panels lie: `step` elements apart, and the next block `ahead` elements on.
+/// A block's panels lie `step` elements apart, and a tile prefetches `ahead` of what it reads.
 struct Spacing {
   Size step;
   Size ahead = 0;
@@ -175,7 +175,7 @@ void multiply_layer(const Product<T>& layer, const Matrix<const T>& below, const
     } else if (count < width || !is_read_in_place(layer.b, layer.a.rows)) {
       pack_panels(block.b, buffer.data());
       block.b = {buffer.data(), depth, count, width};
-      spacing.step = width * depth;
+      spacing = {width * depth, 16 * width};
     }
     column += count;
     Lookahead<T> lookahead;
