@@ -63,6 +63,7 @@ auto cells_to_copy(std::string_view op, nn::ModuleRef target, nn::ModuleRef sour
   for (std::size_t i = 0; i < to.size(); ++i) {
     if (to[i].is_first || !from[i].cell->value.defined()) continue;
     const auto first = std::ranges::find(to, to[i].cell, &NamedCell::cell) - to.begin();
+    if (from[i].cell == from[first].cell) continue;
     if (!allclose(from[i].cell->value, from[first].cell->value,
                   {.rtol = 0, .atol = 0, .equal_nan = true}))
       fail("{}: {} and {} are tied in the target, but have different values in the source", op,

@@ -19,8 +19,10 @@ constinit thread_local Entry* waiting = nullptr;
 constinit thread_local bool destroying = false;
 
 void free_released(Entry* entry) noexcept {
-  if (entry->is_op()) ++recorder.freed;
-  if (!recorder.reports_freed_later) report_freed();
+  if (entry->is_op()) {
+    ++recorder.freed;
+    if (!recorder.reports_freed_later) report_freed();
+  }
   pool::deallocate(reinterpret_cast<std::byte*>(entry), entry->bytes);
 }
 
