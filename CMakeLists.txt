@@ -2,7 +2,9 @@ cmake_minimum_required(VERSION 3.22)
 project(spool VERSION 0.1.0 LANGUAGES CXX
   DESCRIPTION "Reverse-mode autodiff, layers and optimizers for C++20")
 
-option(SPOOL_PORTABLE "Build for the baseline instruction set, not for this machine" OFF)
+option(SPOOL_PORTABLE "Build for every processor of this architecture, not for SPOOL_ARCH" OFF)
+set(SPOOL_ARCH native CACHE STRING "The processors to build for, as -march names them")
+set(SPOOL_LANES 0 CACHE STRING "Floats in a vector: 4, 8, 16, or 0 for as many as a register holds")
 option(SPOOL_POOLS "Reuse memory between steps; turn this off under sanitizers" ON)
 option(SPOOL_MPI "Build spool::mpi, for data-parallel training" OFF)
 option(SPOOL_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
@@ -16,6 +18,8 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
 endif()
 
 include(GNUInstallDirs)
+include(cmake/dependencies.cmake)
+include(cmake/flags.cmake)
 include(cmake/library.cmake)
 
 if(SPOOL_TESTS)

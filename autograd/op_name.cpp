@@ -1,7 +1,7 @@
 #include <mutex>
 #include <unordered_set>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <spool/autograd/op_name.hpp>
 

@@ -16,7 +16,8 @@ string(JOIN "' '" compile_example "${CMAKE_CXX_COMPILER}" -std=c++20 -O2 "-I${sp
 target_compile_definitions(costs PRIVATE "SPOOL_COMPILE_EXAMPLE=\"'${compile_example}'\"")
 
 spool_benchmark(loops loops.cpp)
-spool_kernel_options(loops)
+spool_library_options(loops)
+spool_vector_options(loops "${spool_arch}" ${SPOOL_LANES})
 
 if(SPOOL_MPI)
   spool_benchmark(ranks ranks.cpp)

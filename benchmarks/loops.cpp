@@ -1,7 +1,7 @@
 // Why spool has loops of its own: they, beside xtensor with xsimd and beside BLAS, on one thread.
 
 #define XTENSOR_USE_XSIMD
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <spool/spool.hpp>
 #include <spool/tensor/detail/xtensor_headers.hpp>

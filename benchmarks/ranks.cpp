@@ -1,6 +1,6 @@
 // Under mpirun: the time of a data-parallel step on a batch of 1,024, with one thread to a rank.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <spool/spool.hpp>
 #include <spool/train/mpi.hpp>

@@ -1,7 +1,7 @@
 // Usage: workloads THREADS [NAME]. Prints "name microseconds" for the fastest step of each
 // workload.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "models.hpp"
 

@@ -2,6 +2,10 @@ include(CMakePackageConfigHelpers)
 
 set(spool_config_folder "${CMAKE_INSTALL_LIBDIR}/cmake/spool")
 install(TARGETS spool EXPORT spool-targets)
+foreach(level IN LISTS spool_levels)
+  install(TARGETS spool_${level}
+    LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}/glibc-hwcaps/${level}" NAMELINK_SKIP)
+endforeach()
 if(SPOOL_MPI)
   install(TARGETS spool_mpi EXPORT spool-targets)
 endif()

@@ -1,17 +1,3 @@
-find_package(Threads REQUIRED)
-find_package(Boost REQUIRED CONFIG)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(xsimd REQUIRED)
-find_package(xtensor REQUIRED)
-find_package(xtensor-blas REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(PkgConfig REQUIRED)
-# libzip's own CMake package also demands its command-line tools.
-pkg_check_modules(spool_libzip REQUIRED IMPORTED_TARGET libzip)
-find_library(SPOOL_OPENBLAS openblas REQUIRED)
-find_path(SPOOL_PROTOZERO protozero/pbf_writer.hpp REQUIRED)
-
 # Headers lie beside their sources, and are included as <spool/folder/name.hpp>.
 set(spool_folders tensor autograd nn optim train)
 set(spool_include "${PROJECT_BINARY_DIR}/include")
@@ -20,60 +6,86 @@ foreach(entry IN LISTS spool_folders ITEMS spool.hpp)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${entry}" "${spool_include}/spool/${entry}" SYMBOLIC)
 endforeach()
 
-# The flags for all of the project's own code.
-function(spool_compile_options target)
-  target_compile_options(${target} PRIVATE
-    -Wall -Wextra -Wpedantic -Wno-missing-field-initializers
-    $<$<BOOL:${SPOOL_WERROR}>:-Werror>
-    "-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/="
-    "-fmacro-prefix-map=${spool_include}/spool/=")
-endfunction()
-
-# The flags for code that includes the kernels. Integer tensors wrap on overflow.
-function(spool_kernel_options target)
-  target_compile_options(${target} PRIVATE
-    $<$<NOT:$<BOOL:${SPOOL_PORTABLE}>>:-march=native>
-    -ffp-contract=fast -fno-math-errno -fwrapv -Wno-psabi)
-  target_link_libraries(${target} PRIVATE xsimd fmt::fmt)
-endfunction()
-
 list(TRANSFORM spool_folders APPEND "/*.cpp" OUTPUT_VARIABLE spool_patterns)
-file(GLOB_RECURSE spool_sources CONFIGURE_DEPENDS ${spool_patterns})
-list(FILTER spool_sources EXCLUDE REGEX "/train/mpi\\.cpp$")
+file(GLOB_RECURSE spool_shared_sources CONFIGURE_DEPENDS ${spool_patterns})
+# The sources that loop over elements are compiled for each instruction set, and the rest once.
+file(GLOB spool_vector_sources CONFIGURE_DEPENDS
+  tensor/kernels/*.cpp tensor/build_info.cpp optim/optimizers.cpp
+  autograd/ops/activations.cpp autograd/ops/arithmetic.cpp autograd/ops/gamma.cpp
+  autograd/ops/linalg.cpp autograd/ops/logic.cpp autograd/ops/pointwise.cpp
+  autograd/ops/reductions.cpp)
+list(REMOVE_ITEM spool_shared_sources ${spool_vector_sources} "${PROJECT_SOURCE_DIR}/train/mpi.cpp")
 
+function(spool_source_options target)
+  spool_library_options(${target})
+  target_compile_definitions(${target} PRIVATE $<$<NOT:$<BOOL:${SPOOL_POOLS}>>:SPOOL_NO_POOLS>)
+  # Vectorising straight-line code only packs pointers together, and stalls on their stores.
+  target_compile_options(${target} PRIVATE
+    -fno-semantic-interposition -fno-plt -ftls-model=initial-exec -fno-tree-slp-vectorize)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <atomic> <cmath> <filesystem> <functional> <map> <memory> <optional> <span>
+    <unordered_map> <vector> <fmt/format.h>)
+  target_include_directories(${target} PUBLIC
+    $<BUILD_INTERFACE:${spool_include}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_include_directories(${target} SYSTEM PRIVATE "${SPOOL_PROTOZERO}")
+  target_link_libraries(${target}
+    PUBLIC xtensor Threads::Threads
+    PRIVATE xtensor-blas "${SPOOL_OPENBLAS}" Boost::headers nlohmann_json::nlohmann_json
+            ZLIB::ZLIB PkgConfig::spool_libzip)
+endfunction()
+
+# One build of libspool. All have the same name and interface, so any can be loaded for another.
 # A shared library can hide its own copies of xtensor's and xsimd's inline code, which depend on
 # compiler flags and must never be merged with a user's.
-add_library(spool SHARED ${spool_sources})
+function(spool_add_build target arch lanes)
+  add_library(${target} SHARED ${spool_vector_sources} $<TARGET_OBJECTS:spool_shared_objects>)
+  spool_source_options(${target})
+  spool_vector_options(${target} "${arch}" ${lanes})
+  target_link_options(${target} PRIVATE
+    "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/hidden_symbols.map"
+    LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME spool
+    VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+endfunction()
+
+if(NOT SPOOL_LANES MATCHES "^(0|4|8|16)$")
+  message(FATAL_ERROR "SPOOL_LANES is '${SPOOL_LANES}', but must be 4, 8, 16, or 0 for the processor's own")
+endif()
+set(spool_arch "${SPOOL_ARCH}")
+set(spool_levels "")
+if(SPOOL_PORTABLE)
+  set(spool_arch "")
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+    set(spool_levels x86-64-v3 x86-64-v4)
+  endif()
+endif()
+
+add_library(spool_shared_objects OBJECT ${spool_shared_sources})
+spool_source_options(spool_shared_objects)
+spool_arch_options(spool_shared_objects "${spool_arch}")
+
+spool_add_build(spool "${spool_arch}" ${SPOOL_LANES})
 add_library(spool::spool ALIAS spool)
-spool_compile_options(spool)
-spool_kernel_options(spool)
-target_compile_features(spool PUBLIC cxx_std_20)
-target_compile_definitions(spool PRIVATE $<$<NOT:$<BOOL:${SPOOL_POOLS}>>:SPOOL_NO_POOLS>)
-# Vectorising straight-line code only packs pointers together, and stalls on their stores.
-target_compile_options(spool PRIVATE
-  $<$<CONFIG:>:-O3 -DNDEBUG> -fno-semantic-interposition -fno-plt -ftls-model=initial-exec
-  -fno-tree-slp-vectorize)
-target_include_directories(spool PUBLIC
-  $<BUILD_INTERFACE:${spool_include}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-target_include_directories(spool SYSTEM PRIVATE "${SPOOL_PROTOZERO}")
-target_link_libraries(spool
-  PUBLIC xtensor Threads::Threads
-  PRIVATE xtensor-blas "${SPOOL_OPENBLAS}" Boost::headers nlohmann_json::nlohmann_json
-          ZLIB::ZLIB PkgConfig::spool_libzip)
-target_link_options(spool PRIVATE
-  "LINKER:--version-script=${CMAKE_CURRENT_LIST_DIR}/hidden_symbols.map"
-  LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
-set_target_properties(spool PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
-  VISIBILITY_INLINES_HIDDEN ON)
+
+# Wherever glibc's loader looks for a library, it first tries these folders, if the CPU is fit.
+get_target_property(spool_folder spool LIBRARY_OUTPUT_DIRECTORY)
+if(NOT spool_folder)
+  set(spool_folder "${PROJECT_BINARY_DIR}")
+endif()
+foreach(level IN LISTS spool_levels)
+  spool_add_build(spool_${level} ${level} ${SPOOL_LANES})
+  set_target_properties(spool_${level} PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY "${spool_folder}/glibc-hwcaps/${level}")
+  add_dependencies(spool spool_${level})
+endforeach()
 
 if(SPOOL_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)
-  find_package(MPI REQUIRED COMPONENTS CXX)
+  find_package(MPI 3.1 REQUIRED COMPONENTS CXX)
   add_library(spool_mpi SHARED train/mpi.cpp)
   add_library(spool::mpi ALIAS spool_mpi)
-  spool_compile_options(spool_mpi)
-  target_link_libraries(spool_mpi PUBLIC spool PRIVATE MPI::MPI_CXX fmt::fmt)
+  spool_library_options(spool_mpi)
+  target_link_libraries(spool_mpi PUBLIC spool PRIVATE MPI::MPI_CXX)
   get_target_property(spool_soversion spool SOVERSION)
   set_target_properties(spool_mpi PROPERTIES
     EXPORT_NAME mpi VERSION ${PROJECT_VERSION} SOVERSION ${spool_soversion} INSTALL_RPATH "$ORIGIN")

@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include <CLI/CLI.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <spool/nn/config.hpp>
 #include <spool/spool.hpp>

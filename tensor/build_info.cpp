@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <spool/tensor/build_info.hpp>
 #include <spool/tensor/kernels/blas.hpp>
@@ -8,8 +8,8 @@
 namespace spool {
 
 std::string build_info() {
-  return fmt::format("{}; vectors: {}; threads: {}", kernels::blas_description(),
-                     xsimd::default_arch::name(), num_threads());
+  return fmt::format("{}; vectors: {}, {} floats; threads: {}", kernels::blas_description(),
+                     kernels::registers.name, kernels::Lanes<float>::width, num_threads());
 }
 
 }  // namespace spool

@@ -1,6 +1,8 @@
 #pragma once
 
-#include <fmt/core.h>
+#include <algorithm>
+
+#include <fmt/format.h>
 
 #include <spool/tensor/dtype.hpp>
 #include <spool/tensor/error.hpp>
@@ -12,7 +14,9 @@ namespace spool::detail {
 struct ToStringFormatter {
   static constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
   static auto format(const auto& value, fmt::format_context& context) {
-    return fmt::format_to(context.out(), "{}", to_string(value));
+    // Not by `format_to`, which would compile all of fmt anew in every file.
+    const std::string text = to_string(value);
+    return std::copy(text.begin(), text.end(), context.out());
   }
 };
 

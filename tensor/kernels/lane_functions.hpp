@@ -3,28 +3,58 @@
 #include <cmath>
 #include <numbers>
 
+// This comes first, to silence the compiler's own headers.
+// clang-format off
 #include <spool/tensor/kernels/lanes.hpp>
+#include <xsimd/xsimd.hpp>
+// clang-format on
 
 /// Mathematical functions of `Lanes`. The exponential family is our own, because recurrent cells
 /// spend their time in it and xsimd's overflows early. docs/accuracy.md lists the errors.
 namespace spool::kernels {
 
-// clang-format off
-template <class T> Lanes<T> abs(Lanes<T> x) { return Lanes<T>(xsimd::abs(x.batch)); }
-template <class T> Lanes<T> sqrt(Lanes<T> x) { return Lanes<T>(xsimd::sqrt(x.batch)); }
-template <class T> Lanes<T> floor(Lanes<T> x) { return Lanes<T>(xsimd::floor(x.batch)); }
-template <class T> Lanes<T> ceil(Lanes<T> x) { return Lanes<T>(xsimd::ceil(x.batch)); }
-template <class T> Lanes<T> round(Lanes<T> x) { return Lanes<T>(xsimd::nearbyint(x.batch)); }
-template <class T> Lanes<T> log1p(Lanes<T> x) { return Lanes<T>(xsimd::log1p(x.batch)); }
-template <class T> Lanes<T> asin(Lanes<T> x) { return Lanes<T>(xsimd::asin(x.batch)); }
-template <class T> Lanes<T> acos(Lanes<T> x) { return Lanes<T>(xsimd::acos(x.batch)); }
-template <class T> Lanes<T> atan(Lanes<T> x) { return Lanes<T>(xsimd::atan(x.batch)); }
-// clang-format on
+template <class T>
+Lanes<T> abs(Lanes<T> x) {
+  return Lanes<T>::from_bits(x.bits() & ~Lanes<T>(-0.0).bits());
+}
 
 template <class T>
 Lanes<T> copysign(Lanes<T> magnitude, Lanes<T> sign) {
-  return Lanes<T>(xsimd::copysign(magnitude.batch, sign.batch));
+  return Lanes<T>::from_bits(abs(magnitude).bits() | (sign.bits() & Lanes<T>(-0.0).bits()));
 }
+
+/// xsimd 8's code for AVX512BW does not compile without optimisation, and floats need none of it.
+using Architecture = std::conditional_t<std::same_as<xsimd::default_arch, xsimd::avx512bw>,
+                                        xsimd::avx512dq, xsimd::default_arch>;
+
+/// Applies one of xsimd's functions, which take exactly one register.
+template <class T>
+Lanes<T> by_registers(Lanes<T> x, const auto& function) {
+  using Batch = xsimd::batch<T, Architecture>;
+  constexpr std::size_t width = Lanes<T>::width;
+  if constexpr (Batch::size == width) {
+    return Lanes<T>(function(Batch(x.values)).data);
+  } else {
+    std::array<T, std::max(width, Batch::size)> values{};
+    x.store(values.data());
+    for (std::size_t i = 0; i < width; i += Batch::size)
+      function(Batch::load_unaligned(&values[i])).store_unaligned(&values[i]);
+    return Lanes<T>::load(values.data());
+  }
+}
+
+// These keep the sign of their argument, which xsimd may lose when the result is zero.
+// clang-format off
+template <class T> Lanes<T> floor(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::floor(r); }), x); }
+template <class T> Lanes<T> ceil(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::ceil(r); }), x); }
+template <class T> Lanes<T> round(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::nearbyint(r); }), x); }
+template <class T> Lanes<T> log1p(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::log1p(r); }), x); }
+template <class T> Lanes<T> asin(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::asin(r); }), x); }
+template <class T> Lanes<T> atan(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::atan(r); }), x); }
+
+template <class T> Lanes<T> sqrt(Lanes<T> x) { return by_registers(x, [](auto r) { return xsimd::sqrt(r); }); }
+template <class T> Lanes<T> acos(Lanes<T> x) { return by_registers(x, [](auto r) { return xsimd::acos(r); }); }
+// clang-format on
 
 template <class T>
 Lanes<T> sign(Lanes<T> x) {
@@ -35,7 +65,7 @@ template <class T>
 Lanes<T> log(Lanes<T> x) {
   // xsimd 8 is wrong for denormal doubles.
   const auto is_denormal = x < std::numeric_limits<T>::min();
-  return Lanes<T>(xsimd::log(where(is_denormal, x * 0x1p54, x).batch)) -
+  return by_registers(where(is_denormal, x * 0x1p54, x), [](auto r) { return xsimd::log(r); }) -
          where(is_denormal, 54 * std::numbers::ln2, 0);
 }
 
@@ -49,9 +79,9 @@ Lanes<T> trigonometric(Lanes<T> x, Lanes<T> quick, double (*exact)(double)) {
 }
 
 // clang-format off
-template <class T> Lanes<T> sin(Lanes<T> x) { return trigonometric(x, Lanes<T>(xsimd::sin(x.batch)), std::sin); }
-template <class T> Lanes<T> cos(Lanes<T> x) { return trigonometric(x, Lanes<T>(xsimd::cos(x.batch)), std::cos); }
-template <class T> Lanes<T> tan(Lanes<T> x) { return trigonometric(x, Lanes<T>(xsimd::tan(x.batch)), std::tan); }
+template <class T> Lanes<T> sin(Lanes<T> x) { return trigonometric(x, by_registers(x, [](auto r) { return xsimd::sin(r); }), std::sin); }
+template <class T> Lanes<T> cos(Lanes<T> x) { return trigonometric(x, by_registers(x, [](auto r) { return xsimd::cos(r); }), std::cos); }
+template <class T> Lanes<T> tan(Lanes<T> x) { return trigonometric(x, by_registers(x, [](auto r) { return xsimd::tan(r); }), std::tan); }
 // clang-format on
 
 /// `x` within ±`limit`. NaN passes through.
@@ -93,11 +123,7 @@ struct Exponential {
   V exponent() const { return rounded - rounder; }
 
   /// `2^n`, given `n + rounder`.
-  static V power_of_two(V biased) {
-    using Bits = xsimd::batch<std::conditional_t<is_float, std::int32_t, std::int64_t>>;
-    return V(std::bit_cast<typename V::Batch>(std::bit_cast<Bits>(biased.batch)
-                                              << (Limits::digits - 1)));
-  }
+  static V power_of_two(V biased) { return V::from_bits(biased.bits() << (Limits::digits - 1)); }
 
   V within_normal_range() const {
     const V scale = power_of_two(rounded);
@@ -182,13 +208,26 @@ Lanes<T> sinh(Lanes<T> x) {
                   x);
 }
 
-/// `exp(-rate * x²)` for a rate of 1 or 1/2, corrected for the rounding of the square where there
-/// is a fused multiply-add.
+/// What rounding took from `product`, which is `a * b`.
+template <class T>
+Lanes<T> product_error(Lanes<T> a, Lanes<T> b, Lanes<T> product) {
+  if constexpr (has_fma) return fma(a, b, -product);
+  // Halves of the digits multiply exactly.
+  const auto high_half = [](Lanes<T> x) {
+    constexpr int dropped = (std::numeric_limits<T>::digits + 1) / 2;
+    return Lanes<T>::from_bits(x.bits() & -(typename Lanes<T>::Integer{1} << dropped));
+  };
+  const Lanes<T> a_high = high_half(a), a_low = a - a_high;
+  const Lanes<T> b_high = high_half(b), b_low = b - b_high;
+  return (a_high * b_high - product) + a_high * b_low + a_low * b_high + a_low * b_low;
+}
+
+/// `exp(-rate * x²)` for a rate of 1 or 1/2, corrected for the rounding of the square.
 template <class T>
 Lanes<T> bell(Lanes<T> x, double rate = 0.5) {
   const Lanes<T> scaled = -rate * x;
   const Lanes<T> power = scaled * x;
-  const Exponential<T> result(power, fma(scaled, x, -power));
+  const Exponential<T> result(power, product_error(scaled, x, power));
   return where(power < -Exponential<T>::normal_range, 0, result.within_normal_range());
 }
 

@@ -2,117 +2,161 @@
 
 #include <array>
 #include <bit>
+#include <functional>
 #include <limits>
 
-#include <xsimd/xsimd.hpp>
-
-#include <spool/tensor/shape.hpp>
+#include <spool/tensor/kernels/registers.hpp>
 
 namespace spool::kernels {
 
-/// One vector register of floats or doubles. It has Tensor's operators and function names, so one
-/// generic formula is both a fused kernel and, given tensors, a composition of recorded ops.
+/// One vector of floats or doubles. It has Tensor's operators and function names, so one generic
+/// formula is both a fused kernel and, given tensors, a composition of recorded ops.
 template <class T>
 struct Lanes {
-  using Element = T;
-  using Batch = xsimd::batch<T>;
-  static constexpr Size width = Batch::size;
+  static constexpr Size width = vector_bytes / sizeof(T);
   static constexpr T infinity = std::numeric_limits<T>::infinity();
 
+  using Element = T;
+  using Values = Vector<T, width>;
+  using Integer = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
+  using Bits = Vector<Integer, width>;
+
   struct Mask {
-    typename Batch::batch_bool_type bits;
+    Bits bits;
 
     friend Mask operator&(Mask a, Mask b) { return {a.bits & b.bits}; }
     friend Mask operator|(Mask a, Mask b) { return {a.bits | b.bits}; }
-    friend bool any(Mask mask) { return xsimd::any(mask.bits); }
+    friend bool any(Mask mask) {
+      const auto either = [](Lanes a, Lanes b) { return from_bits(a.bits() | b.bits()); };
+      return std::bit_cast<Integer>(from_bits(mask.bits).fold(either)) != 0;
+    }
     friend Lanes where(Mask mask, Lanes a, Lanes b) {
-      return Lanes(xsimd::select(mask.bits, a.batch, b.batch));
+      return Lanes(mask.bits ? a.values : b.values);
     }
   };
 
   Lanes() = default;
-  Lanes(double value) : batch(static_cast<T>(value)) {}
-  explicit Lanes(Batch values) : batch(values) {}
+  Lanes(double value) : Lanes(all(static_cast<T>(value))) {}
+  explicit Lanes(Values each) : values(each) {}
 
-  static Lanes all(T value) { return Lanes(Batch(value)); }
-  static Lanes load(const T* from) { return Lanes(Batch::load_unaligned(from)); }
-  void store(T* to) const { batch.store_unaligned(to); }
+  /// Subtracting zero keeps a negative zero, which adding it would not.
+  static Lanes all(T value) { return Lanes(value - Values{}); }
+  static Lanes from_bits(Bits bits) { return Lanes(reinterpret_cast<Values>(bits)); }
+  Bits bits() const { return reinterpret_cast<Bits>(values); }
 
-  /// The end of a row of `count` elements. A row too short to fill a vector repeats its last.
+  static Lanes load(const T* from) { return Lanes(load_vector<width>(from)); }
+  void store(T* to) const { store_vector<width>(values, to); }
+
+  /// The end of a row of `count` elements. A row too short to fill a vector repeats some of its
+  /// own, in an order that only `store_last` and `new_in_last` know.
   static Lanes load_last(const T* row, Size count) {
     if (count >= width) [[likely]]
       return load(row + count - width);
-    return load_short(row, count);
+    return Lanes(load_short<width>(row, count));
   }
   void store_last(T* row, Size count) const {
     if (count >= width) [[likely]]
       return store(row + count - width);
-    store_short(*this, row, count);
+    store_short<width>(values, row, count);
   }
-  /// The lanes of `load_last` that the row's whole vectors before it do not hold.
+  /// The lanes of `load_last` that neither a lane nor a whole vector before them holds.
   static Mask new_in_last(Size count) {
     static constexpr std::array<T, 16> lane{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    if (count < width) return load(lane.data()) < all(static_cast<T>(count));
-    return load(lane.data()) >= all(static_cast<T>(-count & (width - 1)));
+    const Lanes number = load(lane.data());
+    if (count >= width) return number >= all(static_cast<T>(-count & (width - 1)));
+    const Size piece = std::bit_floor(static_cast<std::size_t>(count));
+    return (number < all(static_cast<T>(piece))) | ((number >= all(static_cast<T>(3 * piece - count))) &
+                                                    (number < all(static_cast<T>(2 * piece))));
   }
 
-  std::array<T, width> to_array() const { return std::bit_cast<std::array<T, width>>(batch); }
+  std::array<T, width> to_array() const { return std::bit_cast<std::array<T, width>>(values); }
 
-  T sum() const {
-#if XSIMD_VERSION_MAJOR >= 9
-    return xsimd::reduce_add(batch);
-#else
-    return xsimd::hadd(batch);
-#endif
+  /// Lane `i` is lane `source(i)` of `a` followed by `b`. `source` must capture nothing.
+  friend Lanes shuffle(Lanes a, Lanes b, auto source) {
+    return Lanes(shuffle_vectors<width>(a.values, b.values, source));
   }
 
-  /// Lane `i` is the sum of `rows[i]`.
-  static Lanes sums(const std::array<Lanes, width>& rows) {
-    return Lanes(xsimd::haddp(std::bit_cast<std::array<Batch, width>>(rows).data()));
-  }
-
-  /// Combines the lanes pairwise.
+  /// Combines the lanes pairwise. `combine` takes and gives `Lanes`.
+  template <Size Half = width / 2>
   T fold(const auto& combine) const {
-    auto values = to_array();
-#pragma GCC unroll 4
-    for (Size half = width / 2; half > 0; half /= 2) {
-#pragma GCC unroll 8
-      for (Size i = 0; i < half; ++i) values[i] = combine(values[i], values[i + half]);
+    const Lanes pairs = combine(*this, shuffle(*this, *this, [](Size i) { return i ^ Half; }));
+    if constexpr (Half == 1) {
+      return pairs.values[0];
+    } else {
+      return pairs.template fold<Half / 2>(combine);
     }
-    return values[0];
   }
+  T sum() const { return fold(std::plus{}); }
 
-  friend Lanes operator-(Lanes x) { return Lanes(-x.batch); }
-  friend Lanes operator+(Lanes a, Lanes b) { return Lanes(a.batch + b.batch); }
-  friend Lanes operator-(Lanes a, Lanes b) { return Lanes(a.batch - b.batch); }
-  friend Lanes operator*(Lanes a, Lanes b) { return Lanes(a.batch * b.batch); }
-  friend Lanes operator/(Lanes a, Lanes b) { return Lanes(a.batch / b.batch); }
+  /// Lane `i` combines the `i`th run of `Run` lanes, counting on through all the vectors.
+  template <std::size_t Run>
+  static Lanes fold_runs(const auto& combine, std::array<Lanes, Run> vectors) {
+#pragma GCC unroll 4
+    for (std::size_t count = Run / 2; count > 0; count /= 2) {
+#pragma GCC unroll 8
+      for (std::size_t k = 0; k < count; ++k) {
+        const Lanes a = vectors[2 * k], b = vectors[2 * k + 1];
+        vectors[k] = combine(shuffle(a, b, [](Size i) { return 2 * i; }),
+                             shuffle(a, b, [](Size i) { return 2 * i + 1; }));
+      }
+    }
+    return vectors[0];
+  }
+  /// Lane `i` is the sum of `rows[i]`.
+  static Lanes sums(const std::array<Lanes, width>& rows) { return fold_runs(std::plus{}, rows); }
+
+  friend Lanes operator-(Lanes x) { return Lanes(-x.values); }
+  friend Lanes operator+(Lanes a, Lanes b) { return Lanes(a.values + b.values); }
+  friend Lanes operator-(Lanes a, Lanes b) { return Lanes(a.values - b.values); }
+  friend Lanes operator*(Lanes a, Lanes b) { return Lanes(a.values * b.values); }
+  friend Lanes operator/(Lanes a, Lanes b) { return Lanes(a.values / b.values); }
   friend Lanes fma(Lanes a, Lanes b, Lanes c) {
-    return Lanes(xsimd::fma(a.batch, b.batch, c.batch));
+    return Lanes(multiply_add(a.values, b.values, c.values));
   }
 
-  friend Mask operator==(Lanes a, Lanes b) { return {a.batch == b.batch}; }
-  friend Mask operator<(Lanes a, Lanes b) { return {a.batch < b.batch}; }
-  friend Mask operator<=(Lanes a, Lanes b) { return {a.batch <= b.batch}; }
+  friend Mask operator==(Lanes a, Lanes b) { return {a.values == b.values}; }
+  friend Mask operator<(Lanes a, Lanes b) { return {a.values < b.values}; }
+  friend Mask operator<=(Lanes a, Lanes b) { return {a.values <= b.values}; }
   friend Mask operator>(Lanes a, Lanes b) { return b < a; }
   friend Mask operator>=(Lanes a, Lanes b) { return b <= a; }
-  friend Mask isnan(Lanes x) { return {xsimd::isnan(x.batch)}; }
+  friend Mask isnan(Lanes x) { return {x.values != x.values}; }
 
   /// Both give NaN if either argument is NaN.
   friend Lanes maximum(Lanes a, Lanes b) { return where((a > b) | isnan(a), a, b); }
   friend Lanes minimum(Lanes a, Lanes b) { return where((a < b) | isnan(a), a, b); }
 
-  Batch batch;
+  Values values;
 
  private:
-  [[gnu::noinline]] static Lanes load_short(const T* row, Size count) {
-    std::array<T, width> values;
-    for (Size i = 0; i < width; ++i) values[i] = row[std::min(i, count - 1)];
-    return load(values.data());
+  /// A row of fewer than `Limit` elements is two pieces of a power of two, its start and its end,
+  /// which overlap. Unlike masked ones, such loads take their values straight from earlier stores.
+  template <Size Limit>
+  static Values load_short(const T* row, Size count) {
+    constexpr Size piece = Limit / 2;
+    if constexpr (piece == 1) {
+      return all(*row).values;
+    } else {
+      if (count < piece) return load_short<piece>(row, count);
+      return repeated(concatenate(load_vector<piece>(row), load_vector<piece>(row + count - piece)));
+    }
   }
-  [[gnu::noinline]] static void store_short(Lanes lanes, T* row, Size count) {
-    const auto values = lanes.to_array();
-    for (Size i = width; i-- > 0;) row[std::min(i, count - 1)] = values[std::min(i, count - 1)];
+  template <Size Limit>
+  static void store_short(Values values, T* row, Size count) {
+    constexpr Size piece = Limit / 2;
+    if constexpr (piece == 1) {
+      *row = values[0];
+    } else {
+      if (count < piece) return store_short<piece>(values, row, count);
+      store_vector<piece>(part_of<piece, piece>(values), row + count - piece);
+      store_vector<piece>(part_of<0, piece>(values), row);
+    }
+  }
+  static Values repeated(auto start) {
+    if constexpr (sizeof start == sizeof(Values)) {
+      return start;
+    } else {
+      return repeated(concatenate(start, start));
+    }
   }
 };
 
@@ -124,42 +168,6 @@ Lanes<T> each_lane(const auto& function, Lanes<T> first, Rest... rest) {
     values[i] = static_cast<T>(function(double{values[i]}, double{rest.to_array()[i]}...));
   }
   return Lanes<T>::load(values.data());
-}
-
-/// Combines `term` of every vector of the rows, starting from `identity`.
-template <class T, class... More>
-[[gnu::always_inline]] inline Lanes<T> fold_row(const auto& combine, T identity, const auto& term,
-                                                Size count, const T* row, const More*... more) {
-  using V = Lanes<T>;
-  const V last = term(V::load_last(row, count), V::load_last(more, count)...);
-  // Independent totals hide the latency of `combine`.
-  std::array totals{where(V::new_in_last(count), last, V::all(identity)), V::all(identity),
-                    V::all(identity), V::all(identity)};
-  Size i = 0;
-  for (; i + 4 * V::width < count;) {
-#pragma GCC unroll 4
-    for (V& total : totals) {
-      total = combine(total, term(V::load(row + i), V::load(more + i)...));
-      i += V::width;
-    }
-  }
-  for (; i + V::width < count; i += V::width) {
-    totals[1] = combine(totals[1], term(V::load(row + i), V::load(more + i)...));
-  }
-  return combine(combine(totals[0], totals[1]), combine(totals[2], totals[3]));
-}
-
-/// The sum of `term` over rows of any length. Blocks are added in double, to keep long sums exact.
-template <class T, class... More>
-[[gnu::always_inline]] inline double sum_row(const auto& term, Size count, const T* row,
-                                             const More*... more) {
-  constexpr Size block = 1024;
-  double total = 0;
-  for (Size i = 0; i < count; i += block) {
-    total +=
-        fold_row(std::plus{}, T{0}, term, std::min(block, count - i), row + i, (more + i)...).sum();
-  }
-  return total;
 }
 
 }  // namespace spool::kernels

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/kernels/folds.hpp>
 #include <spool/tensor/kernels/map.hpp>
 #include <spool/tensor/kernels/reduce.hpp>
 #include <spool/tensor/kernels/views.hpp>

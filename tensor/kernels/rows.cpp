@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/kernels/folds.hpp>
 #include <spool/tensor/kernels/map.hpp>
 #include <spool/tensor/kernels/rows.hpp>
 
@@ -34,9 +35,7 @@ Tensor map_rows(const Body& body, const Tensor& first, const std::same_as<Tensor
 template <class T>
 T shift_for(const T* row, Size width) {
   const auto larger = [](Lanes<T> a, Lanes<T> b) { return where(a > b, a, b); };
-  const T largest = fold_row(larger, -Lanes<T>::infinity, itself, width, row).fold([](T a, T b) {
-    return std::max(a, b);
-  });
+  const T largest = fold_row(larger, -Lanes<T>::infinity, itself, width, row).fold(larger);
   return largest == -Lanes<T>::infinity ? 0 : largest;
 }
 

@@ -1,7 +1,7 @@
 // The worst error of each vectorised function against the C library in a wider type. Run with
 // --log_level=message, this prints the table of docs/accuracy.md.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "../support.hpp"
 

@@ -1,0 +1,51 @@
+# The minimum versions are Debian 12's, the oldest with which spool is tested.
+
+function(spool_require_version name found minimum)
+  if(NOT found VERSION_GREATER_EQUAL minimum)
+    message(FATAL_ERROR "spool needs ${name} ${minimum} or later, but found version '${found}'")
+  endif()
+endfunction()
+
+# Given the minimum, find_package would also refuse the later major versions of some packages.
+macro(spool_find_package name minimum)
+  find_package(${name} REQUIRED ${ARGN})
+  spool_require_version(${name} "${${name}_VERSION}" ${minimum})
+endmacro()
+
+# For a library without a CMake package, whose header defines its version as a string.
+function(spool_require_header_version name header macro minimum)
+  file(STRINGS "${header}" definition REGEX "#define ${macro} ")
+  string(REGEX MATCH "[0-9]+\\.[0-9.]*[0-9]" found "${definition}")
+  spool_require_version(${name} "${found}" ${minimum})
+endfunction()
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  spool_require_version(g++ ${CMAKE_CXX_COMPILER_VERSION} 12)
+elseif(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  spool_require_version(clang ${CMAKE_CXX_COMPILER_VERSION} 16)
+else()
+  message(FATAL_ERROR "spool needs g++ 12 or clang 16, or later, but found ${CMAKE_CXX_COMPILER_ID}")
+endif()
+
+find_package(Threads REQUIRED)
+spool_find_package(Boost 1.74 CONFIG)
+spool_find_package(fmt 9.1)
+spool_find_package(nlohmann_json 3.11)
+spool_find_package(xsimd 8.1)
+spool_find_package(xtensor 0.24.3)
+spool_find_package(xtensor-blas 0.20)
+find_package(ZLIB 1.2.13 REQUIRED)
+
+# libzip's own CMake package also demands its command-line tools.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(spool_libzip REQUIRED IMPORTED_TARGET libzip>=1.7)
+
+find_library(SPOOL_OPENBLAS openblas REQUIRED)
+get_filename_component(spool_openblas_folder "${SPOOL_OPENBLAS}" DIRECTORY)
+find_file(SPOOL_OPENBLAS_CONFIG openblas_config.h
+  HINTS "${spool_openblas_folder}/../include" PATH_SUFFIXES openblas REQUIRED)
+spool_require_header_version(OpenBLAS "${SPOOL_OPENBLAS_CONFIG}" OPENBLAS_VERSION 0.3.21)
+
+find_path(SPOOL_PROTOZERO protozero/pbf_writer.hpp REQUIRED)
+spool_require_header_version(protozero "${SPOOL_PROTOZERO}/protozero/version.hpp"
+  PROTOZERO_VERSION_STRING 1.7)
