@@ -15,6 +15,8 @@ string(JOIN "' '" compile_example "${CMAKE_CXX_COMPILER}" -std=c++20 -O2 "-I${sp
   -o "${CMAKE_CURRENT_BINARY_DIR}/compiled_example")
 target_compile_definitions(costs PRIVATE "SPOOL_COMPILE_EXAMPLE=\"'${compile_example}'\"")
 
+spool_benchmark(short_rows short_rows.cpp)
+
 spool_benchmark(loops loops.cpp)
 spool_library_options(loops)
 spool_vector_options(loops "${spool_arch}" ${SPOOL_LANES})

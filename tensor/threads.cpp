@@ -4,6 +4,7 @@
 
 #include <sched.h>
 
+#include <spool/tensor/detail/cpu_quota.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/kernels/parallel.hpp>
 #include <spool/tensor/threads.hpp>
@@ -16,7 +17,8 @@ int initial_thread_count() {
   long count = setting == nullptr ? 0 : std::strtol(setting, nullptr, 10);
   cpu_set_t processors;
   if (count <= 0 && sched_getaffinity(0, sizeof(processors), &processors) == 0) {
-    count = CPU_COUNT(&processors);
+    // Threads that overspend a quota are all stopped until its next period.
+    count = static_cast<long>(std::min<double>(CPU_COUNT(&processors), detail::cpu_quota()));
   }
   return static_cast<int>(std::clamp<long>(count, 1, kernels::max_threads));
 }

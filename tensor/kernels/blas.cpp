@@ -1,14 +1,15 @@
 #include <algorithm>
+#include <cctype>
 #include <limits>
 #include <optional>
 
 #include <spool/tensor/kernels/blas.hpp>
+#include <spool/tensor/kernels/blas_call.hpp>
 #include <spool/tensor/kernels/xtensor_blas.hpp>
 
 // OpenBLAS's own header clashes with xtensor-blas.
 extern "C" {
-void openblas_set_num_threads(int count);
-int openblas_get_parallel();
+char* openblas_get_corename();
 char* openblas_get_config();
 }
 
@@ -33,29 +34,24 @@ std::optional<Layout> layout_of(const Matrix<T>& m) {
   return std::nullopt;
 }
 
-/// `y = m * x + beta * y`, for columns `x` and `y`.
-template <class T>
-void gemv(const Matrix<const T>& m, const Matrix<const T>& x, T beta, const Matrix<T>& y) {
-  const Layout layout = layout_of(m).value();
-  const Matrix stored = layout.transpose == cxxblas::Trans ? m.transposed() : m;
-  const auto step = [](const auto& column) {
-    return static_cast<int>(std::max<Size>(column.row_stride, 1));
-  };
-  cxxblas::gemv<int>(cxxblas::RowMajor, layout.transpose, static_cast<int>(stored.rows),
-                     static_cast<int>(stored.columns), T{1}, m.data, layout.leading, x.data,
-                     step(x), beta, y.data, step(y));
-}
-
 }  // namespace
 
-BlasCall::BlasCall() {
-  // The OpenMP build keeps this setting for each thread.
-  thread_local const bool is_serial = (openblas_set_num_threads(1), openblas_get_parallel() == 0);
-  constinit static std::mutex serial_library;
-  if (is_serial) lock_ = std::unique_lock(serial_library);
+std::string blas_description() { return openblas_get_config(); }
+
+Size blas_vector_bytes(std::string_view core) {
+  // A build for one processor gives the name in capitals.
+  const auto is = [core](std::string_view name) {
+    return std::ranges::equal(core, name, {}, [](unsigned char c) { return std::tolower(c); });
+  };
+  if (is("skylakex") || is("cooperlake") || is("sapphirerapids")) return 64;
+  if (is("haswell") || is("zen")) return 32;
+  return 16;
 }
 
-std::string blas_description() { return openblas_get_config(); }
+Size blas_vector_bytes() {
+  static const Size bytes = blas_vector_bytes(openblas_get_corename());
+  return bytes;
+}
 
 template <class T>
 bool suits_blas(const Product<T>& product) {
@@ -65,18 +61,14 @@ bool suits_blas(const Product<T>& product) {
 template <class T>
 void multiply_with_blas(const Product<T>& product) {
   const auto& [a, b, c, start] = product;
-  const bool is_vector = c.rows == 1 || c.columns == 1;
-  // Some versions of gemv scale the old contents by a zero beta, which keeps a NaN.
   for (Size row = 0; start.data != c.data && row < c.rows; ++row) {
     if (start.column_stride == 1) {
       std::copy_n(start.at(row, 0), c.columns, c.at(row, 0));
-    } else if (start.data != nullptr || is_vector) {
-      std::fill_n(c.at(row, 0), c.columns, start.data == nullptr ? T{0} : T{*start.at(row, 0)});
+    } else if (start.data != nullptr) {
+      std::fill_n(c.at(row, 0), c.columns, T{*start.at(row, 0)});
     }
   }
   const BlasCall call;
-  if (c.columns == 1) return gemv(a, b, T{1}, c);
-  if (c.rows == 1) return gemv(b.transposed(), a.transposed(), T{1}, c.transposed());
   const Layout left = layout_of(a).value();
   const Layout right = layout_of(b).value();
   cxxblas::gemm<int>(cxxblas::RowMajor, left.transpose, right.transpose, static_cast<int>(c.rows),

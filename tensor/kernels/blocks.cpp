@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <utility>
 
 #include <spool/tensor/kernels/blocks.hpp>
 #include <spool/tensor/kernels/parallel.hpp>
+#include <spool/tensor/kernels/staging.hpp>
 #include <spool/tensor/kernels/views.hpp>
 
 namespace spool::kernels {
@@ -14,16 +16,10 @@ using Steps = std::array<Size, max_operands>;
 constexpr Size stage_size = 1024;
 constexpr Size stage_columns = 256;
 
-template <class T>
-void copy_strided(std::byte* to, Size to_step, const std::byte* from, Size from_step, Size count) {
-  auto* target = reinterpret_cast<T*>(to);
-  const auto* source = reinterpret_cast<const T*>(from);
-  if (from_step == 0 && to_step == 1) {
-    std::fill_n(target, count, T{*source});
-  } else {
-    for (Size i = 0; i < count; ++i) target[i * to_step] = source[i * from_step];
-  }
-}
+/// Rows this short cost more to start than to run, so a block of them is staged as one long row.
+/// Up to twice the length, that still pays if no operand need be copied row by row.
+constexpr Size short_row = 16;
+constexpr Size fewest_joined_rows = 16;
 
 /// The axes of a pointwise op, innermost first, after merging those that every operand allows.
 class Loop {
@@ -62,7 +58,10 @@ class Loop {
       sizes_[rank_] = 1;
       steps_[rank_].fill(rank_ == 0 ? 1 : 0);
     }
-    for (std::size_t k = 0; k < count_; ++k) staged_ |= steps_[0][k] != 1;
+    joins_rows_ = sizes_[0] <= 2 * short_row && sizes_[1] >= fewest_joined_rows;
+    for (std::size_t k = 0; joins_rows_ && sizes_[0] >= short_row && k < count_; ++k)
+      joins_rows_ = steps_[0][k] != 1 || steps_[1][k] == 0 || steps_[1][k] == sizes_[0];
+    for (std::size_t k = 0; k < count_; ++k) staged_ |= is_staged(k);
   }
 
   void run(Size numel, Body body) const {
@@ -85,6 +84,10 @@ class Loop {
   using Starts = std::array<std::byte*, max_operands>;
 
   Size item_size(std::size_t k) const { return detail::item_size(dtypes_[k]); }
+
+  bool is_staged(std::size_t k) const {
+    return steps_[0][k] != 1 || (joins_rows_ && steps_[1][k] != sizes_[0]);
+  }
 
   void move(Starts& starts, Size axis, Size by) const {
     for (std::size_t k = 0; k < count_; ++k) starts[k] += by * steps_[axis][k] * item_size(k);
@@ -136,50 +139,54 @@ class Loop {
   void run_in_stages(const Starts& starts, Size rows, Size columns, Body body) const {
     const Scratch<double> stages(std::ssize(starts) * stage_size);
     const Size width = std::min(columns, stage_columns);
-    const Size height = stage_size / width;
+    // Joined rows then fill whole vectors.
+    const Size height = joins_rows_ ? stage_size / width / 16 * 16 : stage_size / width;
     for (Size row = 0; row < rows; row += height) {
       for (Size column = 0; column < columns; column += width) {
         const Block place =
             block_at(moved(moved(starts, 1, row), 0, column), std::min(height, rows - row),
                      std::min(width, columns - column));
-        run_staged(place, stages.data(), row == 0, column == 0, body);
+        run_staged(place, stages.data(), row == 0 && column == 0, width == columns, body);
       }
     }
   }
 
-  void run_staged(const Block& place, double* stages, bool first_row, bool first_column,
+  /// After the first block, an input that is the same in all of them is still on its stage.
+  void run_staged(const Block& place, double* stages, bool is_first, bool has_whole_rows,
                   Body body) const {
     Block block = place;
     for (std::size_t k = 0; k < count_; ++k) {
-      if (steps_[0][k] == 1) continue;
+      if (!is_staged(k)) continue;
       const bool same_in_each_row = steps_[1][k] == 0;
+      const bool needs_one_row = same_in_each_row && !joins_rows_;
       block.starts[k] = reinterpret_cast<std::byte*>(stages + k * stage_size);
-      block.row_bytes[k] = same_in_each_row ? 0 : place.columns * item_size(k);
-      const bool still_staged =
-          same_in_each_row && steps_[0][k] == 0 && !(first_row && first_column);
-      if (k >= outputs_ && !still_staged) {
-        transfer(k, block, 1, place, steps_[0][k], same_in_each_row ? 1 : place.rows);
-      }
+      block.row_bytes[k] = needs_one_row ? 0 : place.columns * item_size(k);
+      const bool is_constant = same_in_each_row && (has_whole_rows || steps_[0][k] == 0);
+      if (k < outputs_ || (is_constant && !is_first)) continue;
+      with_element(dtypes_[k], [&]<class T>(T) {
+        copy_to_stage(matrix_at<const T>(place, k).row_range(0, needs_one_row ? 1 : place.rows),
+                      block.row<T>(k, 0));
+      });
     }
+    if (joins_rows_) block.columns *= std::exchange(block.rows, 1);
     body(block);
     for (std::size_t k = 0; k < outputs_; ++k) {
-      if (steps_[0][k] != 1) transfer(k, place, steps_[0][k], block, 1, place.rows);
+      if (!is_staged(k)) continue;
+      with_element(dtypes_[k], [&]<class T>(T) {
+        copy_from_stage(block.row<T>(k, 0), matrix_at<T>(place, k));
+      });
     }
   }
 
-  void transfer(std::size_t k, const Block& to, Size to_step, const Block& from, Size from_step,
-                Size rows) const {
-    with_element(dtypes_[k], [&]<class T>(T) {
-      for (Size row = 0; row < rows; ++row) {
-        copy_strided<T>(to.row<std::byte>(k, row), to_step, from.row<std::byte>(k, row), from_step,
-                        to.columns);
-      }
-    });
+  template <class T>
+  Matrix<T> matrix_at(const Block& place, std::size_t k) const {
+    return {place.row<T>(k, 0), place.rows, place.columns, steps_[1][k], steps_[0][k]};
   }
 
   std::size_t count_;
   std::size_t outputs_;
   Size rank_ = 0;
+  bool joins_rows_ = false;
   bool staged_ = false;
   Starts starts_;
   std::array<DType, max_operands> dtypes_;

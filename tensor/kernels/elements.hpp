@@ -68,4 +68,10 @@ struct AroundAxes {
 
 constexpr Size divide_up(Size count, Size by) { return (count + by - 1) / by; }
 
+/// Calls `body(first)` for groups of `size` items that cover `count`, which is no less. The last
+/// group may overlap the one before it.
+inline void for_each_group(Size count, Size size, const auto& body) {
+  for (Size next = 0; next < count; next += size) body(std::min(next, count - size));
+}
+
 }  // namespace spool::kernels

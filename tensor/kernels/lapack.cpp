@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/kernels/blas.hpp>
+#include <spool/tensor/kernels/blas_call.hpp>
 #include <spool/tensor/kernels/copy.hpp>
 #include <spool/tensor/kernels/lapack.hpp>
 #include <spool/tensor/kernels/views.hpp>

@@ -23,12 +23,7 @@ constexpr int most_packings = 8;
 template <class T>
 bool prefers_blas(const Product<T>& product) {
   const Size m = product.a.rows, k = product.a.columns, n = product.b.columns;
-  const bool is_vector = m == 1 || n == 1;
-  // OpenBLAS picks its instructions when it runs, so it soon beats tiles of narrow vectors.
-  constexpr bool has_wide_vectors = sizeof(Lanes<T>) >= 32;
-  const bool is_large = has_wide_vectors ? std::min({m, k, n}) >= 256 && m * k * n > Size{1} << 28
-                                         : std::min({m, k, n}) >= 8 && m * k * n >= Size{1} << 14;
-  return k > 0 && (is_vector || is_large) && suits_blas(product);
+  return is_for_blas(m, k, n, blas_vector_bytes()) && suits_blas(product);
 }
 
 /// The panels of `b`, which lies in `weight`. They are kept until the weight is next written, so
@@ -47,8 +42,7 @@ const T* cached_panels(detail::Array& weight, const Matrix<const T>& b) {
   Packing wanted{.next = weight.packings.load(std::memory_order_acquire),
                  .source = reinterpret_cast<const std::byte*>(b.data),
                  .sizes_and_strides = {b.rows, b.columns, b.row_stride, b.column_stride},
-                 .bytes = detail::pool::alignment + b.rows * divide_up(b.columns, panel_width<T>) *
-                                                        panel_width<T> * sizeof(T)};
+                 .bytes = detail::pool::alignment + b.rows * padded<T>(b.columns) * sizeof(T)};
   int count = 0;
   for (Packing* old = wanted.next; old != nullptr; old = old->next, ++count) {
     if (old->source == wanted.source && old->sizes_and_strides == wanted.sizes_and_strides)
@@ -110,6 +104,14 @@ Matrix<const T> matrix_of(const Tensor& x) {
 }
 
 }  // namespace
+
+bool is_for_blas(Size m, Size k, Size n, Size blas_bytes) {
+  if (blas_bytes < vector_bytes) return false;
+  // Tiles of 16-byte vectors spend too long on spreading their factors.
+  const bool is_stronger = blas_bytes > vector_bytes || vector_bytes == 16;
+  return is_stronger ? std::min({m, k, n}) >= 8 && m * k * n >= Size{1} << 14
+                     : std::min({m, k, n}) >= 256 && m * k * n > Size{1} << 28;
+}
 
 template <class T>
 void multiply(const Product<T>& product) {

@@ -5,6 +5,9 @@
 
 namespace spool::kernels {
 
+/// Whether OpenBLAS, on vectors of `blas_bytes`, multiplies `[m, k]` by `[k, n]` faster than tiles.
+bool is_for_blas(Size m, Size k, Size n, Size blas_bytes);
+
 /// Picks the fastest kernel for the shapes, and runs it on this thread.
 template <class T>
 void multiply(const Product<T>& product);

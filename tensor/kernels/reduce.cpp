@@ -4,8 +4,9 @@
 
 #include <spool/tensor/kernels/copy.hpp>
 #include <spool/tensor/kernels/folds.hpp>
-#include <spool/tensor/kernels/map.hpp>
+#include <spool/tensor/kernels/matrix.hpp>
 #include <spool/tensor/kernels/reduce.hpp>
+#include <spool/tensor/kernels/short_rows.hpp>
 #include <spool/tensor/kernels/views.hpp>
 
 namespace spool::kernels {
@@ -30,16 +31,12 @@ struct Extreme {
   Lanes<T> operator()(Lanes<T> a, Lanes<T> b) const {
     return Largest ? maximum(a, b) : minimum(a, b);
   }
-  template <class T>
-  T operator()(T a, T b) const {
-    return (Largest ? a > b : a < b) || std::isnan(a) ? a : b;
-  }
+  Size operator()(Size a, Size b) const { return Largest ? std::max(a, b) : std::min(a, b); }
 };
 
 void with_reducer(Reducer reducer, const auto& body) {
   switch (reducer) {
     case Reducer::sum: return body(Sum{});
-
     case Reducer::maximum: return body(Extreme<true>{});
     case Reducer::minimum: return body(Extreme<false>{});
   }
@@ -58,39 +55,95 @@ T reduce_row(Combine combine, const T* row, Size count) {
   }
 }
 
-/// Combines `count` rows that lie `stride` apart. Halving keeps the rounding error logarithmic.
+/// At least a vector's width of contiguous rows of a few vectors, each into one lane of the result.
 template <class Combine, class T>
-void reduce_columns(Combine combine, const T* rows, Size count, Size stride, Size width, T* out) {
-  const auto absorb = [&](const T* row) {
-    if constexpr (std::integral<T>) {
-      std::transform(out, out + width, row, out, combine);
-    } else {
-      map_row(combine, width, std::array{out}, out, row);
-    }
-  };
-  if (count > 64) {
-    const Scratch<T> rest(width);
-    reduce_columns(combine, rows, count / 2, stride, width, out);
-    reduce_columns(combine, rows + count / 2 * stride, count - count / 2, stride, width,
-                   rest.data());
-    return absorb(rest.data());
+[[gnu::flatten]] void reduce_rows_in_lanes(Combine combine, const T* rows, Size count, Size length,
+                                           T* out) {
+  using V = Lanes<T>;
+  static constexpr T identity = Combine::template identity<T>;
+  if (length < V::width) {
+    return with_short_length<T>(length, [=](auto fixed) {
+      for_each_group(count, V::width, [=](Size first) {
+        fold_short_rows<decltype(fixed)::value>(combine, identity, rows + first * fixed)
+            .store(out + first);
+      });
+    });
   }
-  Size done = 0;
+  const auto is_new = V::new_in_last(length);
+  for_each_group(count, V::width, [&](Size first) {
+    const T* group = rows + first * length;
+    std::array<V, V::width> totals;
+#pragma GCC unroll 16
+    for (Size j = 0; j < V::width; ++j)
+      totals[j] = where(is_new, V::load(group + (j + 1) * length - V::width), V::all(identity));
+    for (Size i = 0; i + V::width < length; i += V::width) {
+#pragma GCC unroll 16
+      for (Size j = 0; j < V::width; ++j)
+        totals[j] = combine(totals[j], V::load(group + j * length + i));
+    }
+    V::fold_runs(combine, totals).store(out + first);
+  });
+}
+
+template <class Combine, class T>
+void reduce_rows(Combine combine, const T* rows, Size count, Size length, T* out) {
   if constexpr (std::floating_point<T>) {
+    if (length <= 64 && count >= Lanes<T>::width)
+      return reduce_rows_in_lanes(combine, rows, count, length, out);
+  }
+  for (Size row = 0; row < count; ++row) out[row] = reduce_row(combine, rows + row * length, length);
+}
+
+/// Combines a few rows, element by element.
+template <class Combine, class T>
+[[gnu::flatten]] void combine_rows(Combine combine, const Matrix<const T> rows, T* out) {
+  if constexpr (std::integral<T>) {
+    std::copy_n(rows.data, rows.columns, out);
+    for (Size row = 1; row < rows.rows; ++row)
+      std::transform(out, out + rows.columns, rows.at(row, 0), out, combine);
+  } else {
     using V = Lanes<T>;
-    for (; done + 4 * V::width <= width; done += 4 * V::width) {
-      std::array<V, 4> totals;
-      totals.fill(V::all(Combine::template identity<T>));
-      for (const T* row = rows + done; row < rows + count * stride; row += stride) {
-        for (Size k = 0; k < 4; ++k) totals[k] = combine(totals[k], V::load(row + k * V::width));
-      }
+    const V identity = V::all(Combine::template identity<T>);
+    const auto for_each_row = [&](const auto& body) {
+      for (Size row = 0; row < rows.rows; ++row) body(rows.data + row * rows.row_stride);
+    };
+    Size done = 0;
+    for (; done + 4 * V::width <= rows.columns; done += 4 * V::width) {
+      std::array totals{identity, identity, identity, identity};
+      for_each_row([&](const T* row) {
+        for (Size k = 0; k < 4; ++k)
+          totals[k] = combine(totals[k], V::load(row + done + k * V::width));
+      });
       for (Size k = 0; k < 4; ++k) totals[k].store(out + done + k * V::width);
     }
+    while (done < rows.columns) {
+      done = std::min(done + V::width, rows.columns);
+      V total = identity;
+      for_each_row([&](const T* row) { total = combine(total, V::load_last(row, done)); });
+      total.store_last(out, done);
+    }
   }
-  std::copy(rows + done, rows + width, out + done);
-  for (Size row = 1; row < count && done < width; ++row) {
-    for (Size i = done; i < width; ++i) out[i] = combine(out[i], rows[row * stride + i]);
+}
+
+/// Combines any number of rows. Halving keeps the rounding error logarithmic.
+template <class Combine, class T>
+void reduce_columns(Combine combine, const Matrix<const T>& rows, T* out) {
+  constexpr Size few = 64;
+  const Size count = rows.rows, width = rows.columns;
+  if (count <= few) return combine_rows(combine, rows, out);
+  if (width < 16 && rows.row_stride == width && count >= 4 * few) {
+    // Short rows are read `few` at a time as long ones. The last few join their combination.
+    const Size rest = count % few;
+    const Scratch<T> partial((few + rest) * width);
+    reduce_columns<Combine, T>(combine, {rows.data, count / few, few * width, few * width},
+                               partial.data());
+    std::copy_n(rows.at(count - rest, 0), rest * width, &partial[few * width]);
+    return combine_rows<Combine, T>(combine, {partial.data(), few + rest, width, width}, out);
   }
+  const Scratch<T> halves(2 * width);
+  reduce_columns(combine, rows.row_range(0, count / 2), halves.data());
+  reduce_columns(combine, rows.row_range(count / 2, count - count / 2), &halves[width]);
+  combine_rows<Combine, T>(combine, {halves.data(), 2, width, width}, out);
 }
 
 template <class Combine, class T>
@@ -103,17 +156,14 @@ void reduce_middle(Combine combine, const T* in, const AroundAxes& axes, T* out)
   const Size strips = divide_up(axes.inner, strip);
   parallel_for(axes.outer * strips, axes.size * std::min(strip, axes.inner),
                [&](Size begin, Size end) {
-                 if (axes.inner == 1) {
-                   for (Size row = begin; row < end; ++row)
-                     out[row] = reduce_row(combine, in + row * axes.size, axes.size);
-                   return;
-                 }
+                 if (axes.inner == 1)
+                   return reduce_rows(combine, in + begin * axes.size, end - begin, axes.size, out + begin);
                  for (Size task = begin; task < end; ++task) {
                    const Size outer = task / strips;
                    const Size first = task % strips * strip;
-                   reduce_columns(combine, in + outer * axes.size * axes.inner + first, axes.size,
-                                  axes.inner, std::min(strip, axes.inner - first),
-                                  out + outer * axes.inner + first);
+                   const Matrix<const T> rows{in + outer * axes.size * axes.inner + first, axes.size,
+                                              std::min(strip, axes.inner - first), axes.inner};
+                   reduce_columns(combine, rows, out + outer * axes.inner + first);
                  }
                });
 }

@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include <spool/tensor/kernels/elements.hpp>
-#include <spool/tensor/kernels/lanes.hpp>
+#include <spool/tensor/kernels/folds.hpp>
 #include <spool/tensor/kernels/row_product.hpp>
+#include <spool/tensor/kernels/starts.hpp>
 
 namespace spool::kernels {
 namespace {
@@ -10,66 +10,78 @@ namespace {
 /// As many sums as the registers hold, which hides their latency.
 constexpr Size most_vectors = 10;
 
-/// A row times `count` columns, which fill `Vectors` vectors, of a matrix whose rows are
-/// contiguous.
+/// The row `x` times a matrix whose rows are contiguous, and fill `Vectors` vectors.
 template <class T, Size Vectors>
-[[gnu::flatten]] void combine_rows(const Product<T>& product, Size first, Size count) {
+[[gnu::flatten]] void combine_rows(const T* x, const Matrix<const T> b, T* out) {
   using V = Lanes<T>;
-  // The last vector may overlap the one before it.
-  const auto offset = [=](Size j) { return j + 1 < Vectors ? j * V::width : count - V::width; };
+  if (Vectors > 1 && b.columns < V::width) __builtin_unreachable();
   std::array<V, Vectors> totals;
   totals.fill(0);
-  const Matrix a = product.a, b = product.b.column_range(first, count);
   for (Size k = 0; k < b.rows; ++k) {
-    const V factor = V::all(a.data[k]);
+    const V factor = V::all(x[k]);
+    const T* row = b.data + k * b.row_stride;
 #pragma GCC unroll 10
-    for (Size j = 0; j < Vectors; ++j)
-      totals[j] = fma(factor, V::load(b.data + k * b.row_stride + offset(j)), totals[j]);
+    for (Size j = 0; j + 1 < Vectors; ++j)
+      totals[j] = fma(factor, V::load(row + j * V::width), totals[j]);
+    totals.back() = fma(factor, V::load_last(row, b.columns), totals.back());
   }
-  for (Size j = 0; j < Vectors; ++j) totals[j].store(product.result.data + first + offset(j));
+  for (Size j = 0; j + 1 < Vectors; ++j) totals[j].store(out + j * V::width);
+  totals.back().store_last(out, b.columns);
 }
 
 template <class T>
-void combine_all_rows(const Product<T>& product) {
+void combine_all_rows(const T* x, const Matrix<const T>& b, T* out) {
   static constexpr auto by_vectors = []<Size... Less>(std::integer_sequence<Size, Less...>) {
     return std::array{&combine_rows<T, Less + 1>...};
   }(std::make_integer_sequence<Size, most_vectors>{});
-  const Size n = product.b.columns;
-  for (Size first = 0; first < n;) {
-    const Size rest = divide_up(n - first, Lanes<T>::width);
+  for (Size first = 0; first < b.columns;) {
+    const Size rest = divide_up(b.columns - first, Lanes<T>::width);
     const Size vectors = divide_up(rest, divide_up(rest, most_vectors));
-    const Size count = std::min(vectors * Lanes<T>::width, n - first);
-    by_vectors[vectors - 1](product, first, count);
+    const Size count = std::min(vectors * Lanes<T>::width, b.columns - first);
+    by_vectors[vectors - 1](x, b.column_range(first, count), out + first);
     first += count;
   }
 }
 
-/// A row times contiguous columns, one for each lane of the result.
+/// The row `x` times contiguous columns, one for each lane of the result.
 template <class T>
-[[gnu::flatten]] void dot_columns(const Product<T>& product) {
+[[gnu::flatten]] void dot_columns(const T* x, const Matrix<const T> b, T* out) {
   using V = Lanes<T>;
-  const Size depth = product.b.rows, stride = product.b.column_stride, n = product.b.columns;
-  const T* x = product.a.data;
+  const Size depth = b.rows, stride = b.column_stride;
+  if (b.columns < V::width) {
+    for (Size j = 0; j < b.columns; ++j)
+      out[j] = static_cast<T>(sum_row(std::multiplies{}, depth, x, b.at(0, j)));
+    return;
+  }
   const auto is_new = V::new_in_last(depth);
-  for (Size next = 0; next < n; next += V::width) {
-    // The last group of columns may overlap the one before it.
-    const Size first = std::min(next, n - V::width);
-    const T* columns = product.b.at(0, first);
+  const V last = V::load_last(x, depth);
+  for_each_group(b.columns, V::width, [&](Size first) {
+    const T* columns = b.at(0, first);
     std::array<V, V::width> totals;
-#pragma GCC unroll 16
-    for (Size j = 0; j < V::width; ++j) {
-      totals[j] = where(
-          is_new, V::load(x + depth - V::width) * V::load(columns + j * stride + depth - V::width),
-          0);
-    }
+    totals.fill(0);
     for (Size k = 0; k + V::width < depth; k += V::width) {
       const V factor = V::load(x + k);
 #pragma GCC unroll 16
       for (Size j = 0; j < V::width; ++j)
         totals[j] = fma(factor, V::load(columns + j * stride + k), totals[j]);
     }
-    V::sums(totals).store(product.result.data + first);
+#pragma GCC unroll 16
+    for (Size j = 0; j < V::width; ++j)
+      totals[j] = where(is_new, fma(last, V::load_last(columns + j * stride, depth), totals[j]), totals[j]);
+    V::sums(totals).store(out + first);
+  });
+}
+
+/// The vector `x`, of one row, times `b`.
+template <class T>
+void times_matrix(const Matrix<const T>& x, const Matrix<const T>& b, T* out) {
+  if (x.column_stride != 1) {
+    const Scratch<T> row(x.columns);
+    for (Size k = 0; k < x.columns; ++k) row[k] = *x.at(0, k);
+    return times_matrix<T>({row.data(), 1, x.columns, x.columns}, b, out);
   }
+  const bool has_long_columns = b.row_stride == 1 && (b.column_stride != 1 || b.rows > b.columns);
+  has_long_columns ? dot_columns(x.data, b, out) : combine_all_rows(x.data, b, out);
 }
 
 }  // namespace
@@ -77,18 +89,27 @@ template <class T>
 template <class T>
 bool suits_row_kernel(const Product<T>& product) {
   const auto& [a, b, result, start] = product;
-  const bool has_plain_start =
-      start.data == nullptr || (start.column_stride == 1 && start.data != result.data);
-  return a.rows == 1 && a.column_stride == 1 && has_plain_start && b.columns >= Lanes<T>::width &&
-         (b.column_stride == 1 || (b.row_stride == 1 && b.rows >= Lanes<T>::width));
+  const Matrix<const T>& matrix = a.rows == 1 ? b : a;
+  return (a.rows == 1 || b.columns == 1) && a.columns > 0 &&
+         (matrix.row_stride == 1 || matrix.column_stride == 1);
 }
 
 template <class T>
 void multiply_row(const Product<T>& product) {
-  product.b.column_stride == 1 ? combine_all_rows(product) : dot_columns(product);
-  T* out = product.result.data;
-  if (const T* bias = product.start.data)
-    std::transform(out, out + product.b.columns, bias, out, std::plus{});
+  const auto& [a, b, result, start] = product;
+  if (a.rows == 1 && start.data != result.data) {
+    times_matrix(a, b, result.data);
+    if (start.data != nullptr) write_with_start<T>({result.data, 1, b.columns}, start, result);
+    return;
+  }
+  const Scratch<T> sums(a.rows * b.columns);
+  if (a.rows == 1) {
+    times_matrix(a, b, sums.data());
+    return write_with_start<T>({sums.data(), 1, b.columns}, start, result);
+  }
+  times_matrix(b.transposed(), a.transposed(), sums.data());
+  for (Size row = 0; row < a.rows; ++row)
+    *result.at(row, 0) = sums[row] + (start.data == nullptr ? 0 : *start.at(row, 0));
 }
 
 template bool suits_row_kernel(const Product<float>&);

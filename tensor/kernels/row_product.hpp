@@ -4,7 +4,8 @@
 
 namespace spool::kernels {
 
-/// For a result of one row, which reads each element of `b` once, where it lies.
+/// For a result of one row or one column, which reads each element of the matrix once, where it
+/// lies.
 template <class T>
 bool suits_row_kernel(const Product<T>& product);
 template <class T>

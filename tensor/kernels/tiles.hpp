@@ -1,18 +1,19 @@
 #pragma once
 
-#include <spool/tensor/kernels/lanes.hpp>
-#include <spool/tensor/kernels/matrix.hpp>
+#include <algorithm>
 
-/// Matrix products from register tiles, for the small and skinny shapes at which BLAS is slow.
+#include <spool/tensor/kernels/panels.hpp>
+
+/// Matrix products from tiles of the result that stay in registers.
 namespace spool::kernels {
 
-/// The right-hand matrix is read in panels of this many columns.
-template <class T>
-inline constexpr Size panel_width = 2 * Lanes<T>::width;
+/// A tile's sums take up to three quarters of the registers, and leave the rest to the operands.
+/// More than eight rows of `a` could crowd each other out of one set of the first-level cache.
+constexpr Size tile_height(Size vectors) { return std::min<Size>(vector_count * 3 / 4 / vectors, 8); }
 
-/// Writes `b` as contiguous `[b.rows, panel_width]` panels, the last one padded with zeros.
-template <class T>
-void pack_panels(const Matrix<const T>& b, T* panels);
+/// A strip of `a` this deep stays in the first-level cache while it passes over a block of `b`.
+/// It sets the order of the sums, so it does not follow the size of that cache.
+inline constexpr Size block_depth = 256;
 
 /// `panels` is the packed form of `product.b`, or null.
 template <class T>
