@@ -1,4 +1,4 @@
-find_package(CLI11 REQUIRED)
+spool_find_package(CLI11 2.1)
 
 # Each numbered example checks its own result, so each is also a test.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)

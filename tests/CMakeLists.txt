@@ -1,5 +1,5 @@
-find_package(Boost REQUIRED CONFIG COMPONENTS unit_test_framework)
-find_package(CLI11 REQUIRED)
+spool_find_package(Boost 1.74 CONFIG COMPONENTS unit_test_framework)
+spool_find_package(CLI11 2.1)
 
 # Tests are a user's code: unoptimised, which builds fast, and without the library's -march.
 function(spool_test_program target)
@@ -9,20 +9,38 @@ function(spool_test_program target)
   target_link_libraries(${target} PRIVATE spool::spool fmt::fmt)
 endfunction()
 
+add_library(test_main OBJECT main.cpp)
+spool_compile_options(test_main)
+target_compile_options(test_main PRIVATE -O0)
+target_link_libraries(test_main PRIVATE spool::spool Boost::unit_test_framework)
+
 # Each file is one suite, and one CTest test.
 file(GLOB suites RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS
   tensor/*.cpp autograd/*.cpp nn/*.cpp optim/*.cpp train/training.cpp)
-spool_test_program(spool_tests main.cpp ${suites})
+spool_test_program(spool_tests public_names.cpp ${suites} $<TARGET_OBJECTS:test_main>)
 target_compile_definitions(spool_tests PRIVATE "SPOOL_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 target_link_libraries(spool_tests PRIVATE Boost::unit_test_framework ZLIB::ZLIB)
 target_precompile_headers(spool_tests PRIVATE support.hpp)
-set_source_files_properties(main.cpp PROPERTIES
-  SKIP_PRECOMPILE_HEADERS ON SKIP_UNITY_BUILD_INCLUSION ON)
 foreach(file IN LISTS suites)
   file(STRINGS ${file} opening REGEX "_TEST_SUITE\\([a-z]")
   string(REGEX REPLACE ".*\\(([a-z_]+).*" "\\1" suite "${opening}")
   add_test(NAME ${suite} COMMAND spool_tests --run_test=${suite})
 endforeach()
+
+# Debian keeps each of its three builds of OpenBLAS in a folder of its own.
+find_package(OpenMP COMPONENTS CXX)
+if(OpenMP_FOUND)
+  spool_test_program(blas_threads blas_threads.cpp)
+  target_link_libraries(blas_threads PRIVATE OpenMP::OpenMP_CXX "${SPOOL_OPENBLAS}")
+  foreach(build serial pthread openmp)
+    set(folder "${spool_openblas_folder}/openblas-${build}")
+    if(EXISTS "${folder}")
+      add_test(NAME blas_threads/${build} COMMAND blas_threads)
+      set_tests_properties(blas_threads/${build} PROPERTIES
+        ENVIRONMENT "LD_LIBRARY_PATH=${folder}" PASS_REGULAR_EXPRESSION "${build}: as it was")
+    endif()
+  endforeach()
+endif()
 
 if(SPOOL_MPI)
   spool_test_program(data_parallel train/data_parallel.cpp)
@@ -53,7 +71,7 @@ if(SPOOL_EXAMPLES)
   target_link_libraries(with_boost_test PRIVATE Boost::unit_test_framework)
   add_test(NAME frameworks/boost_test COMMAND with_boost_test)
   set_tests_properties(frameworks/boost_test PROPERTIES PASS_REGULAR_EXPRESSION "kink in relu")
-  find_package(GTest REQUIRED)
+  find_package(GTest 1.12 REQUIRED)
   spool_test_program(with_googletest frameworks/googletest.cpp)
   target_link_libraries(with_googletest PRIVATE GTest::gtest_main)
   add_test(NAME frameworks/googletest COMMAND with_googletest)
@@ -80,6 +98,10 @@ spool_test_program(conformance
   conformance/case.cpp conformance/main.cpp conformance/modules.cpp conformance/ops.cpp)
 target_link_libraries(conformance PRIVATE nlohmann_json::nlohmann_json CLI11::CLI11)
 target_precompile_headers(conformance PRIVATE conformance/case.hpp)
+set(recorded_values "${CMAKE_CURRENT_SOURCE_DIR}/data/values")
+add_test(NAME values COMMAND conformance "${recorded_values}")
+
+add_subdirectory(kernels)
 
 option(SPOOL_FUZZERS "Link the fuzz targets with libFuzzer" OFF)
 spool_test_program(fuzz_seeds fuzz/seeds.cpp)

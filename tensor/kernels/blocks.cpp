@@ -16,9 +16,8 @@ using Steps = std::array<Size, max_operands>;
 constexpr Size stage_size = 1024;
 constexpr Size stage_columns = 256;
 
-/// Rows this short cost more to start than to run, so a block of them is staged as one long row.
-/// Up to twice the length, that still pays if no operand need be copied row by row.
-constexpr Size short_row = 16;
+/// This many short rows are staged as one long row. Up to twice the length, that still pays if no
+/// operand need be copied row by row.
 constexpr Size fewest_joined_rows = 16;
 
 /// The axes of a pointwise op, innermost first, after merging those that every operand allows.

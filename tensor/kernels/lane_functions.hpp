@@ -179,7 +179,7 @@ template <class T>
 Lanes<T> expm1(Lanes<T> x) {
   const auto far = abs(x) > 40;
   const Lanes<T> near = Exponential<T>(where(far, 0, x)).minus_one();
-  return any(far) ? where(far, exp(x) - 1, near) : near;
+  return copysign(any(far) ? where(far, exp(x) - 1, near) : near, x);
 }
 
 template <class T>
@@ -267,8 +267,8 @@ Lanes<T> erf(Lanes<T> x) {
 #pragma GCC unroll 20
   for (int n = std::same_as<T, float> ? 10 : 18; n > 0; --n)
     series = (series + 1.0 / (2 * n + 1)) * (square * (-1.0 / n));
-  return where(abs(x) > 1, copysign(1 - erfc(abs(x)), x),
-               fma(near, series, near) * (2 * std::numbers::inv_sqrtpi));
+  return copysign(where(abs(x) > 1, 1 - erfc(abs(x)),
+                        fma(near, series, near) * (2 * std::numbers::inv_sqrtpi)), x);
 }
 
 /// The probability that a standard normal is below `x`, accurate far into the lower tail.

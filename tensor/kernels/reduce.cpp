@@ -62,7 +62,7 @@ template <class Combine, class T>
   using V = Lanes<T>;
   static constexpr T identity = Combine::template identity<T>;
   if (length < V::width) {
-    return with_short_length<T>(length, [=](auto fixed) {
+    return with_constant_below<V::width>(length, [=](auto fixed) {
       for_each_group(count, V::width, [=](Size first) {
         fold_short_rows<decltype(fixed)::value>(combine, identity, rows + first * fixed)
             .store(out + first);

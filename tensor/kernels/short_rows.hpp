@@ -4,16 +4,15 @@
 
 #include <spool/tensor/kernels/lanes.hpp>
 
-/// Rows that are shorter than a vector go `width` at a time, one for each lane. Their length is a
-/// constant, which makes each rearrangement a single shuffle.
+/// Short rows go `width` at a time, one for each lane. Their length is a constant, which makes each rearrangement a single shuffle.
 namespace spool::kernels {
 
-/// Calls `body(std::integral_constant<Size, length>)`, for a `length` from 1 to below the width.
-template <class T>
-void with_short_length(Size length, const auto& body) {
+/// Calls `body(std::integral_constant<Size, length>)`, for a `length` from 1 to below `Limit`.
+template <Size Limit>
+void with_constant_below(Size length, const auto& body) {
   [&]<Size... Less>(std::integer_sequence<Size, Less...>) {
     ((length == Less + 1 ? body(std::integral_constant<Size, Less + 1>{}) : void()), ...);
-  }(std::make_integer_sequence<Size, Lanes<T>::width - 1>{});
+  }(std::make_integer_sequence<Size, Limit - 1>{});
 }
 
 /// Writes `width` rows of `Length` elements, each filled with its lane of `column`.
@@ -28,7 +27,7 @@ void spread_lanes(Lanes<T> column, T* rows) {
   }(std::make_integer_sequence<Size, Length>{});
 }
 
-/// Lane `i` combines row `i` of `width` contiguous rows of `Length` elements.
+/// Lane `i` combines row `i` of `width` contiguous rows that are shorter than a vector.
 template <Size Length, class T>
 Lanes<T> fold_short_rows(const auto& combine, T identity, const T* rows) {
   using V = Lanes<T>;

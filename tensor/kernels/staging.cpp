@@ -35,7 +35,7 @@ template <class T>
 /// Fills each of `count` short rows with its element of the contiguous `column`.
 template <class T>
 [[gnu::flatten]] void spread_column(const T* column, Size count, Size length, T* rows) {
-  with_short_length<T>(length, [=](auto fixed) {
+  with_constant_below<short_row>(length, [=](auto fixed) {
     for_each_group(count, Lanes<T>::width, [=](Size first) {
       spread_lanes<decltype(fixed)::value>(Lanes<T>::load(column + first), rows + first * fixed);
     });
@@ -54,8 +54,7 @@ void copy_to_stage(const Matrix<const T>& from, T* stage) {
     return;
   }
   if constexpr (std::floating_point<T>) {
-    constexpr Size width = Lanes<T>::width;
-    if (from.row_stride == 1 && from.column_stride == 0 && columns < width && rows >= width)
+    if (from.row_stride == 1 && from.column_stride == 0 && columns < short_row && rows >= Lanes<T>::width)
       return spread_column(from.data, rows, columns, stage);
     if (from.row_stride == 1 && from.column_stride > 1)
       return transpose(from.transposed(), stage, columns);

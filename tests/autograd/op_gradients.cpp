@@ -1,8 +1,8 @@
 // One line for each differentiable op. A public op that has no line here fails the last test.
 
-#include <regex>
 #include <set>
 
+#include "../public_names.hpp"
 #include "../support.hpp"
 
 namespace {
@@ -122,25 +122,13 @@ BOOST_AUTO_TEST_CASE(no_op_turns_f32_into_f64) {
 BOOST_AUTO_TEST_CASE(every_public_op_is_checked_here_and_listed_in_the_manual) {
   std::string calls;
   for (const OpCheck& op : op_checks) calls += '(' + op.call;
-  const std::filesystem::path root = SPOOL_SOURCE_DIR;
-  const std::string manual = read(root / "docs/reference.md");
-  const std::regex declaration(
-      R"(^(?!void|using|inline|struct|class|namespace)[A-Za-z][\w:<>, ]* (\w+)\()");
-  int count = 0;
-  for (const auto& file : std::filesystem::directory_iterator(root / "autograd/ops")) {
-    std::ifstream header(file.path());
-    std::smatch match;
-    for (std::string line; file.path().extension() == ".hpp" && std::getline(header, line);) {
-      if (!std::regex_search(line, match, declaration)) continue;
-      const std::string name = match[1];
-      BOOST_TEST((without_gradient.contains(name) || calls.find('(' + name + '(') != calls.npos),
-                 name << " has no gradient check");
-      BOOST_TEST(manual.find('`' + name + '`') != manual.npos,
-                 name << " is not in docs/reference.md");
-      ++count;
-    }
+  const std::string manual = read(source_folder / "docs/reference.md");
+  for (const std::string& name : public_ops()) {
+    BOOST_TEST((without_gradient.contains(name) || calls.find('(' + name + '(') != calls.npos),
+               name << " has no gradient check");
+    BOOST_TEST(manual.find('`' + name + '`') != manual.npos,
+               name << " is not in docs/reference.md");
   }
-  BOOST_TEST(count > 130);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -68,6 +68,10 @@ class Arguments {
   mutable std::set<std::string> read_;
 };
 
+/// The options that pooling's ops and layers share.
+AvgPoolOptions averaging(const Arguments& args);
+MaxPoolOptions maximizing(const Arguments& args);
+
 Tensors run_op(const std::string& name, const Arguments& args);
 
 struct AnyModule {

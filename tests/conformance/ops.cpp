@@ -20,7 +20,8 @@ const std::map<std::string, Tensor (*)(const Tensor&)> unary{{"abs", abs},
                                                              {"exp", exp},
                                                              {"expm1", expm1},
                                                              {"floor", floor},
-                                                             {"isfinite", isfinite},
+                                                             {"gelu_tanh", gelu_tanh},
+{"isfinite", isfinite},
                                                              {"isinf", isinf},
                                                              {"isnan", isnan},
                                                              {"lgamma", lgamma},
@@ -94,24 +95,34 @@ ConvOptions sliding(Args a) {
   return options;
 }
 
+template <auto& Conv>
+Tensor run_transposed(Args a) {
+  const ConvOptions o = sliding(a);
+  return Conv(a["input"], a["weight"], a["bias"],
+              {o.stride, o.padding, a.pair("output_padding").value_or(0), o.groups, o.dilation});
+}
+
+Tensor run_clamp_min(Args a) {
+  return a.with_operand("min", [&](const Operand& low) { return clamp_min(a["input"], low); });
+}
+
+Tensor run_clamp_max(Args a) {
+  return a.with_operand("max", [&](const Operand& high) { return clamp_max(a["input"], high); });
+}
+
 Tensor run_clamp(Args a) {
-  Tensor x = a["input"];
-  if (a.has("min"))
-    x = a.with_operand("min", [&](const Operand& low) { return clamp_min(x, low); });
-  if (a.has("max"))
-    x = a.with_operand("max", [&](const Operand& high) { return clamp_max(x, high); });
-  return x;
+  if (!a.has("min")) return run_clamp_max(a);
+  if (!a.has("max")) return run_clamp_min(a);
+  return a.with_operand("min", [&](const Operand& low) {
+    return a.with_operand("max", [&](const Operand& high) { return clamp(a["input"], low, high); });
+  });
 }
 
 const std::map<std::string, Op> single{
     {"argmax", [](Args a) { return argmax(a["input"], a.integer("dim"), keepdim(a)); }},
     {"argmin", [](Args a) { return argmin(a["input"], a.integer("dim"), keepdim(a)); }},
-    {"avg_pool2d",
-     [](Args a) {
-       return avg_pool2d(a["input"], a.pair("kernel_size").value(),
-                         {a.pair("stride"), a.pair("padding").value_or(0), a.flag("ceil_mode"),
-                          a.flag("count_include_pad", true), a.integer("divisor_override")});
-     }},
+    {"avg_pool1d", [](Args a) { return avg_pool1d(a["input"], a.integer("kernel_size").value(), averaging(a)); }},
+    {"avg_pool2d", [](Args a) { return avg_pool2d(a["input"], a.pair("kernel_size").value(), averaging(a)); }},
     {"binary_cross_entropy_with_logits",
      [](Args a) {
        return binary_cross_entropy_with_logits(a["input"], a["target"],
@@ -121,15 +132,12 @@ const std::map<std::string, Op> single{
     {"cat", [](Args a) { return cat(a.list("tensors"), dim(a)); }},
     {"cholesky", [](Args a) { return linalg::cholesky(a["A"], {a.flag("upper")}); }},
     {"clamp", run_clamp},
+    {"clamp_max", run_clamp_max},
+    {"clamp_min", run_clamp_min},
     {"conv1d", [](Args a) { return conv1d(a["input"], a["weight"], a["bias"], sliding(a)); }},
     {"conv2d", [](Args a) { return conv2d(a["input"], a["weight"], a["bias"], sliding(a)); }},
-    {"conv_transpose2d",
-     [](Args a) {
-       const ConvOptions o = sliding(a);
-       return conv_transpose2d(
-           a["input"], a["weight"], a["bias"],
-           {o.stride, o.padding, a.pair("output_padding").value_or(0), o.groups, o.dilation});
-     }},
+    {"conv_transpose1d", run_transposed<conv_transpose1d>},
+    {"conv_transpose2d", run_transposed<conv_transpose2d>},
     {"cross_entropy", [](Args a) { return cross_entropy(a["input"], a["target"], classes(a)); }},
     {"det", [](Args a) { return linalg::det(a["A"]); }},
     {"diag_embed",
@@ -142,6 +150,7 @@ const std::map<std::string, Op> single{
        return diagonal(a["input"], a.integer("offset", 0), a.integer("dim1", 0),
                        a.integer("dim2", 1));
      }},
+    {"dropout", [](Args a) { return dropout(a["input"], a.number("p", 0.5), a.flag("training", true)); }},
     {"eigvalsh",
      [](Args a) {
        a.choice("UPLO", {"L", "U"});  // spool takes only symmetric matrices, for which both agree.
@@ -195,16 +204,17 @@ const std::map<std::string, Op> single{
          return masked_fill(a["input"], a["mask"], value);
        });
      }},
-    {"max_pool2d",
-     [](Args a) {
-       return max_pool2d(a["input"], a.pair("kernel_size").value(),
-                         {a.pair("stride"), a.pair("padding").value_or(0),
-                          a.pair("dilation").value_or(1), a.flag("ceil_mode")});
-     }},
+    {"masked_select", [](Args a) { return masked_select(a["input"], a["mask"]); }},
+    {"max_pool1d", [](Args a) { return max_pool1d(a["input"], a.integer("kernel_size").value(), maximizing(a)); }},
+    {"max_pool2d", [](Args a) { return max_pool2d(a["input"], a.pair("kernel_size").value(), maximizing(a)); }},
     {"mse_loss", [](Args a) { return mse_loss(a["input"], a["target"], {reduction(a)}); }},
     {"nll_loss", [](Args a) { return nll_loss(a["input"], a["target"], classes(a)); }},
+    {"normalize", [](Args a) { return normalize(a["input"]); }},
+    {"one_hot", [](Args a) { return one_hot(a["input"], a.integer("num_classes").value()); }},
     {"pad", [](Args a) { return pad(a["input"], a.sizes("pad"), a.number("value", 0)); }},
     {"permute", [](Args a) { return permute(a["input"], a.sizes("dims")); }},
+    {"pinv", [](Args a) { return linalg::pinv(a["A"]); }},
+    {"polygamma", [](Args a) { return polygamma(a.raw("n").get<int>(), a["input"]); }},
     {"repeat_interleave",
      [](Args a) {
        return repeat_interleave(a["input"], tensor(a.sizes("repeats")), a.integer("dim"));
@@ -238,6 +248,7 @@ const std::map<std::string, Op> single{
     {"std", [](Args a) { return stddev(a["input"], a.sizes("dim"), spread(a)); }},
     {"svdvals", [](Args a) { return linalg::svdvals(a["A"]); }},
     {"tile", [](Args a) { return tile(a["input"], a.sizes("dims")); }},
+    {"to", [](Args a) { return to(a["input"], a.choice("dtype", {"i64", "bool"}) == 0 ? DType::i64 : DType::boolean); }},
     {"transpose",
      [](Args a) { return transpose(a["input"], a.integer("dim0", 0), a.integer("dim1", 1)); }},
     {"tril", [](Args a) { return tril(a["input"], a.integer("diagonal", 0)); }},
@@ -247,6 +258,7 @@ const std::map<std::string, Op> single{
      [](Args a) {
        return vector_norm(a["input"], a.number("ord", 2), a.sizes("dim"), keepdim(a));
      }},
+    {"with_slice", [](Args a) { return with_slice(a["input"], {Slice{a.integer("start"), a.integer("end")}}, a["value"]); }},
 };
 
 Tensors both(const auto& pair) {
@@ -254,8 +266,21 @@ Tensors both(const auto& pair) {
   return {first, second};
 }
 
+// The sign of each vector is arbitrary, so it is multiplied by the first element of its left one.
+Tensors run_eigh(Args a) {
+  const auto [values, vectors] = linalg::eigh(a["A"]);
+  return {values, vectors * slice(vectors, -2, 0, 1)};
+}
+
+Tensors run_svd(Args a) {
+  const auto [u, s, vh] = linalg::svd(a["A"]);
+  const Tensor first = slice(u, -2, 0, 1);
+  return {u * first, s, vh * transpose(first)};
+}
+
 const std::map<std::string, std::function<Tensors(Args)>> several{
     {"chunk", [](Args a) { return chunk(a["input"], a.integer("chunks", 1), dim(a)); }},
+    {"eigh", run_eigh},
     {"qr", [](Args a) { return both(linalg::qr(a["A"])); }},
     {"slogdet", [](Args a) { return both(linalg::slogdet(a["A"])); }},
     {"sort",
@@ -265,6 +290,7 @@ const std::map<std::string, std::function<Tensors(Args)>> several{
        return a.raw("sizes").is_array() ? split(a["input"], a.sizes("sizes"), dim(a))
                                         : split(a["input"], a.integer("sizes", 1), dim(a));
      }},
+    {"svd", run_svd},
     {"topk",
      [](Args a) {
        return both(
@@ -280,6 +306,16 @@ Tensor on_operands(Args a, const auto& op) {
 }
 
 }  // namespace
+
+AvgPoolOptions averaging(const Arguments& args) {
+  return {args.pair("stride"), args.pair("padding").value_or(0), args.flag("ceil_mode"),
+          args.flag("count_include_pad", true), args.integer("divisor_override")};
+}
+
+MaxPoolOptions maximizing(const Arguments& args) {
+  return {args.pair("stride"), args.pair("padding").value_or(0), args.pair("dilation").value_or(1),
+          args.flag("ceil_mode")};
+}
 
 Tensors run_op(const std::string& name, const Arguments& args) {
   if (unary.contains(name)) return {unary.at(name)(args["input"])};

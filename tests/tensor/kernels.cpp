@@ -98,6 +98,45 @@ BOOST_AUTO_TEST_CASE(reductions_cover_any_axes) {
   });
 }
 
+BOOST_AUTO_TEST_CASE(short_rows_of_every_length_broadcast_and_reduce) {
+  repeat(4, [](DType dtype, double) {
+    for (Size length = 1; length <= 66; length += length == 34 ? 29 : 1) {
+      for (const Size rows : {15, 16, 17, 255, 256, length < 4 ? 40'001 : 531}) {
+        BOOST_TEST_INFO_SCOPE(rows << " rows of " << length);
+        // Whole numbers, whose sums are exact.
+        const auto whole = [&](const Shape& shape) { return to(randint(19, shape) - 9, dtype); };
+        const Tensor x = whole({rows, length}), row = whole({length}), column = whole({rows, 1});
+        const auto xs = x.to_vector<double>(), by_row = row.to_vector<double>(),
+                   by_column = column.to_vector<double>();
+        std::vector<double> scaled, chosen, across(rows), down(length), tops(rows, -inf), lows(length, inf);
+        for (Size i = 0; i < x.numel(); ++i) {
+          const Size r = i / length, c = i % length;
+          scaled.push_back(xs[i] * by_row[c] + by_column[r]);
+          chosen.push_back(by_column[r] > 0 ? xs[i] : by_row[c]);
+          across[r] += xs[i];
+          down[c] += xs[i];
+          tops[r] = std::max(tops[r], xs[i]);
+          lows[c] = std::min(lows[c], xs[i]);
+        }
+        const Tensor apart = slice(cat({x, x}, 1), 1, length), turned = transpose(transpose(x) + 0);
+        for (const Tensor& same_values : {x, apart, turned})
+          BOOST_TEST((same_values * row + column).to_vector<double>() == scaled);
+        const auto integers = [](const Tensor& t) { return to(t, DType::i64); };
+        BOOST_TEST((integers(x) * integers(row) + integers(column)).to_vector<double>() == scaled);
+        BOOST_TEST(where(column > 0, x, row).to_vector<double>() == chosen);
+        BOOST_TEST(sum(x, -1).to_vector<double>() == across);
+        BOOST_TEST(sum(x, 0).to_vector<double>() == down);
+        BOOST_TEST(amax(x, -1).to_vector<double>() == tops);
+        BOOST_TEST(amin(x, 0).to_vector<double>() == lows);
+        // A NaN stays in its own row.
+        const Tensor spoilt = with_slice(x, {7, -1}, not_a_number);
+        BOOST_TEST(same(isnan(sum(spoilt, -1)) | isnan(amax(spoilt, -1)), arange(rows) == 7));
+        BOOST_TEST(isnan(amax(spoilt, -1))[7].item() == 1);
+      }
+    }
+  });
+}
+
 BOOST_AUTO_TEST_CASE(row_kernels_match_their_formulas) {
   repeat(40, [](DType dtype, double tolerance) {
     const Size rows = pick({1, 3, 30}), width = pick({2, 3, 7, 8, 9, 32, 33, 40, 1023, 1025});

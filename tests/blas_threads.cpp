@@ -1,0 +1,32 @@
+// A program that uses OpenMP and OpenBLAS beside spool keeps the thread counts that it chose.
+
+#include <thread>
+
+#include <omp.h>
+
+#include <spool/spool.hpp>
+
+extern "C" {
+int openblas_get_parallel();
+int openblas_get_num_threads();
+void openblas_set_num_threads(int count);
+}
+
+int main() {
+  using namespace spool;
+  const std::array builds{"serial", "pthread", "openmp"};
+  openblas_set_num_threads(2);
+  omp_set_num_threads(3);
+  const int blas_threads = openblas_get_num_threads();
+
+  const Tensor a = randn({8, 200, 200}, DType::f64) + 50 * eye(200);
+  const auto inverts = [&] { return allclose(matmul(linalg::inv(a), a)[7], eye(200), {.atol = 1e-9}); };
+  bool there = false;
+  std::thread other([&] { there = static_cast<bool>(inverts()); });
+  const bool here = static_cast<bool>(inverts());
+  other.join();
+
+  const bool kept = omp_get_max_threads() == 3 && openblas_get_num_threads() == blas_threads;
+  std::cout << builds.at(openblas_get_parallel()) << ": "
+            << (here && there && kept ? "as it was" : "changed or wrong") << '\n';
+}

@@ -1,0 +1,35 @@
+#include "public_names.hpp"
+
+#include <fstream>
+#include <regex>
+
+namespace {
+
+std::set<std::string> declared_in(const std::string& folder, const std::regex& declaration) {
+  std::set<std::string> names;
+  for (const auto& file : std::filesystem::directory_iterator(source_folder / folder)) {
+    std::ifstream header(file.path());
+    std::smatch match;
+    for (std::string line; file.path().extension() == ".hpp" && std::getline(header, line);) {
+      if (std::regex_search(line, match, declaration)) names.insert(match[1]);
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+std::set<std::string> public_ops() {
+  return declared_in(
+      "autograd/ops",
+      std::regex(R"(^(?!void|using|inline|struct|class|namespace)[A-Za-z][\w:<>, ]* (\w+)\()"));
+}
+
+std::set<std::string> public_layers() {
+  auto names = declared_in("nn", std::regex(R"(^(?:struct|class|using) (\w+) [{:=])"));
+  const std::regex other_type(
+      R"(\w+(Options|Masks|Weights|State|Output|Report)|Layer(Config|Builder)?|BatchNorm|Pool|)"
+      "Recurrent|Lengths|Buffer|Mode|Visitor|ModuleRef|NamedParameter");
+  std::erase_if(names, [&](const std::string& name) { return std::regex_match(name, other_type); });
+  return names;
+}
