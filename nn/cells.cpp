@@ -13,7 +13,7 @@ namespace {
 template <class Formula>
 auto step(std::string_view cell, const Formula& formula, const CellWeights& w, const Tensor& x,
           const typename Formula::State& state) {
-  const Tensor from_input = detail::gates_from_input(cell, w, x);
+  const Tensor from_input = detail::gates_from_input<Formula>(cell, w, x);
   Shape batch = x.shape();
   batch.erase(-1);
   return formula(w, from_input, detail::completed<Formula>(cell, w, state, batch));

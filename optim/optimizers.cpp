@@ -77,10 +77,24 @@ void sgd(InPlace& update, const SGDOptions& o) {
   });
 }
 
+/// What Adam's two averages are short of, for having started at zero. Most of a model's parameters
+/// have the same betas and steps as the one before, and a power takes as long as a small update.
+struct StartingBias {
+  void advance_to(const std::array<double, 2>& new_betas, Size new_step) {
+    if (new_step == step && new_betas == betas) return;
+    *this = {new_betas, new_step, 1 - std::pow(new_betas[0], new_step),
+             std::sqrt(1 - std::pow(new_betas[1], new_step))};
+  }
+
+  std::array<double, 2> betas{};
+  Size step = 0;
+  double of_mean = 0, of_deviation = 0;
+};
+
 /// `o.weight_decay` joins the gradient, and the value is multiplied by `shrink`.
-void adam(InPlace& update, const AdamOptions& o, double shrink) {
-  const double root = std::sqrt(1 - std::pow(o.betas[1], update.step()));
-  const double rate = o.lr * root / (1 - std::pow(o.betas[0], update.step())), floor = o.eps * root;
+void adam(InPlace& update, const AdamOptions& o, double shrink, StartingBias& bias) {
+  bias.advance_to(o.betas, update.step());
+  const double rate = o.lr * bias.of_deviation / bias.of_mean, floor = o.eps * bias.of_deviation;
   const auto moments = [o](auto p, auto g, auto& mean, auto& variance) {
     g = g + o.weight_decay * p;
     mean = o.betas[0] * mean + (1 - o.betas[0]) * g;
@@ -144,18 +158,20 @@ void SGD::apply(std::span<UpdateJob> jobs) {
 Adam::Adam(const AdamOptions& initial) : WithOptions("Adam", checked(initial)) {}
 
 void Adam::apply(std::span<UpdateJob> jobs) {
+  StartingBias bias;
   InPlace::run_all(
       jobs, [this](const UpdateJob& job) { return checked(options_for(job)); },
-      [](InPlace& update, const AdamOptions& o) { adam(update, o, 1); });
+      [&](InPlace& update, const AdamOptions& o) { adam(update, o, 1, bias); });
 }
 
 AdamW::AdamW(const AdamWOptions& initial) : WithOptions("AdamW", checked(initial)) {}
 
 void AdamW::apply(std::span<UpdateJob> jobs) {
+  StartingBias bias;
   InPlace::run_all(
       jobs, [this](const UpdateJob& job) { return checked(options_for(job)); },
-      [](InPlace& update, const AdamWOptions& o) {
-        adam(update, {o.lr, o.betas, o.eps, 0, o.amsgrad}, 1 - o.lr * o.weight_decay);
+      [&](InPlace& update, const AdamWOptions& o) {
+        adam(update, {o.lr, o.betas, o.eps, 0, o.amsgrad}, 1 - o.lr * o.weight_decay, bias);
       });
 }
 

@@ -16,6 +16,8 @@ class Frontier {
     Entry& entry() const { return *entry_of(link); }
 
     Shared<Link> link;
+    /// The entry's, kept here so that ordering the slots reads no entry.
+    std::uint64_t number = entry().number;
     Accumulator total;
     /// Itself if it is not in the table.
     Slot* next_in_bucket = this;
@@ -70,7 +72,7 @@ class Frontier {
  private:
   static Slot* merged(Slot* a, Slot* b) {
     if (a == nullptr) return b;
-    if (a->entry().number < b->entry().number) std::swap(a, b);
+    if (a->number < b->number) std::swap(a, b);
     b->sibling = std::exchange(a->child, b);
     a->sibling = nullptr;
     return a;

@@ -20,6 +20,13 @@ Tensor times_matrix(const Tensor& x, const Tensor& matrix) {
                 wrt(matrix, [x = x](const Tensor& dy) { return ProductGradient{x, dy}; }));
 }
 
+/// Whether `bias` is one row of `width` for all the rows of `x`, or one for each.
+bool is_for_each_row(const Tensor& bias, const Tensor& x, Size width) {
+  const Shape &own = bias.shape(), &rows = x.shape();
+  return !own.empty() && own[-1] == width &&
+         (own.size() == 1 || std::equal(own.begin(), own.end() - 1, rows.begin(), rows.end() - 1));
+}
+
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
@@ -51,7 +58,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   if (x.dtype() != dtype || weight.dtype() != dtype || (bias.defined() && bias.dtype() != dtype)) {
     return linear(to(x, dtype), to(weight, dtype), detail::to_if_defined(bias, dtype));
   }
-  if (bias.defined() && (bias.rank() != 1 || bias.size(0) != weight.size(0))) {
+  if (bias.defined() && !is_for_each_row(bias, x, weight.size(0))) {
     const Tensor product = linear(x, weight);
     if (!kernels::broadcasts_to(bias.shape(), product.shape())) {
       fail("linear: the bias {} does not broadcast to the result {}", bias.shape(),
@@ -62,7 +69,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
   return record("linear", kernels::weight_product(x, weight, WeightLayout::out_by_in, bias),
                 wrt(x, [weight = weight](const Tensor& dy) { return times_matrix(dy, weight); }),
                 wrt(weight, [x = x](const Tensor& dy) { return ProductGradient{dy, x}; }),
-                wrt(bias, [](const Tensor& dy) { return dy; }));
+                wrt(bias, [](detail::Upstream dy) { return dy.take(); }));
 }
 
 Tensor outer(const Tensor& a, const Tensor& b) {

@@ -6,8 +6,8 @@
 #include <spool/nn/cells.hpp>
 #include <spool/nn/detail/layer_checks.hpp>
 
-/// The equations that the cells and the recurrent layers share. Each is given the input's part of
-/// the gates, `linear(x, weight_ih, bias_ih)`, which a layer computes for all steps at once.
+/// The equations that the cells and the recurrent layers share. Each is given the part of the gates
+/// that does not depend on the state, which a layer computes for all steps at once.
 namespace spool::detail {
 
 struct RNNFormula {
@@ -15,7 +15,7 @@ struct RNNFormula {
   using State = std::array<Tensor, 1>;
 
   State operator()(const nn::CellWeights& w, const Tensor& from_input, const State& state) const {
-    const Tensor total = from_input + linear(state[0], w.weight_hh, w.bias_hh);
+    const Tensor total = linear(state[0], w.weight_hh, from_input);
     return {nonlinearity == nn::Nonlinearity::tanh ? tanh(total) : relu(total)};
   }
 
@@ -28,8 +28,7 @@ struct LSTMFormula {
 
   State operator()(const nn::CellWeights& w, const Tensor& from_input, const State& state) const {
     const auto& [h, c] = state;
-    const auto [input, forget, candidate, output] =
-        chunk<4>(from_input + linear(h, w.weight_hh, w.bias_hh), -1);
+    const auto [input, forget, candidate, output] = chunk<4>(linear(h, w.weight_hh, from_input), -1);
     const Tensor next_c = sigmoid(forget) * c + sigmoid(input) * tanh(candidate);
     const Tensor next_h = sigmoid(output) * tanh(next_c);
     return {w.weight_hr.defined() ? linear(next_h, w.weight_hr) : next_h, next_c};
@@ -66,10 +65,14 @@ nn::CellWeights cell_weights(std::string_view layer, Size gates, Size in, Size h
           bias(), projection > 0 ? make({projection, hidden}, options.weight_init) : Parameter()};
 }
 
-inline Tensor gates_from_input(std::string_view layer, const nn::CellWeights& w, const Tensor& x) {
+template <class Formula>
+Tensor gates_from_input(std::string_view layer, const nn::CellWeights& w, const Tensor& x) {
   require_width(layer, x, w.weight_ih.size(1));
   nn::infer_shape(w.weight_ih, {w.weight_ih.size(0), x.size(-1)});
-  return linear(x, w.weight_ih, w.bias_ih);
+  // A GRU's reset gate scales the second bias, which therefore stays with the state.
+  if (std::same_as<Formula, GRUFormula> || !w.bias_hh.defined())
+    return linear(x, w.weight_ih, w.bias_ih);
+  return linear(x, w.weight_ih, w.bias_ih.defined() ? w.bias_ih + w.bias_hh : Tensor(w.bias_hh));
 }
 
 /// Checks that each part of `state` is `[leading..., its width]`, and fills in zeros for those left

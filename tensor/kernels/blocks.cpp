@@ -197,7 +197,19 @@ class Loop {
 
 void for_each_block(Operands operands, std::size_t outputs, Body body) {
   const Size numel = operands[0]->numel();
-  if (numel > 0) Loop(operands, outputs).run(numel, body);
+  if (numel == 0) return;
+  // Most small jobs are one row, which is quicker to see than to work out.
+  Block row;
+  row.rows = 1;
+  row.columns = numel;
+  for (std::size_t k = 0; k < operands.size(); ++k) {
+    const detail::Array& array = array_of(*operands[k]);
+    if (!array.contiguous || array.numel != numel || numel >= 2 * parallel_grain)
+      return Loop(operands, outputs).run(numel, body);
+    row.starts[k] = array.data;
+    row.row_bytes[k] = 0;
+  }
+  body(row);
 }
 
 Tensor result_for(Operands inputs, DType dtype) {

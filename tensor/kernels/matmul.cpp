@@ -164,7 +164,7 @@ Tensor weight_product(const Tensor& x, const Tensor& weight, WeightLayout layout
     Product<T> product{matrix_of<T>(rows),
                        is_transposed ? b.transposed() : b,
                        {writable<T>(result), rows.size(0), n, n}};
-    if (start.defined()) product.start = {elements<T>(start), rows.size(0), n, 0, 1};
+    if (start.defined()) product.start = {elements<T>(start), rows.size(0), n, start.rank() == 1 ? 0 : n, 1};
     multiply_in_parallel(product, array_of(weight).owner());
   });
   return result;

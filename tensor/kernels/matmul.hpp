@@ -17,7 +17,7 @@ Tensor batched_product(const Tensor& a, const Tensor& b, const Shape& batch);
 
 enum class WeightLayout : std::uint8_t { in_by_out, out_by_in };
 
-/// `[..., in]` times a matrix, plus an `[out]` bias if it is defined.
+/// `[..., in]` times a matrix, plus a bias of `[out]` or `[..., out]` if it is defined.
 Tensor weight_product(const Tensor& x, const Tensor& weight, WeightLayout layout,
                       const Tensor& bias = {});
 

@@ -24,8 +24,8 @@ struct Matrix {
   }
 };
 
-/// `result = start + a * b`, where the rows of `result` are contiguous. `start` may be `result`
-/// itself, a bias whose strides are 0 and 1 in either order, or null.
+/// `result = start + a * b`, where the rows of `result` are contiguous. `start` is null, or
+/// has a column stride of 1 or 0. It may be `result` itself.
 template <class T>
 struct Product {
   Matrix<const T> a;

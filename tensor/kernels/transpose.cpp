@@ -1,52 +1,73 @@
-#include <algorithm>
-#include <cstring>
-
+#include <spool/tensor/kernels/elements.hpp>
+#include <spool/tensor/kernels/lanes.hpp>
 #include <spool/tensor/kernels/transpose.hpp>
 
 namespace spool::kernels {
 namespace {
 
-// xsimd 8 has no portable shuffles, so these are the compiler's own vectors. Shuffles are quickest
-// within 16 bytes, so a block is two squares of that width, side by side in each vector.
+// Shuffles are quickest within 16 bytes, so a block is a column of squares of that width, which lie
+// side by side in each vector.
 
 template <class T>
 constexpr Size side = 16 / sizeof(T);
 
-template <class T>
-auto load_two(const T* first, const T* second) {
-  using Half [[gnu::vector_size(16)]] = T;
-  Half low, high;
-  std::memcpy(&low, first, sizeof low);
-  std::memcpy(&high, second, sizeof high);
-  if constexpr (side<T> == 2) {
-    return __builtin_shufflevector(low, high, 0, 1, 2, 3);
+/// The first row of each square, of a block of `Height` rows.
+template <Size Height, class T>
+auto load_squares(const T* from, Size stride) {
+  if constexpr (Height == side<T>) {
+    return load_vector<Height>(from);
   } else {
-    return __builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7);
+    return concatenate(load_squares<Height / 2>(from, stride),
+                       load_squares<Height / 2>(from + Height / 2 * stride, stride));
   }
 }
 
-template <class T>
+/// Within each square, runs of `Run` elements from `a` and `b` in turn, out of one `Half` of both.
+template <class T, Size Run, Size Half, class V>
+V interleave(V a, V b) {
+  static constexpr Size count = sizeof(V) / sizeof(T);
+  return shuffle_vectors<count>(a, b, [](Size i) {
+    const Size place = i % side<T>, run = place / Run;
+    return run % 2 * count + i - place + Half * side<T> / 2 + run / 2 * Run + place % Run;
+  });
+}
+
+template <Size Height, class T>
 void transpose_block(const T* from, Size from_stride, T* to, Size to_stride) {
-  const auto row = [=](Size i) {
-    return load_two(from + i * from_stride, from + (i + side<T>)*from_stride);
-  };
-  const auto store = [=](Size i, auto column) {
-    std::memcpy(to + i * to_stride, &column, sizeof column);
-  };
+  const auto row = [=](Size i) { return load_squares<Height>(from + i * from_stride, from_stride); };
+  const auto store = [=](Size i, auto column) { store_vector<Height>(column, to + i * to_stride); };
   const auto a = row(0), b = row(1);
   if constexpr (side<T> == 2) {
-    store(0, __builtin_shufflevector(a, b, 0, 4, 2, 6));
-    store(1, __builtin_shufflevector(a, b, 1, 5, 3, 7));
+    store(0, interleave<T, 1, 0>(a, b));
+    store(1, interleave<T, 1, 1>(a, b));
   } else {
     const auto c = row(2), d = row(3);
     const auto store_two = [=](Size i, auto ab, auto cd) {
-      store(i, __builtin_shufflevector(ab, cd, 0, 1, 8, 9, 4, 5, 12, 13));
-      store(i + 1, __builtin_shufflevector(ab, cd, 2, 3, 10, 11, 6, 7, 14, 15));
+      store(i, interleave<T, 2, 0>(ab, cd));
+      store(i + 1, interleave<T, 2, 1>(ab, cd));
     };
-    store_two(0, __builtin_shufflevector(a, b, 0, 8, 1, 9, 4, 12, 5, 13),
-              __builtin_shufflevector(c, d, 0, 8, 1, 9, 4, 12, 5, 13));
-    store_two(2, __builtin_shufflevector(a, b, 2, 10, 3, 11, 6, 14, 7, 15),
-              __builtin_shufflevector(c, d, 2, 10, 3, 11, 6, 14, 7, 15));
+    store_two(0, interleave<T, 1, 0>(a, b), interleave<T, 1, 0>(c, d));
+    store_two(2, interleave<T, 1, 1>(a, b), interleave<T, 1, 1>(c, d));
+  }
+}
+
+/// In the tallest blocks that fit, of at most `Height` rows.
+template <Size Height, class T>
+void transpose_in_blocks(const Matrix<const T> from, T* to, Size stride) {
+  if constexpr (Height < side<T>) {
+    for (Size row = 0; row < from.rows; ++row) {
+      for (Size column = 0; column < from.columns; ++column)
+        to[column * stride + row] = from.data[row * from.row_stride + column];
+    }
+  } else if (from.rows < Height || from.columns < side<T>) {
+    transpose_in_blocks<Height / 2>(from, to, stride);
+  } else {
+    for_each_group(from.rows, Height, [&](Size row) {
+      for_each_group(from.columns, side<T>, [&](Size column) {
+        transpose_block<Height>(from.data + row * from.row_stride + column, from.row_stride,
+                                to + column * stride + row, stride);
+      });
+    });
   }
 }
 
@@ -54,25 +75,7 @@ void transpose_block(const T* from, Size from_stride, T* to, Size to_stride) {
 
 template <class T>
 [[gnu::flatten]] void transpose(const Matrix<const T>& from, T* to, Size stride) {
-  constexpr Size height = 2 * side<T>, width = side<T>;
-  const auto [data, rows, columns, row_stride, unit] = from;
-  if (rows < height || columns < width) {
-    for (Size row = 0; row < rows; ++row) {
-      for (Size column = 0; column < columns; ++column)
-        to[column * stride + row] = data[row * row_stride + column];
-    }
-    return;
-  }
-  // The last block in each direction may overlap the one before it.
-  for (Size next_row = 0; next_row < rows; next_row += height) {
-    const Size row = std::min(next_row, rows - height);
-    const auto block = [&, data = data, row_stride = row_stride](Size column) {
-      transpose_block(data + row * row_stride + column, row_stride, to + column * stride + row,
-                      stride);
-    };
-    for (Size column = 0; column + width < columns; column += width) block(column);
-    block(columns - width);
-  }
+  transpose_in_blocks<Lanes<T>::width>(from, to, stride);
 }
 
 template void transpose(const Matrix<const float>&, float*, Size);
