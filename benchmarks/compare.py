@@ -10,14 +10,14 @@ from pathlib import Path
 # libtorch's time over spool's, on one thread.
 TARGETS = {
     "chain": 50,
-    "small_mlp": 9,
-    "custom_cell": 6,
-    "tree_lstm": 13,
+    "small_mlp": 10,
+    "custom_cell": 8,
+    "tree_lstm": 14,
     "tagger": 3,
     "mlp": 1.25,
     "char_lstm": 1.15,
     "transformer": 1.2,
-    "cnn": 1.2,
+    "cnn": 1.3,
 }
 THREADED_TARGETS = dict.fromkeys(["mlp", "char_lstm", "transformer", "cnn"], 1.1)
 

@@ -57,7 +57,8 @@ int main() {
         const Rows long_rows(elements, 64, dtype);
         std::pair<double, Size> worst;
         for (Size length = 2; length < 16; ++length)
-          worst = std::max(worst, {relative_cost(op, {elements, length, dtype}, long_rows), length});
+          worst =
+              std::max(worst, {relative_cost(op, {elements, length, dtype}, long_rows), length});
         fmt::print("| `{}` | {} | {} | {:.2f}{} | {} |\n", name, to_string(dtype), elements,
                    worst.first, worst.first <= limit ? "" : ", missed", worst.second);
         all_met &= worst.first <= limit;

@@ -119,8 +119,8 @@ RecurrentOutput<typename Formula::State> Recurrent::run(const Formula& formula, 
       for (std::size_t part = 0; part < parts; ++part)
         state[part] = is_batched ? initial[part][k] : unsqueeze(initial[part][k], 0);
       outputs.push_back(unroll(formula, cells[k],
-                               detail::gates_from_input<Formula>(name_, cells[k], sequence), real, k > first,
-                               state));
+                               detail::gates_from_input<Formula>(name_, cells[k], sequence), real,
+                               k > first, state));
       for (std::size_t part = 0; part < parts; ++part) finals[part].push_back(state[part]);
     }
     sequence = directions == 1 ? outputs[0] : cat(outputs, -1);

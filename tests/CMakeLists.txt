@@ -27,9 +27,9 @@ foreach(file IN LISTS suites)
   add_test(NAME ${suite} COMMAND spool_tests --run_test=${suite})
 endforeach()
 
-# Debian keeps each of its three builds of OpenBLAS in a folder of its own.
-find_package(OpenMP COMPONENTS CXX)
-if(OpenMP_FOUND)
+# Debian keeps each of its three builds of OpenBLAS in a folder of its own. One uses g++'s OpenMP.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
   spool_test_program(blas_threads blas_threads.cpp)
   target_link_libraries(blas_threads PRIVATE OpenMP::OpenMP_CXX "${SPOOL_OPENBLAS}")
   foreach(build serial pthread openmp)
@@ -93,6 +93,7 @@ spool_mistake(opaque_result "cannot find the tensors")
 
 spool_test_program(exchange pytorch/exchange.cpp)
 spool_test_program(package_user package/user.cpp)
+spool_test_program(package_numbers package/numbers.cpp)
 
 spool_test_program(conformance
   conformance/case.cpp conformance/main.cpp conformance/modules.cpp conformance/ops.cpp)

@@ -20,7 +20,9 @@ int main() {
   const int blas_threads = openblas_get_num_threads();
 
   const Tensor a = randn({8, 200, 200}, DType::f64) + 50 * eye(200);
-  const auto inverts = [&] { return allclose(matmul(linalg::inv(a), a)[7], eye(200), {.atol = 1e-9}); };
+  const auto inverts = [&] {
+    return allclose(matmul(linalg::inv(a), a)[7], eye(200), {.atol = 1e-9});
+  };
   bool there = false;
   std::thread other([&] { there = static_cast<bool>(inverts()); });
   const bool here = static_cast<bool>(inverts());

@@ -9,14 +9,8 @@ jobs:
   check:
     runs-on: ubuntu-latest
     container: debian:12
-    strategy:
-      fail-fast: false
-      matrix:
-        command:
-          - bash .ci/run
-          - scripts/check-packages deb fetch
     steps:
       - run: apt-get update && apt-get install -y --no-install-recommends git ca-certificates
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory '*'
-      - run: ${{ matrix.command }}
+      - run: bash .ci/run

@@ -95,12 +95,26 @@ Tensor gelu(const Tensor& x) {
   static constexpr auto from_result = [](auto dy, auto x, auto y) {
     return dy * slope(x, where(abs(x) < 1e-20, 0.5, where(x > 40, 1, y / x)));
   };
-  const auto backward = [x = detail::SavedInput(x, 0)](detail::Upstream dy, const Tensor& y) {
-    if (!is_recording()) return detail::fused(from_result, dy, x.value, y);
-    return dy.dy * slope(x.linked(), normal_cdf(x.linked()));
+  // Beside the value the slope costs next to nothing, so a small tensor keeps it.
+  Tensor value, slopes;
+  if (x.tracked() && is_recording() && kernels::is_one_row(detail::array_of(x))) {
+    const auto both = [](auto x) {
+      const auto gate = normal_cdf(x);
+      return std::array{gated(x, gate), slope(x, gate)};
+    };
+    value = detail::uninitialized_like(detail::array_of(x));
+    slopes = detail::uninitialized_like(detail::array_of(x));
+    kernels::map_into<2>(both, std::array<const Tensor*, 3>{&value, &slopes, &x});
+  } else {
+    value = kernels::map([](auto x) { return gated(x, normal_cdf(x)); }, x);
+  }
+  const auto backward = [x = detail::SavedInput(x, 0), slopes](detail::Upstream dy,
+                                                               const Tensor& y) {
+    if (is_recording()) return dy.dy * slope(x.linked(), normal_cdf(x.linked()));
+    return slopes.defined() ? detail::fused(std::multiplies{}, dy, slopes)
+                            : detail::fused(from_result, dy, x.value, y);
   };
-  return record("gelu", kernels::map([](auto x) { return gated(x, normal_cdf(x)); }, x),
-                wrt(x, backward));
+  return record("gelu", std::move(value), wrt(x, backward));
 }
 
 Tensor gelu_tanh(const Tensor& x) {

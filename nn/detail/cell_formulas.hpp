@@ -28,7 +28,8 @@ struct LSTMFormula {
 
   State operator()(const nn::CellWeights& w, const Tensor& from_input, const State& state) const {
     const auto& [h, c] = state;
-    const auto [input, forget, candidate, output] = chunk<4>(linear(h, w.weight_hh, from_input), -1);
+    const auto [input, forget, candidate, output] =
+        chunk<4>(linear(h, w.weight_hh, from_input), -1);
     const Tensor next_c = sigmoid(forget) * c + sigmoid(input) * tanh(candidate);
     const Tensor next_h = sigmoid(output) * tanh(next_c);
     return {w.weight_hr.defined() ? linear(next_h, w.weight_hr) : next_h, next_c};

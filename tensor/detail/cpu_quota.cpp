@@ -12,7 +12,8 @@ namespace fs = std::filesystem;
 
 constexpr double unlimited = std::numeric_limits<double>::infinity();
 
-/// Version 2 writes "quota period" or "max period". Version 1 has a file for each, and -1 for "max".
+/// Version 2 writes "quota period" or "max period". Version 1 has a file for each, and -1 for
+/// "max".
 double own_quota(const fs::path& group) {
   double quota = 0, period = 0;
   if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
@@ -26,7 +27,8 @@ double own_quota(const fs::path& group) {
 /// while `group` still names it as the host does.
 double least_quota(fs::path folder, const fs::path& group) {
   double least = own_quota(folder);
-  for (const fs::path& name : group.relative_path()) least = std::min(least, own_quota(folder /= name));
+  for (const fs::path& name : group.relative_path())
+    least = std::min(least, own_quota(folder /= name));
   return least;
 }
 

@@ -267,8 +267,9 @@ Lanes<T> erf(Lanes<T> x) {
 #pragma GCC unroll 20
   for (int n = std::same_as<T, float> ? 10 : 18; n > 0; --n)
     series = (series + 1.0 / (2 * n + 1)) * (square * (-1.0 / n));
-  return copysign(where(abs(x) > 1, 1 - erfc(abs(x)),
-                        fma(near, series, near) * (2 * std::numbers::inv_sqrtpi)), x);
+  return copysign(
+      where(abs(x) > 1, 1 - erfc(abs(x)), fma(near, series, near) * (2 * std::numbers::inv_sqrtpi)),
+      x);
 }
 
 /// The probability that a standard normal is below `x`, accurate far into the lower tail.

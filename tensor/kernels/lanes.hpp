@@ -65,8 +65,9 @@ struct Lanes {
     const Lanes number = load(lane.data());
     if (count >= width) return number >= all(static_cast<T>(-count & (width - 1)));
     const Size piece = std::bit_floor(static_cast<std::size_t>(count));
-    return (number < all(static_cast<T>(piece))) | ((number >= all(static_cast<T>(3 * piece - count))) &
-                                                    (number < all(static_cast<T>(2 * piece))));
+    return (number < all(static_cast<T>(piece))) |
+           ((number >= all(static_cast<T>(3 * piece - count))) &
+            (number < all(static_cast<T>(2 * piece))));
   }
 
   std::array<T, width> to_array() const { return std::bit_cast<std::array<T, width>>(values); }
@@ -137,7 +138,8 @@ struct Lanes {
       return all(*row).values;
     } else {
       if (count < piece) return load_short<piece>(row, count);
-      return repeated(concatenate(load_vector<piece>(row), load_vector<piece>(row + count - piece)));
+      return repeated(
+          concatenate(load_vector<piece>(row), load_vector<piece>(row + count - piece)));
     }
   }
   template <Size Limit>

@@ -110,7 +110,7 @@ bool is_for_blas(Size m, Size k, Size n, Size blas_bytes) {
   // Tiles of 16-byte vectors spend too long on spreading their factors.
   const bool is_stronger = blas_bytes > vector_bytes || vector_bytes == 16;
   return is_stronger ? std::min({m, k, n}) >= 8 && m * k * n >= Size{1} << 14
-                     : std::min({m, k, n}) >= 256 && m * k * n > Size{1} << 28;
+                     : std::min({m, k, n}) >= 512 && m * k * n > Size{1} << 29;
 }
 
 template <class T>
@@ -164,7 +164,8 @@ Tensor weight_product(const Tensor& x, const Tensor& weight, WeightLayout layout
     Product<T> product{matrix_of<T>(rows),
                        is_transposed ? b.transposed() : b,
                        {writable<T>(result), rows.size(0), n, n}};
-    if (start.defined()) product.start = {elements<T>(start), rows.size(0), n, start.rank() == 1 ? 0 : n, 1};
+    if (start.defined())
+      product.start = {elements<T>(start), rows.size(0), n, start.rank() == 1 ? 0 : n, 1};
     multiply_in_parallel(product, array_of(weight).owner());
   });
   return result;

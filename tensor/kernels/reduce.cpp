@@ -91,7 +91,8 @@ void reduce_rows(Combine combine, const T* rows, Size count, Size length, T* out
     if (length <= 64 && count >= Lanes<T>::width)
       return reduce_rows_in_lanes(combine, rows, count, length, out);
   }
-  for (Size row = 0; row < count; ++row) out[row] = reduce_row(combine, rows + row * length, length);
+  for (Size row = 0; row < count; ++row)
+    out[row] = reduce_row(combine, rows + row * length, length);
 }
 
 /// Combines a few rows, element by element.
@@ -154,18 +155,18 @@ void reduce_middle(Combine combine, const T* in, const AroundAxes& axes, T* out)
   }
   constexpr Size strip = 256;
   const Size strips = divide_up(axes.inner, strip);
-  parallel_for(axes.outer * strips, axes.size * std::min(strip, axes.inner),
-               [&](Size begin, Size end) {
-                 if (axes.inner == 1)
-                   return reduce_rows(combine, in + begin * axes.size, end - begin, axes.size, out + begin);
-                 for (Size task = begin; task < end; ++task) {
-                   const Size outer = task / strips;
-                   const Size first = task % strips * strip;
-                   const Matrix<const T> rows{in + outer * axes.size * axes.inner + first, axes.size,
-                                              std::min(strip, axes.inner - first), axes.inner};
-                   reduce_columns(combine, rows, out + outer * axes.inner + first);
-                 }
-               });
+  parallel_for(
+      axes.outer * strips, axes.size * std::min(strip, axes.inner), [&](Size begin, Size end) {
+        if (axes.inner == 1)
+          return reduce_rows(combine, in + begin * axes.size, end - begin, axes.size, out + begin);
+        for (Size task = begin; task < end; ++task) {
+          const Size outer = task / strips;
+          const Size first = task % strips * strip;
+          const Matrix<const T> rows{in + outer * axes.size * axes.inner + first, axes.size,
+                                     std::min(strip, axes.inner - first), axes.inner};
+          reduce_columns(combine, rows, out + outer * axes.inner + first);
+        }
+      });
 }
 
 template <class T>

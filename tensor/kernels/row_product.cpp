@@ -67,7 +67,8 @@ template <class T>
     }
 #pragma GCC unroll 16
     for (Size j = 0; j < V::width; ++j)
-      totals[j] = where(is_new, fma(last, V::load_last(columns + j * stride, depth), totals[j]), totals[j]);
+      totals[j] =
+          where(is_new, fma(last, V::load_last(columns + j * stride, depth), totals[j]), totals[j]);
     V::sums(totals).store(out + first);
   });
 }

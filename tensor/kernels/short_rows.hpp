@@ -4,7 +4,8 @@
 
 #include <spool/tensor/kernels/lanes.hpp>
 
-/// Short rows go `width` at a time, one for each lane. Their length is a constant, which makes each rearrangement a single shuffle.
+/// Short rows go `width` at a time, one for each lane. Their length is a constant, which makes each
+/// rearrangement a single shuffle.
 namespace spool::kernels {
 
 /// Calls `body(std::integral_constant<Size, length>)`, for a `length` from 1 to below `Limit`.

@@ -54,7 +54,8 @@ void copy_to_stage(const Matrix<const T>& from, T* stage) {
     return;
   }
   if constexpr (std::floating_point<T>) {
-    if (from.row_stride == 1 && from.column_stride == 0 && columns < short_row && rows >= Lanes<T>::width)
+    if (from.row_stride == 1 && from.column_stride == 0 && columns < short_row &&
+        rows >= Lanes<T>::width)
       return spread_column(from.data, rows, columns, stage);
     if (from.row_stride == 1 && from.column_stride > 1)
       return transpose(from.transposed(), stage, columns);

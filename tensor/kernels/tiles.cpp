@@ -5,12 +5,11 @@
 #include <spool/tensor/kernels/starts.hpp>
 #include <spool/tensor/kernels/tiles.hpp>
 
-#include <cstdlib>
-static long knob(const char* n, long d) { const char* s = std::getenv(n); return s ? std::atol(s) : d; }
-static const long K_AHEAD = knob("AHEAD", 8), K_MANY = knob("MANY", 320), K_FEW = knob("FEW", 64), K_L2 = knob("L2", 4), K_INPL = knob("INPL", 12), K_SPREAD = knob("SPREAD", 1024), K_DEPTH = knob("DEPTH", 256), K_PAHEAD = knob("PAHEAD", 0);
-
 namespace spool::kernels {
 namespace {
+
+/// With fewer rows, looking ahead comes in bursts that stall as long as packing would.
+constexpr Size many_rows = 320;
 
 /// A block's panels lie `step` elements apart, and a tile prefetches `ahead` of what it reads.
 struct Spacing {
@@ -122,9 +121,9 @@ template <class T>
 void multiply_block(const Product<T>& block, Spacing spacing, Lookahead<T> lookahead) {
   constexpr Size group = 4 * tile_height(panel_vectors);
   const Matrix<const T>& a = block.a;
-  const bool is_spread_out = a.row_stride == 1 && a.column_stride * Size{sizeof(T)} >= K_SPREAD &&
+  const bool is_spread_out = a.row_stride == 1 && a.column_stride * Size{sizeof(T)} >= 1024 &&
                              block.result.columns >= 8 * Lanes<T>::width;
-  alignas(cache_line_bytes) std::array<T, 1024 * group> buffer;
+  alignas(cache_line_bytes) std::array<T, block_depth * group> buffer;
   Size row = 0;
   for (; is_spread_out && row + group <= a.rows; row += group) {
     for (Size k = 0; k < a.columns; ++k)
@@ -155,17 +154,17 @@ template <class T>
 bool is_read_in_place(const Matrix<const T>& b, Size a_rows) {
   const bool is_small = b.rows * b.row_stride * Size{sizeof(T)} <= caches().first_level;
   return b.column_stride == 1 && b.columns % Lanes<T>::width == 0 &&
-         (a_rows <= K_INPL || is_small || (a_rows <= 32 && b.row_stride % 64 != 0));
+         (a_rows <= 2 * tile_height(panel_vectors) || is_small ||
+          (a_rows <= 32 && b.row_stride % 64 != 0));
 }
 
-/// How many columns of `b` make a block. It lies in the second-level cache; in the first, if it can
-/// and few strips will pass over it.
+/// How many columns of `b` make a block. It shares the second-level cache with the next one, and
+/// with what passes through of `a` and the result.
 template <class T>
-Size block_columns(const Product<T>& layer) {
-  const Size bytes = layer.a.rows <= K_FEW ? caches().first_level / 2 : caches().second_level / K_L2;
-  const Size panel_bytes = std::max<Size>(layer.b.rows, 1) * panel_width<T> * sizeof(T);
-  const Size panels = std::max<Size>(layer.b.columns / panel_width<T>, 1);
-  return panel_width<T> * even_part(panels, std::max<Size>(bytes / panel_bytes, 1));
+Size block_columns(const Matrix<const T>& b) {
+  const Size panel_bytes = std::max<Size>(b.rows, 1) * panel_width<T> * sizeof(T);
+  const Size most = std::max<Size>(caches().second_level / 4 / panel_bytes, 1);
+  return panel_width<T> * even_part(std::max<Size>(b.columns / panel_width<T>, 1), most);
 }
 
 /// The rows of `product.b` from `first`, `depth` of them, with their columns of `product.a`.
@@ -176,7 +175,7 @@ void multiply_layer(const Product<T>& product, const T* panels, Size first, Size
   layer.a = product.a.column_range(first, depth);
   layer.b = product.b.row_range(first, depth);
   const Size columns = layer.b.columns, whole = columns / width * width;
-  const Size block_width = block_columns(layer), all_rows = product.b.rows;
+  const Size block_width = block_columns(layer.b), all_rows = product.b.rows;
   const Scratch<T> buffer(panels == nullptr ? depth * block_width + 1 : 1);
   for (Size column = 0; column < columns;) {
     const Size count = column < whole ? std::min(block_width, whole - column) : columns - column;
@@ -185,15 +184,15 @@ void multiply_layer(const Product<T>& product, const T* panels, Size first, Size
     Spacing spacing{width};
     if (panels != nullptr) {
       block.b = {panels + column * all_rows + first * stride, depth, count, stride};
-      spacing = {width * all_rows, K_PAHEAD ? K_PAHEAD * width : count * all_rows};
+      spacing = {width * all_rows, count * all_rows};
     } else if (!is_read_in_place(block.b, layer.a.rows)) {
       pack_panels(block.b, buffer.data());
       block.b = {buffer.data(), depth, count, stride};
-      spacing = {width * depth, K_AHEAD * width};
+      spacing = {width * depth, 8 * width};
     }
     column += count;
     Lookahead<T> lookahead;
-    if (layer.a.rows >= K_MANY) {
+    if (layer.a.rows >= many_rows) {
       const Size below = first + depth;
       const Matrix rest = column < columns
                               ? layer.b.column_range(column, columns - column)
@@ -210,7 +209,7 @@ void multiply_layer(const Product<T>& product, const T* panels, Size first, Size
 
 template <class T>
 void multiply_with_tiles(const Product<T>& product, const T* panels) {
-  const Size depth = product.a.columns, step = even_part(depth, K_DEPTH);
+  const Size depth = product.a.columns, step = even_part(depth, block_depth);
   Size first = 0;
   do {
     multiply_layer(product, panels, first, std::min(step, depth - first));

@@ -9,7 +9,9 @@ namespace spool::kernels {
 
 /// A tile's sums take up to three quarters of the registers, and leave the rest to the operands.
 /// More than eight rows of `a` could crowd each other out of one set of the first-level cache.
-constexpr Size tile_height(Size vectors) { return std::min<Size>(vector_count * 3 / 4 / vectors, 8); }
+constexpr Size tile_height(Size vectors) {
+  return std::min<Size>(vector_count * 3 / 4 / vectors, 8);
+}
 
 /// A strip of `a` this deep stays in the first-level cache while it passes over a block of `b`.
 /// It sets the order of the sums, so it does not follow the size of that cache.

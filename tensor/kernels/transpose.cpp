@@ -34,7 +34,9 @@ V interleave(V a, V b) {
 
 template <Size Height, class T>
 void transpose_block(const T* from, Size from_stride, T* to, Size to_stride) {
-  const auto row = [=](Size i) { return load_squares<Height>(from + i * from_stride, from_stride); };
+  const auto row = [=](Size i) {
+    return load_squares<Height>(from + i * from_stride, from_stride);
+  };
   const auto store = [=](Size i, auto column) { store_vector<Height>(column, to + i * to_stride); };
   const auto a = row(0), b = row(1);
   if constexpr (side<T> == 2) {

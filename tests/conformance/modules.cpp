@@ -91,9 +91,14 @@ AnyModule attention(Args c) {
 }
 
 const std::map<std::string, std::function<AnyModule(Args)>> modules{
-    {"Affine", [](Args c) { return plain(nn::Affine(c.integer("in_features", 0), c.integer("out_features", 0))); }},
-    {"AvgPool1d", [](Args c) { return plain(nn::AvgPool1d(c.integer("kernel_size", 0), averaging(c))); }},
-    {"AvgPool2d", [](Args c) { return plain(nn::AvgPool2d(c.pair("kernel_size").value(), averaging(c))); }},
+    {"Affine",
+     [](Args c) {
+       return plain(nn::Affine(c.integer("in_features", 0), c.integer("out_features", 0)));
+     }},
+    {"AvgPool1d",
+     [](Args c) { return plain(nn::AvgPool1d(c.integer("kernel_size", 0), averaging(c))); }},
+    {"AvgPool2d",
+     [](Args c) { return plain(nn::AvgPool2d(c.pair("kernel_size").value(), averaging(c))); }},
     {"BatchNorm1d", batch_norm<nn::BatchNorm1d>},
     {"BatchNorm2d", batch_norm<nn::BatchNorm2d>},
     {"Conv1d", [](Args c) { return convolution<nn::Conv1d>(c, c.integer("kernel_size", 0)); }},
@@ -107,8 +112,16 @@ const std::map<std::string, std::function<AnyModule(Args)>> modules{
                                   {c.integer("padding_idx")}));
      }},
     {"Flatten", [](Args) { return plain(nn::Flatten()); }},
-    {"GeluLayer", [](Args c) { return plain(nn::GeluLayer(c.integer("in_features", 0), c.integer("out_features", 0), {.normalize = true})); }},
-    {"GroupNorm", [](Args c) { return plain(nn::GroupNorm(c.integer("num_groups", 0), c.integer("num_channels", 0), {c.number("eps", 1e-5)})); }},
+    {"GeluLayer",
+     [](Args c) {
+       return plain(nn::GeluLayer(c.integer("in_features", 0), c.integer("out_features", 0),
+                                  {.normalize = true}));
+     }},
+    {"GroupNorm",
+     [](Args c) {
+       return plain(nn::GroupNorm(c.integer("num_groups", 0), c.integer("num_channels", 0),
+                                  {c.number("eps", 1e-5)}));
+     }},
     {"GRU", [](Args c) { return with_call(recurrent<nn::GRU>(c), call_recurrent); }},
     {"GRUCell", [](Args c) { return with_call(cell<nn::GRUCell>(c), call_cell); }},
     {"LSTM",
@@ -134,14 +147,26 @@ const std::map<std::string, std::function<AnyModule(Args)>> modules{
        return plain(nn::Linear(c.integer("in_features", 0), c.integer("out_features", 0),
                                {c.flag("bias", true)}));
      }},
-    {"MaxPool1d", [](Args c) { return plain(nn::MaxPool1d(c.integer("kernel_size", 0), maximizing(c))); }},
-    {"MaxPool2d", [](Args c) { return plain(nn::MaxPool2d(c.pair("kernel_size").value(), maximizing(c))); }},
+    {"MaxPool1d",
+     [](Args c) { return plain(nn::MaxPool1d(c.integer("kernel_size", 0), maximizing(c))); }},
+    {"MaxPool2d",
+     [](Args c) { return plain(nn::MaxPool2d(c.pair("kernel_size").value(), maximizing(c))); }},
     {"MultiheadAttention", attention},
-    {"Residual", [](Args c) { return plain(nn::Residual(nn::Linear(c.integer("width", 0), c.integer("width", 0)))); }},
-    {"RMSNorm", [](Args c) { return plain(nn::RMSNorm(c.integer("normalized_shape", 0), {c.number("eps")})); }},
+    {"Residual",
+     [](Args c) {
+       return plain(nn::Residual(nn::Linear(c.integer("width", 0), c.integer("width", 0))));
+     }},
+    {"RMSNorm",
+     [](Args c) {
+       return plain(nn::RMSNorm(c.integer("normalized_shape", 0), {c.number("eps")}));
+     }},
     {"RNN", [](Args c) { return with_call(recurrent<nn::RNN>(c), call_recurrent); }},
     {"RNNCell", [](Args c) { return with_call(cell<nn::RNNCell>(c), call_cell); }},
-    {"Sequential", [](Args c) { const Size width = c.integer("width", 0); return plain(nn::Sequential{nn::Linear(width, width), tanh, nn::Linear(width, 1)}); }},
+    {"Sequential",
+     [](Args c) {
+       const Size width = c.integer("width", 0);
+       return plain(nn::Sequential{nn::Linear(width, width), tanh, nn::Linear(width, 1)});
+     }},
     {"TransformerEncoderLayer", transformer},
 };
 

@@ -21,7 +21,7 @@ const std::map<std::string, Tensor (*)(const Tensor&)> unary{{"abs", abs},
                                                              {"expm1", expm1},
                                                              {"floor", floor},
                                                              {"gelu_tanh", gelu_tanh},
-{"isfinite", isfinite},
+                                                             {"isfinite", isfinite},
                                                              {"isinf", isinf},
                                                              {"isnan", isnan},
                                                              {"lgamma", lgamma},
@@ -121,8 +121,10 @@ Tensor run_clamp(Args a) {
 const std::map<std::string, Op> single{
     {"argmax", [](Args a) { return argmax(a["input"], a.integer("dim"), keepdim(a)); }},
     {"argmin", [](Args a) { return argmin(a["input"], a.integer("dim"), keepdim(a)); }},
-    {"avg_pool1d", [](Args a) { return avg_pool1d(a["input"], a.integer("kernel_size").value(), averaging(a)); }},
-    {"avg_pool2d", [](Args a) { return avg_pool2d(a["input"], a.pair("kernel_size").value(), averaging(a)); }},
+    {"avg_pool1d",
+     [](Args a) { return avg_pool1d(a["input"], a.integer("kernel_size").value(), averaging(a)); }},
+    {"avg_pool2d",
+     [](Args a) { return avg_pool2d(a["input"], a.pair("kernel_size").value(), averaging(a)); }},
     {"binary_cross_entropy_with_logits",
      [](Args a) {
        return binary_cross_entropy_with_logits(a["input"], a["target"],
@@ -150,7 +152,8 @@ const std::map<std::string, Op> single{
        return diagonal(a["input"], a.integer("offset", 0), a.integer("dim1", 0),
                        a.integer("dim2", 1));
      }},
-    {"dropout", [](Args a) { return dropout(a["input"], a.number("p", 0.5), a.flag("training", true)); }},
+    {"dropout",
+     [](Args a) { return dropout(a["input"], a.number("p", 0.5), a.flag("training", true)); }},
     {"eigvalsh",
      [](Args a) {
        a.choice("UPLO", {"L", "U"});  // spool takes only symmetric matrices, for which both agree.
@@ -205,8 +208,12 @@ const std::map<std::string, Op> single{
        });
      }},
     {"masked_select", [](Args a) { return masked_select(a["input"], a["mask"]); }},
-    {"max_pool1d", [](Args a) { return max_pool1d(a["input"], a.integer("kernel_size").value(), maximizing(a)); }},
-    {"max_pool2d", [](Args a) { return max_pool2d(a["input"], a.pair("kernel_size").value(), maximizing(a)); }},
+    {"max_pool1d",
+     [](Args a) {
+       return max_pool1d(a["input"], a.integer("kernel_size").value(), maximizing(a));
+     }},
+    {"max_pool2d",
+     [](Args a) { return max_pool2d(a["input"], a.pair("kernel_size").value(), maximizing(a)); }},
     {"mse_loss", [](Args a) { return mse_loss(a["input"], a["target"], {reduction(a)}); }},
     {"nll_loss", [](Args a) { return nll_loss(a["input"], a["target"], classes(a)); }},
     {"normalize", [](Args a) { return normalize(a["input"]); }},
@@ -248,7 +255,10 @@ const std::map<std::string, Op> single{
     {"std", [](Args a) { return stddev(a["input"], a.sizes("dim"), spread(a)); }},
     {"svdvals", [](Args a) { return linalg::svdvals(a["A"]); }},
     {"tile", [](Args a) { return tile(a["input"], a.sizes("dims")); }},
-    {"to", [](Args a) { return to(a["input"], a.choice("dtype", {"i64", "bool"}) == 0 ? DType::i64 : DType::boolean); }},
+    {"to",
+     [](Args a) {
+       return to(a["input"], a.choice("dtype", {"i64", "bool"}) == 0 ? DType::i64 : DType::boolean);
+     }},
     {"transpose",
      [](Args a) { return transpose(a["input"], a.integer("dim0", 0), a.integer("dim1", 1)); }},
     {"tril", [](Args a) { return tril(a["input"], a.integer("diagonal", 0)); }},
@@ -258,7 +268,10 @@ const std::map<std::string, Op> single{
      [](Args a) {
        return vector_norm(a["input"], a.number("ord", 2), a.sizes("dim"), keepdim(a));
      }},
-    {"with_slice", [](Args a) { return with_slice(a["input"], {Slice{a.integer("start"), a.integer("end")}}, a["value"]); }},
+    {"with_slice",
+     [](Args a) {
+       return with_slice(a["input"], {Slice{a.integer("start"), a.integer("end")}}, a["value"]);
+     }},
 };
 
 Tensors both(const auto& pair) {

@@ -22,10 +22,24 @@ template <class T>
 std::vector<T> hard_values() {
   using L = Limits<T>;
   const T last_fraction = 1 / L::epsilon() - T{0.5};
-  std::vector<T> values{0,        L::denorm_min(), L::min() / 2, L::min(),      T(1e-10),
-                        T(0.3),   T{0.5},          1,            T{1.5},        T{2.5},
-                        7,        last_fraction,   T(3e9),       L::max(),      L::infinity(),
-                        L::quiet_NaN(), 1 + L::epsilon(), T{0.5} - L::epsilon() / 4};
+  std::vector<T> values{0,
+                        L::denorm_min(),
+                        L::min() / 2,
+                        L::min(),
+                        T(1e-10),
+                        T(0.3),
+                        T{0.5},
+                        1,
+                        T{1.5},
+                        T{2.5},
+                        7,
+                        last_fraction,
+                        T(3e9),
+                        L::max(),
+                        L::infinity(),
+                        L::quiet_NaN(),
+                        1 + L::epsilon(),
+                        T{0.5} - L::epsilon() / 4};
   for (const T value : std::vector(values)) values.push_back(-value);
   return values;
 }
@@ -64,9 +78,9 @@ void check_pairs(const char* name, Binary<Lanes<T>> ours, Binary<T> scalar, T to
   BOOST_TEST(failure.empty(), failure);
 }
 
-#define CHECK_PAIRS(ours, scalar, tolerance)                                                   \
-  check_pairs<T>(                                                                              \
-      #ours, [](Lanes<T> a, [[maybe_unused]] Lanes<T> b) -> Lanes<T> { return ours; },         \
+#define CHECK_PAIRS(ours, scalar, tolerance)                                           \
+  check_pairs<T>(                                                                      \
+      #ours, [](Lanes<T> a, [[maybe_unused]] Lanes<T> b) -> Lanes<T> { return ours; }, \
       [](T a, [[maybe_unused]] T b) -> T { return scalar; }, tolerance)
 #define CHECK_OPERATOR(expression) CHECK_PAIRS(expression, expression, 0)
 #define CHECK_MASK(expression) CHECK_PAIRS(where(expression, 1, 0), (expression) ? 1 : 0, 0)

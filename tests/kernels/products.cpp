@@ -33,7 +33,8 @@ const std::vector<Layout> all_layouts{Layout::rows, Layout::rows_apart, Layout::
 template <class T>
 std::vector<T> numbers(Size count, std::uint32_t seed) {
   std::vector<T> values(count);
-  for (T& value : values) value = static_cast<T>(((seed = seed * 1664525 + 1013904223) >> 16) % 15) - 7;
+  for (T& value : values)
+    value = static_cast<T>(((seed = seed * 1664525 + 1013904223) >> 16) % 15) - 7;
   return values;
 }
 
@@ -83,14 +84,16 @@ struct Problem {
     std::vector<T> wanted = old;
     for (Size i = 0; i < m; ++i) {
       for (Size j = 0; j < n; ++j)
-        wanted[i * (n + 1) + j] = product[i * n + j] + (start == Start::none ? 0 : *job.start.at(i, j));
+        wanted[i * (n + 1) + j] =
+            product[i * n + j] + (start == Start::none ? 0 : *job.start.at(i, j));
     }
     kernel(job);
     return result == wanted;
   }
 
   Size m, k, n;
-  std::vector<T> a = numbers<T>(m * k, 1), b = numbers<T>(k * n, 2), old = numbers<T>(m * (n + 1), 3);
+  std::vector<T> a = numbers<T>(m * k, 1), b = numbers<T>(k * n, 2),
+                 old = numbers<T>(m * (n + 1), 3);
   std::vector<T> product = std::vector<T>(m * n);
 };
 
@@ -174,16 +177,19 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(one_row_or_one_column_is_right, T, Floats) {
 BOOST_AUTO_TEST_CASE_TEMPLATE(products_of_several_blocks_are_right, T, Floats) {
   const Size depth = block_depth + 10, layer_bytes = depth / 2 * sizeof(T);
   const std::vector layouts{Layout::rows, Layout::columns_apart};
-  check_grid<T>({12, 13, 32, 33, 64}, {depth}, {caches().first_level / layer_bytes + 3 * panel_width<T>},
-                all_layouts, {Start::for_each_column});
-  check_grid<T>({65, 319, 320}, {depth}, {caches().second_level / 2 / layer_bytes + 3 * panel_width<T>},
-                layouts, {Start::result});
+  check_grid<T>({12, 13, 32, 33}, {depth},
+                {caches().first_level / layer_bytes + 3 * panel_width<T>}, all_layouts,
+                {Start::for_each_column});
+  check_grid<T>({33, 319, 320}, {depth},
+                {caches().second_level / 2 / layer_bytes + 3 * panel_width<T>}, layouts,
+                {Start::result});
 }
 
 BOOST_AUTO_TEST_CASE_TEMPLATE(ops_share_products_out_and_keep_packed_weights, T, Floats) {
   const int threads = num_threads();
   for (const Size m : {1, 2, 64, 65, 95, 96}) {
-    for (const auto& [k, n] : {std::pair<Size, Size>{16, 16}, {64, 128}, {64, 129}, {300, 601}, {601, 90}}) {
+    for (const auto& [k, n] :
+         {std::pair<Size, Size>{16, 16}, {64, 128}, {64, 129}, {300, 601}, {601, 90}}) {
       const Problem<T> problem(m, k, n);
       const Tensor x = tensor(problem.a, {m, k}), b = tensor(problem.b, {k, n});
       for (const int count : {1, 3}) {

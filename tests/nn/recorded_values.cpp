@@ -11,7 +11,8 @@ bool is_recorded(const std::string& kind, const std::string& name) {
                                                              {"LayerNorm1D", "LayerNorm"}};
   const std::string key =
       '"' + kind + "\":\"" + (in_pytorch.contains(name) ? in_pytorch.at(name) : name) + '"';
-  for (const auto& file : std::filesystem::directory_iterator(source_folder / "tests/data/values")) {
+  for (const auto& file :
+       std::filesystem::directory_iterator(source_folder / "tests/data/values")) {
     std::ifstream cases(file.path());
     for (std::string line; std::getline(cases, line);) {
       if (mentions(line, {key, "\"f32\":true"})) return true;

@@ -18,3 +18,6 @@ endif()
 
 add_executable(user user.cpp)
 target_link_libraries(user PRIVATE spool::spool)
+
+add_executable(numbers numbers.cpp)
+target_link_libraries(numbers PRIVATE spool::spool)

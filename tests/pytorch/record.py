@@ -157,9 +157,18 @@ def reducing_ops():
     for order in (1, 2, 3.5):
         yield op("vector_norm", in_order(linalg.vector_norm), input=real(2, 5), ord=order, dim=1)
     yield op("normalize", lambda input: F.layer_norm(input, [19]), input=real(2, 19))
-    yield op("layer_norm", input=real(2, 2, 3), normalized_shape=[2, 3], weight=real(2, 3), bias=real(2, 3), eps=0.125)
+    yield op(
+        "layer_norm",
+        input=real(2, 2, 3),
+        normalized_shape=[2, 3],
+        weight=real(2, 3),
+        bias=real(2, 3),
+        eps=0.125,
+    )
     yield op("rms_norm", input=real(2, 5), normalized_shape=[5], weight=real(5), eps=0.125)
-    yield op("group_norm", input=real(2, 4, 3), num_groups=2, weight=real(4), bias=real(4), eps=0.125)
+    yield op(
+        "group_norm", input=real(2, 4, 3), num_groups=2, weight=real(4), bias=real(4), eps=0.125
+    )
 
 
 def with_slice(input, start, end, value):
@@ -177,7 +186,9 @@ def rearranging_ops():
     yield op("permute", input=real(2, 3, 2), dims=[2, 0, 1])
     yield op("transpose", input=real(2, 3, 2), dim0=0, dim1=1)
     yield op("select", input=real(3, 4), dim=1, index=-1)
-    yield op("slice", in_order(torch.ops.aten.slice), input=real(2, 7), dim=1, start=1, end=6, step=2)
+    yield op(
+        "slice", in_order(torch.ops.aten.slice), input=real(2, 7), dim=1, start=1, end=6, step=2
+    )
     yield op("diagonal", input=real(3, 4), offset=1)
     yield op("diag_embed", input=real(3), offset=-1)
     yield op("cat", tensors=[real(2, 1), real(2, 3)], dim=1)
@@ -195,7 +206,9 @@ def rearranging_ops():
     yield op("index_add", input=real(3, 2), dim=0, index=ids(3, 4), source=real(4, 2), alpha=2)
     yield op("gather", input=real(3, 4), dim=1, index=ids(4, 3, 2))
     yield op("scatter_add", input=real(3, 2), dim=0, index=ids(3, 4, 2), src=real(4, 2))
-    yield op("embedding", in_order(F.embedding), indices=ids(3, 2, 4), weight=real(3, 2), padding_idx=1)
+    yield op(
+        "embedding", in_order(F.embedding), indices=ids(3, 2, 4), weight=real(3, 2), padding_idx=1
+    )
     yield op("one_hot", in_order(F.one_hot), input=ids(4, 5), num_classes=4)
     yield op("repeat_interleave", input=real(3, 2), repeats=torch.tensor([2, 0, 1]), dim=0)
     yield op("masked_select", input=real(3, 4), mask=mask(4))
@@ -224,7 +237,12 @@ def matrix_ops():
     yield op("linear", input=real(2, 3), weight=real(4, 3), bias=real(4))
     yield op("linear", input=real(17), weight=real(18, 17), bias=real(18), constant=["weight"])
     yield op("outer", in_order(torch.outer), input=real(3), other=real(4))
-    yield op("einsum", in_order(torch.einsum), equation="ii,ij,kj->k", tensors=[real(2, 2), real(2, 3), real(4, 3)])
+    yield op(
+        "einsum",
+        in_order(torch.einsum),
+        equation="ii,ij,kj->k",
+        tensors=[real(2, 2), real(2, 3), real(4, 3)],
+    )
     attention = {"query": real(2, 3, 4), "key": real(2, 3, 4), "value": real(2, 3, 2)}
     yield op("scaled_dot_product_attention", **attention, is_causal=True)
     yield op("scaled_dot_product_attention", **attention, attn_mask=real(3, 3), scale=0.25)
@@ -236,8 +254,16 @@ def matrix_ops():
     yield op("svd", svd, A=real(4, 3))
     yield op("pinv", in_order(linalg.pinv), A=regular(3)[:2].clone())
     yield op("solve", in_order(linalg.solve), A=regular(3), B=real(3, 2))
-    yield op("solve_triangular", lambda A, B, upper: linalg.solve_triangular(A, B, upper=upper), A=regular(3), B=real(3, 2), upper=True)
-    yield op("lstsq", lambda A, B: linalg.lstsq(A, B).solution, A=regular(4)[:, :2].clone(), B=real(4, 2))
+    yield op(
+        "solve_triangular",
+        lambda A, B, upper: linalg.solve_triangular(A, B, upper=upper),
+        A=regular(3),
+        B=real(3, 2),
+        upper=True,
+    )
+    yield op(
+        "lstsq", lambda A, B: linalg.lstsq(A, B).solution, A=regular(4)[:, :2].clone(), B=real(4, 2)
+    )
 
 
 def loss_ops():
@@ -246,16 +272,53 @@ def loss_ops():
     yield op("huber_loss", input=real(2, 4), target=real(2, 4), delta=0.75, reduction="sum")
     yield op("cross_entropy", input=real(3, 19), target=ids(19, 3))
     yield op("cross_entropy", input=real(3, 4), target=positive(3, 4), label_smoothing=0.25)
-    yield op("nll_loss", input=real(5, 3), target=ids(3, 5), weight=positive(3), ignore_index=1, constant=["weight"])
-    yield op("binary_cross_entropy_with_logits", input=real(2, 3), target=positive(2, 3), pos_weight=positive(3), constant=["pos_weight"])
+    yield op(
+        "nll_loss",
+        input=real(5, 3),
+        target=ids(3, 5),
+        weight=positive(3),
+        ignore_index=1,
+        constant=["weight"],
+    )
+    yield op(
+        "binary_cross_entropy_with_logits",
+        input=real(2, 3),
+        target=positive(2, 3),
+        pos_weight=positive(3),
+        constant=["pos_weight"],
+    )
     yield op("kl_div", input=real(2, 3), target=positive(2, 3), reduction="batchmean")
 
 
 def window_ops():
-    yield op("conv1d", input=real(2, 2, 6), weight=real(3, 2, 2), bias=real(3), padding=1, dilation=2)
-    yield op("conv2d", input=real(1, 4, 4, 5), weight=real(2, 2, 2, 3), bias=real(2), stride=[1, 2], padding=[1, 0], groups=2)
-    yield op("conv_transpose1d", input=real(1, 2, 4), weight=real(2, 3, 3), bias=real(3), stride=2, padding=1, output_padding=1)
-    yield op("conv_transpose2d", input=real(1, 2, 2, 3), weight=real(2, 1, 3, 2), stride=[2, 1], padding=[1, 0])
+    yield op(
+        "conv1d", input=real(2, 2, 6), weight=real(3, 2, 2), bias=real(3), padding=1, dilation=2
+    )
+    yield op(
+        "conv2d",
+        input=real(1, 4, 4, 5),
+        weight=real(2, 2, 2, 3),
+        bias=real(2),
+        stride=[1, 2],
+        padding=[1, 0],
+        groups=2,
+    )
+    yield op(
+        "conv_transpose1d",
+        input=real(1, 2, 4),
+        weight=real(2, 3, 3),
+        bias=real(3),
+        stride=2,
+        padding=1,
+        output_padding=1,
+    )
+    yield op(
+        "conv_transpose2d",
+        input=real(1, 2, 2, 3),
+        weight=real(2, 1, 3, 2),
+        stride=[2, 1],
+        padding=[1, 0],
+    )
     for name in ("max_pool1d", "avg_pool1d"):
         yield op(name, input=real(1, 2, 8), kernel_size=3, stride=2, padding=1, ceil_mode=True)
     for name in ("max_pool2d", "avg_pool2d"):
@@ -284,13 +347,20 @@ def sequential(width):
     return nn.Sequential(nn.Linear(width, width), nn.Tanh(), nn.Linear(width, 1))
 
 
-OWN_MODULES = {"Affine": nn.Linear, "GeluLayer": GeluLayer, "Residual": Residual, "Sequential": sequential}
+OWN_MODULES = {
+    "Affine": nn.Linear,
+    "GeluLayer": GeluLayer,
+    "Residual": Residual,
+    "Sequential": sequential,
+}
 
 
 def module(name, config, train=False, **args):
     layer = (OWN_MODULES.get(name) or getattr(nn, name))(**config).train(train)
     state = {
-        path: (positive(*x.shape) if "var" in path else real(*x.shape) / 2) if x.is_floating_point() else x.clone()
+        path: (positive(*x.shape) if "var" in path else real(*x.shape) / 2)
+        if x.is_floating_point()
+        else x.clone()
         for path, x in layer.state_dict().items()
     }
     layer.load_state_dict(state)
@@ -318,7 +388,9 @@ def modules():
     yield module("Embedding", {"num_embeddings": 4, "embedding_dim": 3}, input=ids(4, 2, 3))
     for name in ("LayerNorm", "RMSNorm"):
         yield module(name, {"normalized_shape": 5, "eps": 0.125}, input=real(2, 5))
-    yield module("GroupNorm", {"num_groups": 2, "num_channels": 4, "eps": 0.125}, input=real(2, 4, 2))
+    yield module(
+        "GroupNorm", {"num_groups": 2, "num_channels": 4, "eps": 0.125}, input=real(2, 4, 2)
+    )
     for train in (False, True):
         config = {"num_features": 2, "eps": 0.125, "momentum": 0.25}
         yield module("BatchNorm1d", config, train, input=real(4, 2))
@@ -337,12 +409,30 @@ def modules():
         yield module(name, sizes | {"bidirectional": True}, input=real(3, 2, 2), h=real(2, 2, 3))
     yield module("RNN", sizes | {"nonlinearity": "relu", "batch_first": True}, input=real(2, 3, 2))
     yield module("LSTMCell", sizes, input=real(2, 2), h=real(2, 3), c=real(2, 3))
-    yield module("LSTM", sizes | {"num_layers": 2, "proj_size": 2}, input=real(3, 1, 2), h=real(2, 1, 2), c=real(2, 1, 3))
+    yield module(
+        "LSTM",
+        sizes | {"num_layers": 2, "proj_size": 2},
+        input=real(3, 1, 2),
+        h=real(2, 1, 2),
+        c=real(2, 1, 3),
+    )
     padding = torch.tensor([[False, False, True], [False, False, False]])
-    yield module("MultiheadAttention", {"embed_dim": 4, "num_heads": 2}, query=real(2, 2, 4), key=real(3, 2, 4), value=real(3, 2, 4), key_padding_mask=padding)
+    yield module(
+        "MultiheadAttention",
+        {"embed_dim": 4, "num_heads": 2},
+        query=real(2, 2, 4),
+        key=real(3, 2, 4),
+        value=real(3, 2, 4),
+        key_padding_mask=padding,
+    )
     block = {"d_model": 4, "nhead": 2, "dim_feedforward": 3}
     for options in ({}, {"norm_first": True, "activation": "gelu"}):
-        yield module("TransformerEncoderLayer", block | options, src=real(3, 2, 4), src_key_padding_mask=padding)
+        yield module(
+            "TransformerEncoderLayer",
+            block | options,
+            src=real(3, 2, 4),
+            src_key_padding_mask=padding,
+        )
 
 
 def optimizer(name, **config):
@@ -353,7 +443,14 @@ def optimizer(name, **config):
         weight.grad = gradient.clone()
         rule.step()
     steps = [{"grads": {"w": gradient}, "unused": []} for gradient in gradients]
-    return {"optimizer": name, "f32": True, "config": config, "params": {"w": start}, "steps": steps, "result": {"w": weight}}
+    return {
+        "optimizer": name,
+        "f32": True,
+        "config": config,
+        "params": {"w": start},
+        "steps": steps,
+        "result": {"w": weight},
+    }
 
 
 def optimizers():
@@ -365,7 +462,17 @@ def optimizers():
     yield optimizer("Adagrad", **usual, lr_decay=0.5)
 
 
-for family in (pointwise_ops, logical_ops, reducing_ops, rearranging_ops, matrix_ops, loss_ops, window_ops, modules, optimizers):
+for family in (
+    pointwise_ops,
+    logical_ops,
+    reducing_ops,
+    rearranging_ops,
+    matrix_ops,
+    loss_ops,
+    window_ops,
+    modules,
+    optimizers,
+):
     draws.seed(family.__name__)
     with open(Path(sys.argv[1]) / f"{family.__name__}.jsonl", "w", encoding="utf-8") as file:
         for line, case in enumerate(family(), start=1):

@@ -108,7 +108,8 @@ BOOST_AUTO_TEST_CASE(short_rows_of_every_length_broadcast_and_reduce) {
         const Tensor x = whole({rows, length}), row = whole({length}), column = whole({rows, 1});
         const auto xs = x.to_vector<double>(), by_row = row.to_vector<double>(),
                    by_column = column.to_vector<double>();
-        std::vector<double> scaled, chosen, across(rows), down(length), tops(rows, -inf), lows(length, inf);
+        std::vector<double> scaled, chosen, across(rows), down(length), tops(rows, -inf),
+            lows(length, inf);
         for (Size i = 0; i < x.numel(); ++i) {
           const Size r = i / length, c = i % length;
           scaled.push_back(xs[i] * by_row[c] + by_column[r]);

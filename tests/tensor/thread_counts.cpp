@@ -6,7 +6,8 @@ namespace {
 
 struct ControlGroups : Fixture {
   /// The quota of a process whose `/proc/self/cgroup` has `memberships`, among these files.
-  double quota(const std::string& memberships, const std::map<std::string, std::string>& files) const {
+  double quota(const std::string& memberships,
+               const std::map<std::string, std::string>& files) const {
     std::filesystem::remove_all(folder / "sys");
     std::filesystem::create_directories(folder / "proc/self");
     write("proc/self/cgroup", memberships);
@@ -25,7 +26,8 @@ BOOST_FIXTURE_TEST_SUITE(thread_counts, ControlGroups)
 BOOST_AUTO_TEST_CASE(a_containers_quota_is_found_in_either_version_of_cgroups) {
   BOOST_TEST(quota("0::/\n", {{"cpu.max", "150000 100000\n"}}) == 1.5);
   BOOST_TEST(quota("5:cpuset:/other\n4:cpu,cpuacct:/docker/1f\n0::/\n",
-                   {{"cpu/cpu.cfs_quota_us", "100000\n"}, {"cpu/cpu.cfs_period_us", "50000\n"}}) == 2);
+                   {{"cpu/cpu.cfs_quota_us", "100000\n"}, {"cpu/cpu.cfs_period_us", "50000\n"}}) ==
+             2);
 }
 
 BOOST_AUTO_TEST_CASE(the_tightest_of_the_groups_above_counts) {
@@ -39,7 +41,8 @@ BOOST_AUTO_TEST_CASE(without_a_quota_there_is_no_limit) {
   BOOST_TEST(detail::cpu_quota(folder / "absent") == inf);
   BOOST_TEST(quota("0::/\n", {{"cpu.max", "max 100000\n"}}) == inf);
   BOOST_TEST(quota("0::/\n", {{"cpu.max", ""}}) == inf);
-  BOOST_TEST(quota("1:cpu:/\n", {{"cpu/cpu.cfs_quota_us", "-1\n"}, {"cpu/cpu.cfs_period_us", "100000\n"}}) == inf);
+  BOOST_TEST(quota("1:cpu:/\n", {{"cpu/cpu.cfs_quota_us", "-1\n"},
+                                 {"cpu/cpu.cfs_period_us", "100000\n"}}) == inf);
 }
 
 BOOST_AUTO_TEST_SUITE_END()
