@@ -28,13 +28,13 @@ BOOST_AUTO_TEST_SUITE(recorded_values)
 BOOST_AUTO_TEST_CASE(every_public_op_has_values_from_pytorch) {
   BOOST_TEST(public_ops().size() > 130);
   for (const std::string& name : public_ops())
-    BOOST_TEST(is_recorded("op", name), name << " has no case in tests/pytorch/record.py");
+    BOOST_TEST(is_recorded("op", name), name << " has no case in tests/pytorch/record");
 }
 
 BOOST_AUTO_TEST_CASE(every_public_layer_has_values_from_pytorch) {
   BOOST_TEST(public_layers().size() > 25);
   for (const std::string& name : public_layers())
-    BOOST_TEST(is_recorded("module", name), name << " has no case in tests/pytorch/record.py");
+    BOOST_TEST(is_recorded("module", name), name << " has no case in tests/pytorch/record");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,95 +1,16 @@
-"""Records PyTorch's values and gradients for every op, layer and optimizer.
+"""A case or more for each op."""
 
-Usage: record.py FOLDER. docs/testing.md describes the cases that it writes.
-"""
-
-import json
 import math
-import random
-import sys
-from pathlib import Path
 
 import torch
-from torch import linalg, nn
+from inputs import definite, ids, mask, positive, real, regular
+from results import results
+from torch import linalg
 from torch.nn import functional as F
 
-torch.set_default_dtype(torch.float64)
-draws = random.Random()
 
-
-def between(low, high, *shape):
-    """Distinct multiples of a power of two, which f32 holds exactly, so that nothing ties."""
-    count = math.prod(shape)
-    unit = 2 ** math.ceil(math.log2(max(64, 4 * count / (high - low))))
-    odd = range(round(low * unit) | 1, round(high * unit), 2)
-    return torch.tensor(draws.sample(odd, count)).reshape(shape) / unit
-
-
-def real(*shape):
-    return between(-2, 2, *shape)
-
-
-def positive(*shape):
-    return between(0.125, 0.875, *shape)
-
-
-def ids(bound, *shape):
-    return torch.tensor([draws.randrange(bound) for _ in range(math.prod(shape))]).reshape(shape)
-
-
-def mask(*shape):
-    return real(*shape) > 0
-
-
-def regular(size):
-    return real(size, size) / 2 + 3 * torch.eye(size)
-
-
-def definite(size):
-    root = regular(size)
-    return root + root.T
-
-
-def encoded(value):
-    if isinstance(value, dict):
-        return {name: encoded(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [encoded(item) for item in value]
-    if not isinstance(value, torch.Tensor):
-        return value
-    data = value.flatten().tolist()
-    if value.is_floating_point():
-        data = [float(f"{x:.13g}") if math.isfinite(x) else str(x) for x in data]
-    dtype = {torch.int64: "i64", torch.bool: "bool", torch.float64: "f64"}[value.dtype]
-    return {"dtype": dtype, "shape": list(value.shape), "data": data}
-
-
-def float_tensors(args):
-    for name, value in args.items():
-        if isinstance(value, list):
-            yield from float_tensors({f"{name}.{i}": item for i, item in enumerate(value)})
-        elif isinstance(value, torch.Tensor) and value.is_floating_point():
-            yield name, value
-
-
-def flattened(outputs):
-    return [outputs] if torch.is_tensor(outputs) else [x for o in outputs for x in flattened(o)]
-
-
-def results(call, args, parameters=(), constant=()):
-    inputs = {name: x.requires_grad_() for name, x in float_tensors(args) if name not in constant}
-    inputs |= dict(parameters)
-    outputs = flattened(call(**args))
-    found = {"f32": True, "args": args, "outputs": outputs}
-    terms = [
-        (torch.cos(1.0 + 7 * k + torch.arange(y.numel())) * y.flatten()).sum()
-        for k, y in enumerate(outputs)
-        if y.requires_grad
-    ]
-    if terms:
-        grads = torch.autograd.grad(sum(terms), list(inputs.values()), materialize_grads=True)
-        found["grads"] = dict(zip(inputs, grads))
-    return found
+def each(names):
+    return names.split()
 
 
 def op(name, call=None, constant=(), **args):
@@ -105,12 +26,12 @@ def in_order(function):
 
 def pointwise_ops():
     # Nineteen elements are a whole vector and a tail at any width.
-    for name in (
+    for name in each(
         "abs atan ceil cos cosh erf erfc exp expm1 floor gelu logsigmoid mish neg reciprocal relu "
         "round sigmoid sign silu sin sinh softplus square tanh"
-    ).split():
+    ):
         yield op(name, input=real(19))
-    for name in "acos asin digamma lgamma log log1p rsqrt sqrt tan".split():
+    for name in each("acos asin digamma lgamma log log1p rsqrt sqrt tan"):
         yield op(name, input=positive(19))
     yield op("gelu_tanh", lambda input: F.gelu(input, approximate="tanh"), input=real(19))
     yield op("polygamma", in_order(torch.polygamma), n=2, input=positive(5))
@@ -121,7 +42,7 @@ def pointwise_ops():
     yield op("dropout", input=real(5), p=1.0, training=True)
     yield op("to", lambda input, dtype: input.long(), input=3 * real(9), dtype="i64")
     yield op("to", lambda input, dtype: input.bool(), input=ids(2, 9) * real(9), dtype="bool")
-    for name in "add atan2 div logaddexp maximum minimum mul sub".split():
+    for name in each("add atan2 div logaddexp maximum minimum mul sub"):
         yield op(name, input=real(3, 6), other=real(6))
     yield op("pow", in_order(torch.pow), input=positive(3, 6), other=real(3, 1))
     yield op("pow", in_order(torch.pow), input=real(5), other=3)
@@ -131,13 +52,13 @@ def pointwise_ops():
 
 
 def logical_ops():
-    for name in "eq ge gt le lt ne".split():
+    for name in each("eq ge gt le lt ne"):
         yield op(name, input=torch.arange(3.0)[:, None], other=torch.arange(3.0))
     both = torch.tensor([False, True])
-    for name in "logical_and logical_or logical_xor".split():
+    for name in each("logical_and logical_or logical_xor"):
         yield op(name, input=both[:, None], other=both)
     yield op("logical_not", input=both)
-    for name in "isfinite isinf isnan".split():
+    for name in each("isfinite isinf isnan"):
         yield op(name, input=torch.tensor([0, 1, math.inf, -math.inf, math.nan]))
     for name in ("any", "all"):
         yield op(name, input=torch.cartesian_prod(both, both), dim=1)
@@ -146,10 +67,10 @@ def logical_ops():
 
 
 def reducing_ops():
-    for name in "amax amin argmax argmin logsumexp mean prod std sum var".split():
+    for name in each("amax amin argmax argmin logsumexp mean prod std sum var"):
         yield op(name, input=real(3, 4), dim=0)
         yield op(name, input=real(2, 19), dim=1, keepdim=True)
-    for name in "cumprod cumsum log_softmax softmax sort".split():
+    for name in each("cumprod cumsum log_softmax softmax sort"):
         yield op(name, input=real(3, 4), dim=0)
         yield op(name, input=real(19), dim=0)
     yield op("var", input=real(7), correction=0)
@@ -246,7 +167,7 @@ def matrix_ops():
     attention = {"query": real(2, 3, 4), "key": real(2, 3, 4), "value": real(2, 3, 2)}
     yield op("scaled_dot_product_attention", **attention, is_causal=True)
     yield op("scaled_dot_product_attention", **attention, attn_mask=real(3, 3), scale=0.25)
-    for name in "det inv qr slogdet svdvals".split():
+    for name in each("det inv qr slogdet svdvals"):
         yield op(name, in_order(getattr(linalg, name)), A=regular(3))
     for name in ("cholesky", "eigvalsh"):
         yield op(name, in_order(getattr(linalg, name)), A=definite(3))
@@ -325,144 +246,7 @@ def window_ops():
         yield op(name, input=real(1, 2, 4, 5), kernel_size=[2, 3], stride=[2, 1], padding=[0, 1])
 
 
-class GeluLayer(nn.Linear):
-    def __init__(self, in_features, out_features):
-        super().__init__(in_features, out_features)
-        self.norm = nn.LayerNorm(out_features)
-
-    def forward(self, input):
-        return self.norm(F.gelu(super().forward(input)))
-
-
-class Residual(nn.Module):
-    def __init__(self, width):
-        super().__init__()
-        self.body = nn.Linear(width, width)
-
-    def forward(self, input):
-        return input + self.body(input)
-
-
-def sequential(width):
-    return nn.Sequential(nn.Linear(width, width), nn.Tanh(), nn.Linear(width, 1))
-
-
-OWN_MODULES = {
-    "Affine": nn.Linear,
-    "GeluLayer": GeluLayer,
-    "Residual": Residual,
-    "Sequential": sequential,
-}
-
-
-def module(name, config, train=False, **args):
-    layer = (OWN_MODULES.get(name) or getattr(nn, name))(**config).train(train)
-    state = {
-        path: (positive(*x.shape) if "var" in path else real(*x.shape) / 2)
-        if x.is_floating_point()
-        else x.clone()
-        for path, x in layer.state_dict().items()
-    }
-    layer.load_state_dict(state)
-
-    def call(**given):
-        if "c" in given:
-            return layer(given["input"], (given["h"], given["c"]))
-        if name == "MultiheadAttention":
-            return layer(**given)[0]
-        return layer(**given) if "src" in given else layer(*given.values())
-
-    case = {"module": name, "config": config, "train": train, "state": state}
-    case |= results(call, args, layer.named_parameters())
-    return case | ({"state_after": layer.state_dict()} if train else {})
-
-
-def modules():
-    for name in ("Linear", "Affine", "GeluLayer"):
-        yield module(name, {"in_features": 3, "out_features": 4}, input=real(2, 3))
-    for name in ("Residual", "Sequential"):
-        yield module(name, {"width": 3}, input=real(2, 3))
-    yield module("Flatten", {}, input=real(2, 2, 3))
-    yield module("Dropout", {"p": 0.5}, input=real(5))
-    yield module("Dropout", {"p": 1.0}, train=True, input=real(5))
-    yield module("Embedding", {"num_embeddings": 4, "embedding_dim": 3}, input=ids(4, 2, 3))
-    for name in ("LayerNorm", "RMSNorm"):
-        yield module(name, {"normalized_shape": 5, "eps": 0.125}, input=real(2, 5))
-    yield module(
-        "GroupNorm", {"num_groups": 2, "num_channels": 4, "eps": 0.125}, input=real(2, 4, 2)
-    )
-    for train in (False, True):
-        config = {"num_features": 2, "eps": 0.125, "momentum": 0.25}
-        yield module("BatchNorm1d", config, train, input=real(4, 2))
-        yield module("BatchNorm2d", config, train, input=real(2, 2, 2, 2))
-    window = {"kernel_size": 3, "stride": 2, "padding": 1}
-    channels = window | {"in_channels": 2, "out_channels": 2}
-    yield module("Conv1d", channels, input=real(1, 2, 6))
-    yield module("Conv2d", channels, input=real(1, 2, 4, 3))
-    yield module("ConvTranspose2d", channels | {"output_padding": 1}, input=real(1, 2, 2, 2))
-    for kind in ("Max", "Avg"):
-        yield module(f"{kind}Pool1d", window, input=real(1, 2, 6))
-        yield module(f"{kind}Pool2d", window, input=real(1, 1, 4, 5))
-    sizes = {"input_size": 2, "hidden_size": 3}
-    for name in ("RNN", "GRU"):
-        yield module(f"{name}Cell", sizes, input=real(2, 2), h=real(2, 3))
-        yield module(name, sizes | {"bidirectional": True}, input=real(3, 2, 2), h=real(2, 2, 3))
-    yield module("RNN", sizes | {"nonlinearity": "relu", "batch_first": True}, input=real(2, 3, 2))
-    yield module("LSTMCell", sizes, input=real(2, 2), h=real(2, 3), c=real(2, 3))
-    yield module(
-        "LSTM",
-        sizes | {"num_layers": 2, "proj_size": 2},
-        input=real(3, 1, 2),
-        h=real(2, 1, 2),
-        c=real(2, 1, 3),
-    )
-    padding = torch.tensor([[False, False, True], [False, False, False]])
-    yield module(
-        "MultiheadAttention",
-        {"embed_dim": 4, "num_heads": 2},
-        query=real(2, 2, 4),
-        key=real(3, 2, 4),
-        value=real(3, 2, 4),
-        key_padding_mask=padding,
-    )
-    block = {"d_model": 4, "nhead": 2, "dim_feedforward": 3}
-    for options in ({}, {"norm_first": True, "activation": "gelu"}):
-        yield module(
-            "TransformerEncoderLayer",
-            block | options,
-            src=real(3, 2, 4),
-            src_key_padding_mask=padding,
-        )
-
-
-def optimizer(name, **config):
-    start, gradients = real(19), [real(19) for _ in range(3)]
-    weight = nn.Parameter(start.clone())
-    rule = getattr(torch.optim, name)([weight], **config)
-    for gradient in gradients:
-        weight.grad = gradient.clone()
-        rule.step()
-    steps = [{"grads": {"w": gradient}, "unused": []} for gradient in gradients]
-    return {
-        "optimizer": name,
-        "f32": True,
-        "config": config,
-        "params": {"w": start},
-        "steps": steps,
-        "result": {"w": weight},
-    }
-
-
-def optimizers():
-    usual = {"lr": 0.125, "weight_decay": 0.25}
-    yield optimizer("SGD", **usual, momentum=0.5, nesterov=True)
-    yield optimizer("Adam", **usual, betas=[0.75, 0.5], amsgrad=True)
-    yield optimizer("AdamW", **usual)
-    yield optimizer("RMSprop", **usual, momentum=0.5, centered=True)
-    yield optimizer("Adagrad", **usual, lr_decay=0.5)
-
-
-for family in (
+FAMILIES = [
     pointwise_ops,
     logical_ops,
     reducing_ops,
@@ -470,12 +254,4 @@ for family in (
     matrix_ops,
     loss_ops,
     window_ops,
-    modules,
-    optimizers,
-):
-    draws.seed(family.__name__)
-    with open(Path(sys.argv[1]) / f"{family.__name__}.jsonl", "w", encoding="utf-8") as file:
-        for line, case in enumerate(family(), start=1):
-            name = case.get("op") or case.get("module") or case["optimizer"]
-            case = {"id": f"{family.__name__}.jsonl:{line} {name}", **case}
-            print(json.dumps(encoded(case), separators=(",", ":")), file=file)
+]
