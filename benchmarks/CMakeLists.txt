@@ -19,6 +19,8 @@ spool_benchmark(short_rows short_rows.cpp)
 
 spool_benchmark(loops loops.cpp)
 spool_library_options(loops)
+# xtensor's use of AVX-512 does not compile without optimisation.
+target_compile_options(loops PRIVATE -O3)
 spool_vector_options(loops "${spool_arch}" ${SPOOL_LANES})
 
 if(SPOOL_MPI)

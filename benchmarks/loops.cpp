@@ -1,5 +1,8 @@
 // Why spool has loops of its own: they, beside xtensor with xsimd and beside BLAS, on one thread.
 
+// This comes first, to silence the compiler's own headers.
+#include <spool/tensor/kernels/registers.hpp>
+
 #define XTENSOR_USE_XSIMD
 #include <fmt/format.h>
 

@@ -3,7 +3,7 @@
 # The flags for all of the project's own code.
 function(spool_compile_options target)
   target_compile_options(${target} PRIVATE
-    -Wall -Wextra -Wpedantic -Wno-missing-field-initializers
+    -Wall -Wextra -Wpedantic -Wno-missing-field-initializers -Wno-psabi
     "-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/="
     "-fmacro-prefix-map=${spool_include}/spool/=")
   if(SPOOL_WERROR)
@@ -45,6 +45,5 @@ endfunction()
 function(spool_vector_options target arch lanes)
   spool_arch_options(${target} "${arch}")
   target_compile_definitions(${target} PRIVATE SPOOL_LANES=${lanes})
-  target_compile_options(${target} PRIVATE -Wno-psabi)
   target_link_libraries(${target} PRIVATE xsimd)
 endfunction()

@@ -52,7 +52,7 @@ template <class T> Lanes<T> log1p(Lanes<T> x) { return copysign(by_registers(x, 
 template <class T> Lanes<T> asin(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::asin(r); }), x); }
 template <class T> Lanes<T> atan(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::atan(r); }), x); }
 
-template <class T> Lanes<T> sqrt(Lanes<T> x) { return by_registers(x, [](auto r) { return xsimd::sqrt(r); }); }
+template <class T> Lanes<T> sqrt(Lanes<T> x) { return by_registers(x, [](auto r) { return decltype(r)(register_sqrt(r.data)); }); }
 template <class T> Lanes<T> acos(Lanes<T> x) { return by_registers(x, [](auto r) { return xsimd::acos(r); }); }
 // clang-format on
 

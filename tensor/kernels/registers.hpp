@@ -129,4 +129,23 @@ V multiply_add(V a, V b, V c) {
   }
 }
 
+/// Of exactly one register, correctly rounded. xsimd's is only an estimate on NEON.
+template <class V>
+V register_sqrt(V x) {
+  constexpr bool is_float = sizeof(x[0]) == 4;
+  // clang-format off
+#ifdef __x86_64__
+  if constexpr (sizeof(V) == 64 && is_float) return _mm512_sqrt_ps(x);
+  else if constexpr (sizeof(V) == 64) return _mm512_sqrt_pd(x);
+  else if constexpr (sizeof(V) == 32 && is_float) return _mm256_sqrt_ps(x);
+  else if constexpr (sizeof(V) == 32) return _mm256_sqrt_pd(x);
+  else if constexpr (is_float) return _mm_sqrt_ps(x);
+  else return _mm_sqrt_pd(x);
+#else
+  if constexpr (is_float) return vsqrtq_f32(x);
+  else return vsqrtq_f64(x);
+#endif
+  // clang-format on
+}
+
 }  // namespace spool::kernels
