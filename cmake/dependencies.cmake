@@ -1,8 +1,9 @@
-# The minimum versions are Debian 12's, the oldest with which spool is tested.
+# The minimum versions are those of Debian 12.
 
+# A package that a parent project has fetched reports no version, and is taken on trust.
 function(spool_require_version name found minimum)
-  if(NOT found VERSION_GREATER_EQUAL minimum)
-    message(FATAL_ERROR "spool needs ${name} ${minimum} or later, but found version '${found}'")
+  if(found AND found VERSION_LESS minimum)
+    message(FATAL_ERROR "spool needs ${name} ${minimum} or later, but found ${found}")
   endif()
 endfunction()
 
@@ -23,8 +24,6 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   spool_require_version(g++ ${CMAKE_CXX_COMPILER_VERSION} 12)
 elseif(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   spool_require_version(clang ${CMAKE_CXX_COMPILER_VERSION} 16)
-else()
-  message(FATAL_ERROR "spool needs g++ 12 or clang 16, or later, but found ${CMAKE_CXX_COMPILER_ID}")
 endif()
 
 find_package(Threads REQUIRED)

@@ -5,6 +5,7 @@
 #include <omp.h>
 
 #include <spool/spool.hpp>
+#include <spool/tensor/kernels/blas_call.hpp>
 
 extern "C" {
 int openblas_get_parallel();
@@ -28,7 +29,11 @@ int main() {
   const bool here = static_cast<bool>(inverts());
   other.join();
 
+  const bool is_alone = [] {
+    const kernels::BlasCall call;
+    return (openblas_get_parallel() == 2 ? omp_get_max_threads() : openblas_get_num_threads()) == 1;
+  }();
   const bool kept = omp_get_max_threads() == 3 && openblas_get_num_threads() == blas_threads;
   std::cout << builds.at(openblas_get_parallel()) << ": "
-            << (here && there && kept ? "as it was" : "changed or wrong") << '\n';
+            << (here && there && is_alone && kept ? "as it was" : "changed or wrong") << '\n';
 }

@@ -17,7 +17,11 @@ namespace {
 /// What `openblas_get_parallel` returns.
 enum class Threading : int { serial, pthreads, openmp };
 
-Threading threading() { return Threading{openblas_get_parallel()}; }
+Threading threading() {
+  const Threading build{openblas_get_parallel()};
+  // An OpenMP that is hidden inside OpenBLAS is not the program's, and is set through OpenBLAS.
+  return build == Threading::openmp && omp_set_num_threads == nullptr ? Threading::pthreads : build;
+}
 
 constinit std::mutex library;
 

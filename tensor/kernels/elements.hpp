@@ -66,6 +66,9 @@ struct AroundAxes {
   AroundAxes(const Shape& shape, Size axis) : AroundAxes(shape, axis, axis) {}
 };
 
+/// A row shorter than this costs more to start than to run.
+inline constexpr Size short_row = 16;
+
 constexpr Size divide_up(Size count, Size by) { return (count + by - 1) / by; }
 
 /// Calls `body(first)` for groups of `size` items that cover `count`, which is no less. The last

@@ -66,9 +66,10 @@ const T* cached_panels(detail::Array& weight, const Matrix<const T>& b) {
 template <class T>
 bool repays_packing(const Product<T>& product) {
   const auto& b = product.b;
-  const bool is_read_in_place = b.column_stride == 1 && b.rows * b.columns <= 8192;
+  const bool is_small_and_in_rows = b.column_stride == 1 && b.rows * b.columns <= 8192;
   return product.a.rows > 1 && product.a.rows <= most_rows_for_packing && b.columns > 1 &&
-         b.rows * b.columns <= most_packed_elements && !is_read_in_place && !prefers_blas(product);
+         b.rows * b.columns <= most_packed_elements && !is_small_and_in_rows &&
+         !prefers_blas(product);
 }
 
 /// Shares one product between threads. `b_owner` is the array in which `product.b` lies.

@@ -132,7 +132,7 @@ void reduce_columns(Combine combine, const Matrix<const T>& rows, T* out) {
   constexpr Size few = 64;
   const Size count = rows.rows, width = rows.columns;
   if (count <= few) return combine_rows(combine, rows, out);
-  if (width < 16 && rows.row_stride == width && count >= 4 * few) {
+  if (width < short_row && rows.row_stride == width && count >= 4 * few) {
     // Short rows are read `few` at a time as long ones. The last few join their combination.
     const Size rest = count % few;
     const Scratch<T> partial((few + rest) * width);

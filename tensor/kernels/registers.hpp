@@ -11,8 +11,10 @@
 #endif
 #ifdef __x86_64__
 #include <immintrin.h>
-#else
+#elif defined(__aarch64__)
 #include <arm_neon.h>
+#else
+#error "spool runs on x86-64 and AArch64"
 #endif
 #pragma GCC diagnostic pop
 

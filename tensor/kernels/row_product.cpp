@@ -82,7 +82,8 @@ void times_matrix(const Matrix<const T>& x, const Matrix<const T>& b, T* out) {
     return times_matrix<T>({row.data(), 1, x.columns, x.columns}, b, out);
   }
   const bool has_long_columns = b.row_stride == 1 && (b.column_stride != 1 || b.rows > b.columns);
-  has_long_columns ? dot_columns(x.data, b, out) : combine_all_rows(x.data, b, out);
+  if (has_long_columns) return dot_columns(x.data, b, out);
+  combine_all_rows(x.data, b, out);
 }
 
 }  // namespace

@@ -5,9 +5,6 @@
 /// Moves strided elements to and from a stage, a buffer in which their rows follow one another.
 namespace spool::kernels {
 
-/// A row shorter than this costs more to start than to run.
-inline constexpr Size short_row = 16;
-
 template <class T>
 void copy_to_stage(const Matrix<const T>& from, T* stage);
 

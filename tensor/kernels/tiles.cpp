@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cstring>
+#include <span>
 
 #include <spool/tensor/kernels/caches.hpp>
 #include <spool/tensor/kernels/starts.hpp>
@@ -59,20 +60,16 @@ template <class T, Size Rows, Size Vectors>
 template <class T>
 using Strip = void (*)(const Product<T>&, Spacing);
 
-/// The function for tiles of `vectors` vectors and `rows` rows.
+/// The functions for tiles of each height, from 1.
+template <class T, Size Vectors>
+constexpr auto strips_by_height = []<Size... Less>(std::integer_sequence<Size, Less...>) {
+  return std::array{&multiply_strip<T, Less + 1, Vectors>...};
+}(std::make_integer_sequence<Size, tile_height(Vectors)>{});
+
 template <class T>
-Strip<T> strip_for(Size vectors, Size rows) {
-  static constexpr auto by_rows = []<Size Vectors, Size... Less>(
-                                      std::integral_constant<Size, Vectors>,
-                                      std::integer_sequence<Size, Less...>) {
-    return std::array<Strip<T>, tile_height(1)>{&multiply_strip<T, Less + 1, Vectors>...};
-  };
-  static constexpr auto table = []<Size... Less>(std::integer_sequence<Size, Less...>) {
-    return std::array{by_rows(std::integral_constant<Size, Less + 1>{},
-                              std::make_integer_sequence<Size, tile_height(Less + 1)>{})...};
-  }(std::make_integer_sequence<Size, panel_vectors>{});
-  return table[vectors - 1][rows - 1];
-}
+constexpr auto strips_by_vectors = []<Size... Less>(std::integer_sequence<Size, Less...>) {
+  return std::array{std::span<const Strip<T>>(strips_by_height<T, Less + 1>)...};
+}(std::make_integer_sequence<Size, panel_vectors>{});
 
 /// The size of the parts when `count` is cut nearly evenly into parts of at most `most`.
 Size even_part(Size count, Size most) {
@@ -103,13 +100,13 @@ class Lookahead {
 template <class T>
 void multiply_strips(const Product<T>& block, Spacing spacing, Lookahead<T>& lookahead) {
   const Size vectors = std::min(block.result.columns / Lanes<T>::width, panel_vectors);
-  const Size tallest = tile_height(vectors);
+  const auto& strips = strips_by_vectors<T>[vectors - 1];
   for (Size row = 0; row < block.a.rows;) {
     // The last rows are split evenly, since a low tile would wait on the latency of its sums.
-    const Size rest = block.a.rows - row;
+    const Size rest = block.a.rows - row, tallest = std::ssize(strips);
     const Size height = rest > 3 * tallest ? tallest : even_part(rest, tallest);
     lookahead.advance();
-    strip_for<T>(vectors, height)(block.row_range(row, height), spacing);
+    strips[height - 1](block.row_range(row, height), spacing);
     row += height;
   }
 }
@@ -163,8 +160,10 @@ bool is_read_in_place(const Matrix<const T>& b, Size a_rows) {
 template <class T>
 Size block_columns(const Matrix<const T>& b) {
   const Size panel_bytes = std::max<Size>(b.rows, 1) * panel_width<T> * sizeof(T);
-  const Size most = std::max<Size>(caches().second_level / 4 / panel_bytes, 1);
-  return panel_width<T> * even_part(std::max<Size>(b.columns / panel_width<T>, 1), most);
+  const Size panels = std::max<Size>(b.columns / panel_width<T>, 1),
+             room = caches().second_level / 4;
+  if (panels * panel_bytes <= room) return panels * panel_width<T>;
+  return even_part(panels, std::max<Size>(room / panel_bytes, 1)) * panel_width<T>;
 }
 
 /// The rows of `product.b` from `first`, `depth` of them, with their columns of `product.a`.
@@ -200,8 +199,11 @@ void multiply_layer(const Product<T>& product, const T* panels, Size first, Size
       lookahead = {rest.column_range(0, std::min(block_width, rest.columns)),
                    layer.a.rows / tile_height(panel_vectors)};
     }
-    count % Lanes<T>::width != 0 ? multiply_ragged_panel(block)
-                                 : multiply_block(block, spacing, lookahead);
+    if (count % Lanes<T>::width == 0) {
+      multiply_block(block, spacing, lookahead);
+    } else {
+      multiply_ragged_panel(block);
+    }
   }
 }
 

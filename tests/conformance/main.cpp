@@ -182,6 +182,7 @@ int main(int argc, char** argv) {
   app.add_flag("--first-order", first_order, "Leave out the second derivatives");
   CLI11_PARSE(app, argc, argv);
 
+  std::cerr << spool::build_info() << '\n';
   int passed = 0, failed = 0;
   for (const auto& file : conformance::case_files(paths)) {
     std::ifstream stream(file);

@@ -15,35 +15,35 @@ if(NOT SPOOL_TEST_WIDTHS)
   return()
 endif()
 
-# `folder` holds a build with vectors of `lanes` floats, which the test must find loaded.
-function(spool_test_build name folder lanes)
+# A test on the build with vectors of `lanes` floats, which it must report that it has loaded.
+function(spool_test_build name lanes)
   add_test(NAME ${name} COMMAND ${ARGN})
   set(others 4 8 16)
   list(REMOVE_ITEM others ${lanes})
   list(JOIN others "|" others)
   set_tests_properties(${name} PROPERTIES
-    ENVIRONMENT "LD_LIBRARY_PATH=${folder}" FAIL_REGULAR_EXPRESSION ", (${others}) floats")
+    ENVIRONMENT "LD_LIBRARY_PATH=$<TARGET_FILE_DIR:spool_${lanes}>"
+    FAIL_REGULAR_EXPRESSION ", (${others}) floats")
 endfunction()
 
 foreach(lanes 4 8 16)
   # The narrowest is also the architecture's baseline, which on x86-64 has no fused multiply-add.
   set(arch "${spool_arch}")
   if(lanes EQUAL 4)
-    set(arch "")
+    set(arch ${spool_baseline})
   endif()
-  set(folder "${CMAKE_CURRENT_BINARY_DIR}/${lanes}")
   spool_add_build(spool_${lanes} "${arch}" ${lanes})
-  set_target_properties(spool_${lanes} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${folder}")
+  spool_place_build(spool_${lanes} lanes/${lanes})
   spool_kernel_tests(kernel_tests_${lanes} spool_${lanes} "${arch}" ${lanes})
-  spool_test_build(${lanes}_lanes/kernels "${folder}" ${lanes} kernel_tests_${lanes})
-  spool_test_build(${lanes}_lanes/suites "${folder}" ${lanes} spool_tests)
-  spool_test_build(${lanes}_lanes/values "${folder}" ${lanes} conformance "${recorded_values}")
+  spool_test_build(${lanes}_lanes/kernels ${lanes} kernel_tests_${lanes})
+  spool_test_build(${lanes}_lanes/suites ${lanes} spool_tests)
+  spool_test_build(${lanes}_lanes/values ${lanes} conformance "${recorded_values}")
 endforeach()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   # Only compiled. Without optimisation, many of AVX-512's intrinsics are stricter macros.
   spool_add_build(spool_unoptimised_v4 x86-64-v4 0)
   target_compile_options(spool_unoptimised_v4 PRIVATE -O0)
-  set_target_properties(spool_unoptimised_v4 PROPERTIES
-    EXCLUDE_FROM_ALL ON LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/unoptimised")
+  spool_place_build(spool_unoptimised_v4 unoptimised)
+  set_target_properties(spool_unoptimised_v4 PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()

@@ -1,4 +1,4 @@
-#include <spool/tensor/detail/cpu_quota.hpp>
+#include <spool/tensor/detail/processors.hpp>
 
 #include "../support.hpp"
 
@@ -43,6 +43,15 @@ BOOST_AUTO_TEST_CASE(without_a_quota_there_is_no_limit) {
   BOOST_TEST(quota("0::/\n", {{"cpu.max", ""}}) == inf);
   BOOST_TEST(quota("1:cpu:/\n", {{"cpu/cpu.cfs_quota_us", "-1\n"},
                                  {"cpu/cpu.cfs_period_us", "100000\n"}}) == inf);
+}
+
+BOOST_AUTO_TEST_CASE(only_the_whole_processors_of_a_quota_are_used_and_at_least_one) {
+  const int unlimited = detail::usable_processors(folder / "absent");
+  for (const auto& [limit, wanted] :
+       {std::pair{"20 100", 1}, {"190 100", 1}, {"900000 100", unlimited}}) {
+    quota("0::/\n", {{"cpu.max", limit}});
+    BOOST_TEST(detail::usable_processors(folder) == wanted);
+  }
 }
 
 BOOST_AUTO_TEST_SUITE_END()

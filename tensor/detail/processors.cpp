@@ -3,7 +3,9 @@
 #include <limits>
 #include <string>
 
-#include <spool/tensor/detail/cpu_quota.hpp>
+#include <sched.h>
+
+#include <spool/tensor/detail/processors.hpp>
 
 namespace spool::detail {
 namespace {
@@ -47,6 +49,13 @@ double cpu_quota(const fs::path& root) {
       least = std::min(least, least_quota(mounts / "cpu", group));
   }
   return least;
+}
+
+int usable_processors(const fs::path& root) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) return 1;
+  // Rounded down, because threads that overspend a quota are all stopped until its next period.
+  return static_cast<int>(std::clamp<double>(cpu_quota(root), 1, CPU_COUNT(&allowed)));
 }
 
 }  // namespace spool::detail

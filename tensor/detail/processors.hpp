@@ -6,6 +6,9 @@ namespace spool::detail {
 
 /// How many processors' worth of time the control groups of this process allow it, as a container's
 /// limit sets them; infinity if there is no limit. `root` holds `proc` and `sys`.
-double cpu_quota(const std::filesystem::path& root = "/");
+double cpu_quota(const std::filesystem::path& root);
+
+/// How many threads can run at once: the processors that this process may use, within its quota.
+int usable_processors(const std::filesystem::path& root = "/");
 
 }  // namespace spool::detail
