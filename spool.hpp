@@ -27,6 +27,7 @@
 #include <spool/tensor/build_info.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/io/files.hpp>
+#include <spool/tensor/memory.hpp>
 #include <spool/tensor/random.hpp>
 #include <spool/tensor/threads.hpp>
 

@@ -78,7 +78,7 @@ Tensor Gradients::operator[](const Tensor& x) const {
 }
 
 Tensor Gradients::get_or_zeros(const Tensor& x) const {
-  return contains(x) ? (*this)[x] : zeros_like(x);
+  return contains(x) ? (*this)[x] : zeros(x.shape(), detail::widened(x.dtype()));
 }
 
 bool Gradients::contains(const Tensor& x) const {
@@ -90,7 +90,8 @@ void Gradients::set(const Tensor& x, const Tensor& gradient) {
   if (gradient.shape() != x.shape()) {
     fail("Gradients::set: the gradient is {} but the tensor is {}", gradient.shape(), x.shape());
   }
-  LeafGradient item{detail::Shared<detail::Link>::join(entry_of(x)), {to(gradient, x.dtype())}};
+  LeafGradient item{detail::Shared<detail::Link>::join(entry_of(x)),
+                    {to(gradient, entry_of(x)->dtype)}};
   if (const auto [place, found] = place_of(items_, *entry_of(x)); found) {
     *place = std::move(item);
   } else {

@@ -17,23 +17,30 @@ std::unique_lock<std::mutex> lock_if_buffer(const Cell& cell) {
   return std::unique_lock(locks[reinterpret_cast<std::uintptr_t>(&cell) % locks.size()]);
 }
 
+std::shared_ptr<Cell> make_cell(bool is_parameter, const Shape& shape, DType dtype,
+                                Location location) {
+  auto cell = std::make_shared<Cell>(Cell{{}, shape, dtype, {}});
+  if (!is_parameter) return cell;
+  if (!is_floating(dtype))
+    fail("Parameter: needs f32 or f64, not {}; an nn::Buffer holds any dtype", dtype);
+  cell->leaf = Entry::make(Entry::Kind::parameter, {"parameter", location}, shape, dtype);
+  return cell;
+}
+
 }  // namespace
 
 CellHandle::CellHandle(Role role, const Tensor& value, Location location)
-    : CellHandle(
-          role, value.shape(), [first = value_of(value)](const Shape&) { return first; },
-          value.dtype(), location) {}
+    : cell_(make_cell(role == Role::parameter, value.shape(), value.dtype(), location)) {
+  cell_->store(cell_->adopt(value));
+  cell_->initializer = [first = value_of(cell_->value)](const Shape&) { return first; };
+}
 
 CellHandle::CellHandle(Role role, const Shape& shape, Initializer initializer, DType dtype,
                        Location location)
-    : cell_(std::make_shared<Cell>(Cell{{}, shape, dtype, std::move(initializer)})) {
-  if (!cell_->initializer) fail("Parameter: the initializer is empty");
-  if (role == Role::parameter) {
-    if (!is_floating(dtype))
-      fail("Parameter: needs f32 or f64, not {}; an nn::Buffer holds any dtype", dtype);
-    cell_->leaf = Entry::make(Entry::Kind::parameter, {"parameter", location}, shape, dtype);
-  }
-  if (std::ranges::none_of(shape, is_unknown)) cell_->store(cell_->draw(shape));
+    : cell_(make_cell(role == Role::parameter, shape, dtype, location)) {
+  if (!initializer) fail("Parameter: the initializer is empty");
+  cell_->initializer = std::move(initializer);
+  if (std::ranges::none_of(shape, is_unknown)) cell_->start();
 }
 
 Cell& CellHandle::cell() const {
@@ -44,14 +51,19 @@ Cell& CellHandle::cell() const {
 bool CellHandle::pending() const {
   if (!cell_) return false;
   const auto lock = lock_if_buffer(*cell_);
-  return !cell_->value.defined();
+  return cell_->pending();
 }
 
 const Shape& CellHandle::shape() const { return cell().shape; }
 
+Size CellHandle::numel() const {
+  if (pending()) refuse_pending(shape());
+  return shape().numel();
+}
+
 DType CellHandle::dtype() const {
   const Cell& own = cell();
-  if (recorder.overlay == nullptr || pending()) return own.dtype;
+  if (recorder.overlay == nullptr || pending() || own.awaits_load) return own.dtype;
   const auto lock = lock_if_buffer(own);
   return recorder.overlay->read(cell_).dtype();
 }
@@ -64,6 +76,8 @@ Tensor CellHandle::value() const {
         "w.value() instead of w");
   }
   if (pending()) refuse_pending(cell_->shape);
+  if (cell_->leaf && cell_->awaits_load)
+    fail("the {} {} {}", cell_->shape, to_string(entry_of(cell_->leaf)->op), cell_->lack());
   const auto lock = lock_if_buffer(*cell_);
   return recorder.overlay == nullptr ? cell_->value : recorder.overlay->read(cell_);
 }

@@ -50,7 +50,7 @@ class CellHandle {
   const Shape& shape() const;
   DType dtype() const;
   Size rank() const { return shape().size(); }
-  Size numel() const { return value().numel(); }
+  Size numel() const;
   Size size(Size axis) const { return shape()[axis]; }
   double item() const { return value().item(); }
   template <Number T>
@@ -87,7 +87,7 @@ class CellHandle {
 class Parameter : public detail::CellHandle {
  public:
   Parameter() = default;
-  /// Starts as, and resets to, `value`.
+  /// Starts as, and resets to, `value`, whose elements it shares until it is first updated.
   explicit Parameter(const Tensor& value, Location location = Location::here())
       : CellHandle(Role::parameter, value, location) {}
   /// Draws a value now and at each reset. A size may be `nn::infer`.

@@ -22,7 +22,7 @@ Tensor restarted(const Tensor& x, const OpName& op, Entry::Kind kind) {
 
 Tensor track(const Tensor& x, Location location) {
   if (!is_floating(x.dtype())) {
-    detail::fail("track: only f32 and f64 have gradients, but this tensor is {}", x.dtype());
+    detail::fail("track: only floats have gradients, but this tensor is {}", x.dtype());
   }
   return restarted(x, {"track", location}, Entry::Kind::leaf);
 }

@@ -18,29 +18,73 @@ TARGETS = {
     "char_lstm": 1.15,
     "transformer": 1.2,
     "cnn": 1.3,
+    "gpt2": 1.2,
+    "decode": 1.05,
+    "resnet": 1.1,
+    "mobile": 1.3,
+    "long_attention": 1.1,
+    "scan": 1.8,
+    "stencil": 2,
+    "pinn": 2,
 }
-THREADED_TARGETS = dict.fromkeys(["mlp", "char_lstm", "transformer", "cnn"], 1.1)
+# On more threads, for the workloads above a millisecond whose time goes into matrix products.
+THREADED_TARGETS = dict.fromkeys(
+    ["mlp", "char_lstm", "transformer", "cnn", "gpt2", "resnet", "mobile", "long_attention"], 1.1
+) | {"scan": 1.1, "pinn": 1.1}
+# spool's peak memory over libtorch's, where the limit is not 1.
+MEMORY_TARGETS = {"long_attention": 0.4}
+# The same of `decode` over `decode_bf16`, and of `decode_bf16` over `decode`.
+NARROW_TARGET, NARROW_MEMORY_TARGET = 1.6, 0.6
+# spool's time on more threads over its time on one.
+THREADED_SLOWDOWN = 1.05
 
 
 @dataclass
-class Best:
+class Side:
+    """One way to run a workload, with its fastest step and its highest peak so far."""
+
+    program: Path
+    threads: int
+    name: str
     microseconds: float = math.inf
     mebibytes: float = 0
 
-    def run(self, program: Path, threads: int, name: str) -> None:
-        command = ["/usr/bin/time", "-f", "%M", str(program), str(threads), name]
+    def run(self) -> None:
+        command = ["/usr/bin/time", "-f", "%M", str(self.program), str(self.threads), self.name]
         done = subprocess.run(command, check=True, capture_output=True, text=True)
         self.microseconds = min(self.microseconds, float(done.stdout.split()[1]))
         self.mebibytes = max(self.mebibytes, int(done.stderr.split()[-1]) / 1024)
 
 
+def alternate(sides: list[Side], rounds: int) -> None:
+    """A step above 0.1 s gets at most three rounds."""
+    for done in range(rounds):
+        if done < 3 or max(side.microseconds for side in sides) <= 100_000:
+            for side in sides:
+                side.run()
+
+
+def judged(text: str, is_met: bool) -> str:
+    return text if is_met else f"{text}, missed"
+
+
+def row(label: str, ours: Side, peer: Side, target: float | None, memory: float) -> str:
+    ratio = peer.microseconds / ours.microseconds
+    verdict = judged(str(target), ratio >= target) if target else ""
+    peak = judged(f"{ours.mebibytes:.0f}", ours.mebibytes <= memory * peer.mebibytes)
+    return (
+        f"| {label} | {ours.microseconds:,.0f} | {peer.microseconds:,.0f} | {ratio:.2f} "
+        f"| {verdict} | {peak} | {peer.mebibytes:.0f} |"
+    )
+
+
 def chart(ratios: dict[str, float]) -> str:
     """Bars on a logarithmic scale, which start at a ratio of 1."""
     rows = []
-    for row, (name, ratio) in enumerate(ratios.items()):
-        y, length = 36 + 26 * row, 90 * math.log(ratio)
+    for line, (name, ratio) in enumerate(ratios.items()):
+        y, length = 36 + 26 * line, 90 * math.log(ratio)
         rows.append(
-            f'<text x="110" y="{y + 14}" text-anchor="end">{name}</text>'
+            f'<text x="130" y="{y + 14}" text-anchor="end">{name}</text>'
             f'<rect x="{150 + min(length, 0):.0f}" y="{y}" width="{abs(length):.0f}" height="18" fill="#3572a5"/>'
             f'<text x="{156 + max(length, 0):.0f}" y="{y + 14}">{ratio:.2f}</text>'
         )
@@ -65,22 +109,27 @@ def main() -> None:
     if unknown := set(arguments.names) - set(TARGETS):
         sys.exit(f"unknown: {', '.join(unknown)}; the workloads are: {', '.join(TARGETS)}")
 
-    targets = TARGETS if arguments.threads == 1 else THREADED_TARGETS
-    print("| workload | spool, µs | libtorch, µs | ratio | target | spool, MiB | libtorch, MiB |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    threads, is_threaded = arguments.threads, arguments.threads > 1
+    targets = THREADED_TARGETS if is_threaded else TARGETS
+    header = "| workload | spool, µs | libtorch, µs | ratio | target | spool, MiB | libtorch, MiB |"
+    print(header + " spool's gain over one thread |" * is_threaded)
+    print("|---" + "|--:" * (6 + is_threaded) + "|")
     ratios = {}
     for name in arguments.names or TARGETS:
-        ours, peer = Best(), Best()
-        for _ in range(arguments.rounds):
-            ours.run(arguments.ours, arguments.threads, name)
-            peer.run(arguments.peer, arguments.threads, name)
-        ratio = ratios[name] = peer.microseconds / ours.microseconds
-        target = f"{targets.get(name, '')}{', missed' if ratio < targets.get(name, 0) else ''}"
-        print(
-            f"| `{name}` | {ours.microseconds:,.0f} | {peer.microseconds:,.0f} | {ratio:.2f} "
-            f"| {target} | {ours.mebibytes:.0f} | {peer.mebibytes:.0f} |",
-            flush=True,
-        )
+        ours, peer = Side(arguments.ours, threads, name), Side(arguments.peer, threads, name)
+        alone = Side(arguments.ours, 1, name)
+        narrow = Side(arguments.ours, threads, "decode_bf16")
+        has_narrow = name == "decode" and not is_threaded
+        alternate([ours, peer] + [alone] * is_threaded + [narrow] * has_narrow, arguments.rounds)
+        ratios[name] = peer.microseconds / ours.microseconds
+        line = row(f"`{name}`", ours, peer, targets.get(name), MEMORY_TARGETS.get(name, 1))
+        if is_threaded:
+            gain = alone.microseconds / ours.microseconds
+            line += f" {judged(f'{gain:.2f}', gain * THREADED_SLOWDOWN >= 1)} |"
+        print(line, flush=True)
+        if has_narrow:
+            label = "`decode_bf16`, beside spool's `decode`"
+            print(row(label, narrow, ours, NARROW_TARGET, NARROW_MEMORY_TARGET), flush=True)
     if arguments.chart:
         arguments.chart.write_text(chart(ratios), encoding="utf-8")
 

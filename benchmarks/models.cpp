@@ -6,16 +6,6 @@ using namespace spool;
 
 namespace {
 
-template <class Model>
-Step training(const Model& model, auto loss) {
-  return
-      [=, adam = optim::Adam({.lr = 1e-6})]() mutable { adam.step(model, backward(loss(model))); };
-}
-
-Step classifying(const auto& model, const Tensor& x, const Tensor& labels) {
-  return training(model, [=](const auto& m) { return cross_entropy(m(x), labels); });
-}
-
 Step chain(Size scale) {
   return [=, w = track(ones({8})), b = track(full({8}, 1e-4)), start = full({8}, 0.3)] {
     Tensor x = start;

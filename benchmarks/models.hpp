@@ -6,8 +6,8 @@
 
 #include "timing.hpp"
 
-/// The nine workloads, as ordinary user code. A step records the tape anew, sweeps it and, except
-/// in `chain`, updates every parameter by dense Adam.
+/// The workloads, as ordinary user code. A step records the tape anew, sweeps it and, if there is a
+/// model, updates every parameter by dense Adam. Decoding only runs forward.
 struct Workload {
   std::string_view name;
   /// `scale` multiplies the chain's length, the sequence's length, the tree's size or the batch.
@@ -15,3 +15,16 @@ struct Workload {
 };
 
 extern const std::array<Workload, 9> workloads;
+/// Models of the sizes that are published, and layers from research.
+extern const std::array<Workload, 9> large_workloads;
+
+template <class Model>
+Step training(const Model& model, auto loss) {
+  return [=, adam = spool::optim::Adam({.lr = 1e-6})]() mutable {
+    adam.step(model, backward(loss(model)));
+  };
+}
+
+Step classifying(const auto& model, const spool::Tensor& x, const spool::Tensor& labels) {
+  return training(model, [=](const auto& m) { return cross_entropy(m(x), labels); });
+}

@@ -9,10 +9,12 @@ int main(int argc, char** argv) {
   spool::set_num_threads(argc > 1 ? std::stoi(argv[1]) : 1);
   spool::manual_seed(0);
   int count = 0;
-  for (const auto& [name, make] : workloads) {
-    if (argc > 2 && name != argv[2]) continue;
-    fmt::print("{} {:.1f}\n", name, fastest_microseconds(make(1)));
-    ++count;
+  for (const auto& list : {workloads, large_workloads}) {
+    for (const auto& [name, make] : list) {
+      if (argc > 2 && name != argv[2]) continue;
+      fmt::print("{} {:.1f}\n", name, fastest_microseconds(make(1)));
+      ++count;
+    }
   }
   if (count == 0) fmt::print(stderr, "there is no workload named {}\n", argv[2]);
   return count == 0 ? 1 : 0;

@@ -10,9 +10,9 @@ list(TRANSFORM spool_folders APPEND "/*.cpp" OUTPUT_VARIABLE spool_patterns)
 file(GLOB_RECURSE spool_shared_sources CONFIGURE_DEPENDS ${spool_patterns})
 # The sources that loop over elements are compiled for each instruction set, and the rest once.
 file(GLOB spool_vector_sources CONFIGURE_DEPENDS
-  tensor/kernels/*.cpp tensor/build_info.cpp optim/optimizers.cpp
-  autograd/ops/activations.cpp autograd/ops/arithmetic.cpp autograd/ops/gamma.cpp
-  autograd/ops/linalg.cpp autograd/ops/logic.cpp autograd/ops/pointwise.cpp
+  tensor/kernels/*.cpp tensor/kernels/convolution/*.cpp tensor/build_info.cpp optim/optimizers.cpp
+  autograd/ops/activations.cpp autograd/ops/arithmetic.cpp autograd/ops/batch_norm.cpp
+  autograd/ops/gamma.cpp autograd/ops/linalg.cpp autograd/ops/logic.cpp autograd/ops/pointwise.cpp
   autograd/ops/reductions.cpp)
 list(REMOVE_ITEM spool_shared_sources ${spool_vector_sources} "${PROJECT_SOURCE_DIR}/train/mpi.cpp")
 

@@ -2,6 +2,7 @@
 
 #include <spool/autograd/ops.hpp>
 #include <spool/nn/attention.hpp>
+#include <spool/nn/detail/caching.hpp>
 #include <spool/nn/detail/layer_checks.hpp>
 
 namespace spool::nn {
@@ -51,8 +52,23 @@ Tensor combined_mask(const AttentionMasks& masks, const Tensor& keys, bool is_ba
   return is_floating(masks.mask.dtype()) ? added + masks.mask : where(masks.mask, added, -HUGE_VAL);
 }
 
-/// Attention over sequences that are already projected.
-Tensor attend(const MultiheadAttention& layer, const std::array<Tensor, 3>& projected,
+using Projected = std::array<Tensor, 3>;
+
+Projected project(const MultiheadAttention& layer, const Tensor& query, const Tensor& key,
+                  const Tensor& value) {
+  check_sequences(layer, query, key, value);
+  const auto w = chunk<3>(layer.in_proj_weight);
+  const auto b = layer.in_proj_bias.defined() ? chunk<3>(layer.in_proj_bias) : Projected();
+  return {linear(query, w[0], b[0]), linear(key, w[1], b[1]), linear(value, w[2], b[2])};
+}
+
+Projected project(const MultiheadAttention& layer, const Tensor& x) {
+  check_sequences(layer, x, x, x);
+  return chunk<3>(linear(x, layer.in_proj_weight, layer.in_proj_bias), -1);
+}
+
+/// `cache` may be null.
+Tensor attend(const MultiheadAttention& layer, const Projected& projected, KVCache* cache,
               const AttentionMasks& masks) {
   const bool is_batched = projected[0].rank() == 3;
   const auto by_head = [&](const Tensor& x) {
@@ -60,12 +76,19 @@ Tensor attend(const MultiheadAttention& layer, const std::array<Tensor, 3>& proj
     return transpose(
         reshape(rows, {rows.size(0), rows.size(1), layer.heads, rows.size(2) / layer.heads}), 1, 2);
   };
-  const Tensor keys = by_head(projected[1]);
+  Tensor keys = by_head(projected[1]), values = by_head(projected[2]);
+  if (cache != nullptr) {
+    cache->append(keys, values);
+    keys = cache->keys();
+    values = cache->values();
+  }
   const Tensor mixed = scaled_dot_product_attention(
-      by_head(projected[0]), keys, by_head(projected[2]),
+      by_head(projected[0]), keys, values,
       {.mask = combined_mask(masks, keys, is_batched),
        .is_causal = masks.is_causal,
-       .dropout = layer.dropout.mode.training() ? layer.dropout.p : 0});
+       .dropout = layer.dropout.mode.training() ? layer.dropout.p : 0,
+       .causal_alignment =
+           cache != nullptr ? CausalAlignment::last_key : CausalAlignment::first_key});
   const Axes order = is_batched && !layer.batch_first ? Axes{2, 0, 1, 3} : Axes{0, 2, 1, 3};
   return layer.out_proj(reshape(permute(mixed, order), projected[0].shape()));
 }
@@ -89,49 +112,23 @@ MultiheadAttention::MultiheadAttention(Size width, Size head_count,
 
 Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                                       const AttentionMasks& masks) const {
-  check_sequences(*this, query, key, value);
-  const auto w = chunk<3>(in_proj_weight);
-  const auto b = in_proj_bias.defined() ? chunk<3>(in_proj_bias) : std::array<Tensor, 3>();
-  return attend(*this,
-                {linear(query, w[0], b[0]), linear(key, w[1], b[1]), linear(value, w[2], b[2])},
-                masks);
+  return attend(*this, project(*this, query, key, value), nullptr, masks);
 }
 
 Tensor MultiheadAttention::operator()(const Tensor& x, const AttentionMasks& masks) const {
-  check_sequences(*this, x, x, x);
-  return attend(*this, chunk<3>(linear(x, in_proj_weight, in_proj_bias), -1), masks);
+  return attend(*this, project(*this, x), nullptr, masks);
 }
 
-TransformerEncoderLayer::TransformerEncoderLayer(Size width, Size heads,
-                                                 const TransformerOptions& options,
-                                                 Location location)
-    : self_attn(
-          width, heads,
-          {.dropout = options.dropout, .batch_first = options.batch_first, .dtype = options.dtype}),
-      linear1(width, options.dim_feedforward,
-              {.dtype = options.dtype, .weight_init = options.weight_init}),
-      linear2(options.dim_feedforward, width,
-              {.dtype = options.dtype, .weight_init = options.weight_init}),
-      norm1(width, {options.layer_norm_eps, options.dtype}),
-      norm2(width, {options.layer_norm_eps, options.dtype}),
-      dropout(options.dropout),
-      activation(options.activation),
-      norm_first(options.norm_first) {
-  detail::place(*this, location);
+Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+                                      KVCache& cache, const AttentionMasks& masks) const {
+  return detail::undoing_on_error(
+      cache, [&] { return attend(*this, project(*this, query, key, value), &cache, masks); });
 }
 
-Tensor TransformerEncoderLayer::operator()(const Tensor& x, const AttentionMasks& masks) const {
-  detail::require_width("TransformerEncoderLayer", x, norm1.gamma.size(0));
-  const auto attention = [&](const Tensor& h) { return dropout(self_attn(h, masks)); };
-  const auto feed_forward = [&](const Tensor& h) {
-    return dropout(linear2(dropout(activation(linear1(h)))));
-  };
-  if (norm_first) {
-    const Tensor h = x + attention(norm1(x));
-    return h + feed_forward(norm2(h));
-  }
-  const Tensor h = norm1(x + attention(x));
-  return norm2(h + feed_forward(h));
+Tensor MultiheadAttention::operator()(const Tensor& x, KVCache& cache,
+                                      const AttentionMasks& masks) const {
+  return detail::undoing_on_error(cache,
+                                  [&] { return attend(*this, project(*this, x), &cache, masks); });
 }
 
 }  // namespace spool::nn

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/autograd/ops/activations.hpp>
+#include <spool/nn/kv_cache.hpp>
 #include <spool/nn/linear.hpp>
 
 /// Sequences are `[time, batch, width]`, `[batch, time, width]` with `batch_first`, or `[time,
@@ -34,6 +35,12 @@ struct MultiheadAttention {
   /// Self-attention.
   Tensor operator()(const Tensor& x, const AttentionMasks& masks = {}) const;
 
+  /// These add the new keys and values to `cache`, and attend to all that it then holds. Masks
+  /// cover all of those, and `is_causal` takes the queries for the last of them.
+  Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value, KVCache& cache,
+                    const AttentionMasks& masks = {}) const;
+  Tensor operator()(const Tensor& x, KVCache& cache, const AttentionMasks& masks = {}) const;
+
   /// `[3 * width, width]` and `[3 * width]`: for the queries, the keys and the values.
   Parameter in_proj_weight, in_proj_bias;
   Linear out_proj;
@@ -62,6 +69,8 @@ struct TransformerEncoderLayer {
                           Location location = Location::here());
 
   Tensor operator()(const Tensor& x, const AttentionMasks& masks = {}) const;
+  /// On the tokens that follow those in `cache`, as in `MultiheadAttention`.
+  Tensor operator()(const Tensor& x, KVCache& cache, const AttentionMasks& masks = {}) const;
 
   MultiheadAttention self_attn;
   Linear linear1, linear2;
@@ -70,6 +79,28 @@ struct TransformerEncoderLayer {
   std::function<Tensor(const Tensor&)> activation;
   bool norm_first;
   SPOOL_FIELDS(self_attn, linear1, linear2, norm1, norm2, dropout)
+};
+
+/// The same with attention to `memory`, an encoder's output, between the two blocks.
+struct TransformerDecoderLayer {
+  TransformerDecoderLayer(Size width, Size heads, const TransformerOptions& options = {},
+                          Location location = Location::here());
+
+  /// `masks` are for the self-attention, which is causal only if they say so.
+  Tensor operator()(const Tensor& x, const Tensor& memory, const AttentionMasks& masks = {},
+                    const AttentionMasks& memory_masks = {}) const;
+  /// `cache` is for the self-attention. `memory` is projected anew at each call.
+  Tensor operator()(const Tensor& x, const Tensor& memory, KVCache& cache,
+                    const AttentionMasks& masks = {},
+                    const AttentionMasks& memory_masks = {}) const;
+
+  MultiheadAttention self_attn, multihead_attn;
+  Linear linear1, linear2;
+  LayerNorm1D norm1, norm2, norm3;
+  Dropout dropout;
+  std::function<Tensor(const Tensor&)> activation;
+  bool norm_first;
+  SPOOL_FIELDS(self_attn, multihead_attn, linear1, linear2, norm1, norm2, norm3, dropout)
 };
 
 }  // namespace spool::nn

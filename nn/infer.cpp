@@ -47,7 +47,7 @@ void detail::initialize_by(nn::ModuleRef model, FunctionRef<void()> forward, con
     throw;
   }
   for (const NamedCell& named : state_cells(model)) {
-    if (named.cell->value.defined()) continue;
+    if (!named.cell->pending()) continue;
     fail(
         "initialize: {} is still {}: the forward pass did not reach it, or its layer does not call "
         "nn::infer_shape",

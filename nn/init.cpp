@@ -4,6 +4,15 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/nn/init.hpp>
 #include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/kernels/sampling.hpp>
+
+namespace spool::nn {
+
+SkipInitializers::SkipInitializers() : outer_(std::exchange(detail::skips_initializers, true)) {}
+
+SkipInitializers::~SkipInitializers() { detail::skips_initializers = outer_; }
+
+}  // namespace spool::nn
 
 namespace spool::nn::init {
 namespace {
@@ -29,13 +38,19 @@ Initializer constant(double value) {
 
 Initializer uniform(double low, double high) {
   if (!(low <= high)) detail::fail("init::uniform: the range [{}, {}) is empty", low, high);
-  return [=](const Shape& shape, DType dtype) { return rand(shape, dtype) * (high - low) + low; };
+  return [=](const Shape& shape, DType dtype) {
+    detail::require_floating("init::uniform", dtype);
+    return kernels::draw_uniform(shape, dtype, default_generator(), {high - low, low});
+  };
 }
 
 Initializer normal(double mean, double deviation) {
   if (!(deviation >= 0))
     detail::fail("init::normal: the deviation is {}; it must not be negative", deviation);
-  return [=](const Shape& shape, DType dtype) { return randn(shape, dtype) * deviation + mean; };
+  return [=](const Shape& shape, DType dtype) {
+    detail::require_floating("init::normal", dtype);
+    return kernels::draw_normal(shape, dtype, default_generator(), {deviation, mean});
+  };
 }
 
 Tensor fan_in_uniform(const Shape& shape, DType dtype) {
@@ -47,7 +62,7 @@ Tensor xavier_uniform(const Shape& shape, DType dtype) {
 }
 
 Tensor he_normal(const Shape& shape, DType dtype) {
-  return randn(shape, dtype) * std::sqrt(2 / fan_in(shape));
+  return normal(0, std::sqrt(2 / fan_in(shape)))(shape, dtype);
 }
 
 Tensor orthogonal(const Shape& shape, DType dtype) {

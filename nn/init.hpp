@@ -3,6 +3,23 @@
 #include <spool/autograd/parameter.hpp>
 #include <spool/tensor/create.hpp>
 
+namespace spool::nn {
+
+/// While it lives, this thread's new Parameters draw no values, and take no memory. That is for a
+/// model that will be loaded; reading one before then is an error. Buffers start as usual.
+class SkipInitializers {
+ public:
+  SkipInitializers();
+  SkipInitializers(const SkipInitializers&) = delete;
+  SkipInitializers& operator=(const SkipInitializers&) = delete;
+  ~SkipInitializers();
+
+ private:
+  bool outer_;
+};
+
+}  // namespace spool::nn
+
 /// Initializers. A weight is `[out, in, kernel...]`, and its fans count the kernel.
 namespace spool::nn::init {
 

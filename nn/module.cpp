@@ -4,8 +4,8 @@
 #include <spool/autograd/ops/arithmetic.hpp>
 #include <spool/autograd/ops/logic.hpp>
 #include <spool/nn/detail/fields.hpp>
+#include <spool/nn/detail/loading.hpp>
 #include <spool/nn/module.hpp>
-#include <spool/tensor/allclose.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/text.hpp>
@@ -61,11 +61,12 @@ auto cells_to_copy(std::string_view op, nn::ModuleRef target, nn::ModuleRef sour
   auto cells = matching_cells(op, target, source);
   const auto& [to, from] = cells;
   for (std::size_t i = 0; i < to.size(); ++i) {
+    if (from[i].cell->awaits_load)
+      fail("{}: the source's {} {}", op, from[i].path, from[i].cell->lack());
     if (to[i].is_first || !from[i].cell->value.defined()) continue;
     const auto first = std::ranges::find(to, to[i].cell, &NamedCell::cell) - to.begin();
     if (from[i].cell == from[first].cell) continue;
-    if (!allclose(from[i].cell->value, from[first].cell->value,
-                  {.rtol = 0, .atol = 0, .equal_nan = true}))
+    if (!detail::are_equal(from[i].cell->value, from[first].cell->value))
       fail("{}: {} and {} are tied in the target, but have different values in the source", op,
            to[first].path, to[i].path);
   }
@@ -77,7 +78,7 @@ void replace_values(const std::vector<NamedCell>& cells, const auto& next) {
   const NoGrad no_grad;
   std::vector<Tensor> values(cells.size());
   for (std::size_t i = 0; i < cells.size(); ++i) {
-    if (cells[i].is_first && cells[i].cell->value.defined())
+    if (cells[i].is_first && !cells[i].cell->pending())
       values[i] = cells[i].cell->adopt(next(*cells[i].cell, i));
   }
   for (std::size_t i = 0; i < cells.size(); ++i) {
@@ -220,7 +221,7 @@ std::string summary(ModuleRef model) {
       fmt::format("{:<{}}  {:<20}{:<9}{:>10}\n", "path", width, "shape", "dtype", "elements");
   Size total = 0, trainable = 0;
   for (const auto& [path, cell, kind, is_first] : cells) {
-    const Size count = cell->value.defined() ? cell->value.numel() : 0;
+    const Size count = cell->pending() ? 0 : cell->shape.numel();
     const std::string_view note = !is_first                   ? "  tied"
                                   : kind == FieldKind::buffer ? "  buffer"
                                   : cell->frozen              ? "  frozen"

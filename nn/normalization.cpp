@@ -89,29 +89,19 @@ Tensor BatchNorm<Dimensions>::operator()(const Tensor& x) const {
   constexpr std::string_view name = batch_norm_name(Dimensions);
   require_channels(name, x, x.rank() == Dimensions + 2 || (Dimensions == 1 && x.rank() == 2),
                    weight, bias, running_mean, running_var);
-  Axes others{0};
-  Shape layout{x.size(1)};
-  for (Size axis = 2; axis < x.rank(); ++axis) {
-    others.push_back(axis);
-    layout.push_back(1);
-  }
-  const auto by_channel = [&](const Tensor& values) { return reshape(values, layout); };
-  const auto scaled = [&](const Tensor& centered, const Tensor& variance) {
-    return centered * by_channel(weight * rsqrt(variance + epsilon)) + by_channel(bias);
-  };
-  if (!mode.training()) return scaled(x - by_channel(running_mean), running_var);
+  if (!mode.training())
+    return batch_norm(x, running_mean, running_var, weight, bias, epsilon).output;
 
   const Size count = x.numel() / x.size(1);
   if (count < 2)
     fail("{}: training needs more than one value in each channel, but the input is {}", name,
          x.shape());
-  const Tensor center = mean(x, others);
-  const Tensor centered = x - by_channel(center);
-  const Tensor variance = mean(square(centered), others);
+  const auto [y, center, variance] = batch_norm(x, {}, {}, weight, bias, epsilon);
+  const NoGrad no_grad;
   running_mean.assign((1 - momentum) * running_mean + momentum * center);
   running_var.assign((1 - momentum) * running_var + momentum * variance * count / (count - 1));
   num_batches_tracked.assign(num_batches_tracked + 1);
-  return scaled(centered, variance);
+  return y;
 }
 
 template struct BatchNorm<1>;

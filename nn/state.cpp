@@ -1,5 +1,5 @@
+#include <spool/autograd/ops.hpp>
 #include <spool/nn/detail/loading.hpp>
-#include <spool/tensor/allclose.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/text.hpp>
 
@@ -10,24 +10,49 @@ namespace {
 constexpr const char* version_key = "spool_format";
 constexpr const char* version = "1";
 
-io::TensorMap renamed(io::TensorMap state, const nn::LoadOptions& options,
-                      const std::string& source) {
-  if (!options.rename) return state;
-  io::TensorMap result;
-  for (auto& [name, value] : state) {
+using Readers = std::map<std::string, Reader>;
+
+Readers renamed(Readers readers, const nn::LoadOptions& options, const std::string& source) {
+  if (!options.rename) return readers;
+  Readers result;
+  for (auto& [name, read] : readers) {
     const std::optional<std::string> path = options.rename(name);
-    if (path && !result.emplace(*path, std::move(value)).second)
+    if (path && !result.emplace(*path, std::move(read)).second)
       fail("{}: two entries are renamed to {}", source, printable(*path));
   }
   return result;
+}
+
+Tensor read_for(const NamedCell& named, const Reader& read, const nn::LoadOptions& options,
+                const std::string& source) {
+  const DType wanted = named.cell->dtype;
+  const Tensor value = read(
+      [&](DType stored) { return is_floating(stored) && is_floating(wanted) ? wanted : stored; });
+  if (!options.transform) return value;
+  return naming(source + ": the transform of " + named.path, [&] {
+    Tensor result = options.transform(named.path, value);
+    if (!result.defined()) fail("it returned an undefined tensor; rename passes over an entry");
+    return result;
+  });
+}
+
+io::TensorMap state_of(nn::ModuleRef model, const nn::SaveOptions& options) {
+  io::TensorMap state;
+  for (const auto& [path, cell, kind, is_first] : state_cells(model)) {
+    if (options.trainable_only && !cell->trainable()) continue;
+    if (!cell->value.defined()) fail("state_dict: {} {}", path, cell->lack());
+    if (!state.emplace(path, value_of(cell->value)).second)
+      fail("state_dict: two fields have the path {}", path);
+  }
+  return state;
 }
 
 }  // namespace
 
 io::Metadata format_metadata() { return {{"format", "pt"}, {version_key, version}}; }
 
-io::Archive load_archive(const std::filesystem::path& path) {
-  io::Archive archive = io::load(path);
+Catalogue open_saved(const std::filesystem::path& path) {
+  Catalogue archive = open_any(path);
   if (const auto found = archive.metadata.find(version_key);
       found != archive.metadata.end() && found->second != version) {
     fail("{}: it is in spool's format {}, but this release reads format {}; upgrade spool",
@@ -36,30 +61,43 @@ io::Archive load_archive(const std::filesystem::path& path) {
   return archive;
 }
 
+bool are_equal(const Tensor& a, const Tensor& b) {
+  const NoGrad no_grad;
+  const Tensor first = flatten(a), second = flatten(b);
+  // In pieces, since tied values are often a model's largest.
+  constexpr Size piece = Size{1} << 16;
+  for (Size start = 0; start < first.numel(); start += piece) {
+    const Tensor x = slice(first, 0, start, start + piece),
+                 y = slice(second, 0, start, start + piece);
+    if (all((x == y) | (isnan(x) & isnan(y))).item() == 0) return false;
+  }
+  return true;
+}
+
 void StagedLoad::commit() {
   for (auto& [cell, value] : values) cell->store(std::move(value));
 }
 
-StagedLoad stage_load(nn::ModuleRef model, io::TensorMap state, const nn::LoadOptions& options,
+StagedLoad stage_load(nn::ModuleRef model, Catalogue catalogue, const nn::LoadOptions& options,
                       const std::string& source) {
-  state = renamed(std::move(state), options, source);
+  Readers state = renamed(std::move(catalogue.readers), options, source);
   const std::vector<NamedCell> cells = state_cells(model);
   StagedLoad staged;
   std::string problems;
   const auto complain = [&](const std::string& line) { problems += "\n  " + printable(line); };
   std::unordered_map<const Cell*, std::string> found_at;
-  for (const auto& [path, cell, kind, is_first] : cells) {
+  for (const NamedCell& named : cells) {
+    const auto& [path, cell, kind, is_first] = named;
     auto entry = state.extract(path);
     if (entry.empty()) continue;
-    Tensor& value = entry.mapped();
+    Tensor value = read_for(named, entry.mapped(), options, source);
     const std::string& first_path = found_at.emplace(cell.get(), path).first->second;
     if (!cell->accepts(value.shape()) || (is_floating(value.dtype()) != is_floating(cell->dtype))) {
       complain(fmt::format("misshapen: {} is {}{}, but the model's is {}{}", path, value.dtype(),
                            value.shape(), cell->dtype, describe_sizes(cell->shape)));
     } else if (!staged.values.contains(cell)) {
       staged.values[cell] = cell->adopt(std::move(value));
-    } else if (!allclose(converted(value, cell->dtype), staged.values[cell],
-                         {.rtol = 0, .atol = 0, .equal_nan = true})) {
+    } else if (!are_equal(converted(value, cell->dtype), staged.values[cell])) {
       complain(
           fmt::format("conflicting: {} and {} are tied in the model, but have different values",
                       first_path, path));
@@ -83,36 +121,29 @@ StagedLoad stage_load(nn::ModuleRef model, io::TensorMap state, const nn::LoadOp
 
 namespace nn {
 
-io::TensorMap state_dict(ModuleRef model) {
-  io::TensorMap state;
-  for (const auto& [path, cell, kind, is_first] : detail::state_cells(model)) {
-    if (!cell->value.defined())
-      detail::fail("state_dict: {} is still {}; call nn::initialize(model, x) first", path,
-                   detail::describe_sizes(cell->shape));
-    if (!state.emplace(path, detail::value_of(cell->value)).second)
-      detail::fail("state_dict: two fields have the path {}", path);
-  }
-  return state;
-}
+io::TensorMap state_dict(ModuleRef model) { return detail::state_of(model, {}); }
 
 LoadReport load_state_dict(ModuleRef model, io::TensorMap state, const LoadOptions& options) {
-  detail::StagedLoad staged =
-      detail::stage_load(model, std::move(state), options, "load_state_dict");
+  detail::StagedLoad staged = detail::stage_load(model, detail::Catalogue::of(std::move(state)),
+                                                 options, "load_state_dict");
   staged.commit();
   return staged.report;
 }
 
-void save(ModuleRef model, const std::filesystem::path& path) {
-  if (path.extension() == ".npz") return io::save_npz(path, state_dict(model));
-  io::save_safetensors(path, state_dict(model), detail::format_metadata());
+void save(ModuleRef model, const std::filesystem::path& path, const SaveOptions& options) {
+  const io::TensorMap state = detail::state_of(model, options);
+  if (options.trainable_only && state.empty())
+    detail::fail("save: the model has no trainable parameter; {} is unchanged", path.string());
+  if (path.extension() == ".npz") return io::save_npz(path, state);
+  io::save_safetensors(path, state, detail::format_metadata());
 }
 
 LoadReport load(ModuleRef model, const std::filesystem::path& path, const LoadOptions& options) {
-  io::Archive archive = detail::load_archive(path);
+  detail::Catalogue archive = detail::open_saved(path);
   const std::string hint =
       archive.metadata.contains("optimizer") ? " (from save_training, for load_training)" : "";
   detail::StagedLoad staged =
-      detail::stage_load(model, std::move(archive.tensors), options, path.string() + hint);
+      detail::stage_load(model, std::move(archive), options, path.string() + hint);
   staged.commit();
   return staged.report;
 }

@@ -13,6 +13,13 @@ struct LoadOptions {
   bool allow_unexpected = false;
   /// Maps each name in the file to a path in the model, or to nothing to pass over it.
   std::function<std::optional<std::string>(const std::string&)> rename = {};
+  /// Changes a tensor on its way to a path in the model: to transpose it, say.
+  std::function<Tensor(const std::string& path, const Tensor& value)> transform = {};
+};
+
+struct SaveOptions {
+  /// Leaves out frozen Parameters and all Buffers. Such a file loads with `allow_missing`.
+  bool trainable_only = false;
 };
 
 /// What a partial load left out.
@@ -29,8 +36,9 @@ io::TensorMap state_dict(ModuleRef model);
 LoadReport load_state_dict(ModuleRef model, io::TensorMap state, const LoadOptions& options = {});
 
 /// Writes safetensors or, if the path ends in `.npz`, that.
-void save(ModuleRef model, const std::filesystem::path& path);
-/// `load_state_dict` from a safetensors or `.npz` file.
+void save(ModuleRef model, const std::filesystem::path& path, const SaveOptions& options = {});
+/// `load_state_dict` from a safetensors or `.npz` file, an index of shards, or a Hugging Face
+/// folder. It reads one tensor at a time, and none that it passes over.
 LoadReport load(ModuleRef model, const std::filesystem::path& path,
                 const LoadOptions& options = {});
 

@@ -15,8 +15,11 @@ std::string to_string(DType dtype) {
     case DType::f32: return "f32";
     case DType::f64: return "f64";
     case DType::i64: return "i64";
-    default: return "boolean";
+    case DType::boolean: return "boolean";
+    case DType::bf16: return "bf16";
+    case DType::f16: return "f16";
   }
+  return "no dtype";
 }
 
 std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << to_string(dtype); }
@@ -24,6 +27,10 @@ std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << t
 DType default_dtype() { return current_default; }
 
 DefaultDType::DefaultDType(DType dtype) : outer_(current_default) {
+  if (detail::is_narrow(dtype)) {
+    detail::fail("DefaultDType: {} is only for storage; give it to a layer's options, or to nn::to",
+                 dtype);
+  }
   detail::require_floating("DefaultDType", dtype);
   current_default = dtype;
 }

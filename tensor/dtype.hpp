@@ -7,10 +7,11 @@
 
 namespace spool {
 
-/// The type of a tensor's elements.
-enum class DType : std::uint8_t { f32, f64, i64, boolean };
+/// The type of a tensor's elements. `bf16` and `f16` are for storage: ops that only move elements
+/// keep them, and those that compute, and all gradients, are f32.
+enum class DType : std::uint8_t { f32, f64, i64, boolean, bf16, f16 };
 
-constexpr bool is_floating(DType dtype) { return dtype == DType::f32 || dtype == DType::f64; }
+constexpr bool is_floating(DType dtype) { return dtype != DType::i64 && dtype != DType::boolean; }
 
 std::string to_string(DType dtype);
 std::ostream& operator<<(std::ostream& stream, DType dtype);
@@ -47,18 +48,33 @@ template <Number T>
 using Stored = std::conditional_t<std::same_as<T, bool> || std::same_as<T, float>, T,
                                   std::conditional_t<std::integral<T>, std::int64_t, double>>;
 
+constexpr bool is_narrow(DType dtype) { return dtype == DType::bf16 || dtype == DType::f16; }
+
+/// Whether floats are computed in this dtype.
+constexpr bool is_wide_float(DType dtype) { return dtype == DType::f32 || dtype == DType::f64; }
+
+/// The dtype in which to compute with values of this one.
+constexpr DType widened(DType dtype) { return is_narrow(dtype) ? DType::f32 : dtype; }
+
 constexpr int item_size(DType dtype) {
   if (dtype == DType::f32) [[likely]]
     return 4;
-  return dtype == DType::boolean ? 1 : 8;
+  switch (dtype) {
+    case DType::boolean: return 1;
+    case DType::bf16:
+    case DType::f16: return 2;
+    case DType::f32: return 4;
+    case DType::f64:
+    case DType::i64: return 8;
+  }
+  __builtin_unreachable();
 }
 
-/// The dtype of a result that mixes `a` and `b`.
+/// The dtype that holds the values of both `a` and `b`.
 constexpr DType promoted(DType a, DType b) {
-  for (const DType wider : {DType::f64, DType::f32, DType::i64}) {
-    if (a == wider || b == wider) return wider;
-  }
-  return DType::boolean;
+  if (a == b || b == DType::boolean) return a;
+  if (a == DType::boolean) return b;
+  return a == DType::f64 || b == DType::f64 ? DType::f64 : DType::f32;
 }
 
 }  // namespace detail

@@ -10,7 +10,8 @@ std::ostream& operator<<(std::ostream& stream, const Tensor& x) {
   // xtensor leaves its own number format on the stream.
   const auto flags = stream.flags();
   const auto precision = stream.precision();
-  kernels::with_element(x.dtype(), [&]<class T>(T) { stream << as_xtensor<T>(x); });
+  const Tensor shown = detail::converted(x, detail::widened(x.dtype()));
+  kernels::with_computed(shown.dtype(), [&]<class T>(T) { stream << as_xtensor<T>(shown); });
   stream.flags(flags);
   stream.precision(precision);
   return stream << ' ' << x.dtype() << x.shape() << (x.tracked() ? " tracked" : "");

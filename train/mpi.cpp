@@ -46,10 +46,11 @@ void agree_on(Call call, const std::vector<NamedCell>& cells = {}) {
 /// `x` after `send(data, count, type)` has rewritten its pieces. Other holders keep their value.
 Tensor exchanged(Tensor x, const auto& send) {
   kernels::make_writable(x);
-  MPI_Datatype type = x.dtype() == DType::f32   ? MPI_FLOAT
-                      : x.dtype() == DType::f64 ? MPI_DOUBLE
-                      : x.dtype() == DType::i64 ? MPI_INT64_T
-                                                : MPI_BYTE;
+  MPI_Datatype type = x.dtype() == DType::f32       ? MPI_FLOAT
+                      : x.dtype() == DType::f64     ? MPI_DOUBLE
+                      : x.dtype() == DType::i64     ? MPI_INT64_T
+                      : x.dtype() == DType::boolean ? MPI_BYTE
+                                                    : MPI_UINT16_T;
   for (Size start = 0; start < x.numel(); start += longest_message) {
     send(detail::writable<std::byte>(x) + start * detail::item_size(x.dtype()),
          static_cast<int>(std::min(longest_message, x.numel() - start)), type);

@@ -111,11 +111,12 @@ void save_training(const Training& run, const std::filesystem::path& path) {
 }
 
 void load_training(const Training& run, const std::filesystem::path& path) {
-  io::Archive archive = detail::load_archive(path);
+  io::Archive archive = detail::open_saved(path).read_all({.keep_narrow = true});
   if (!archive.metadata.contains("optimizer"))
     fail("{}: it is not from save_training; nn::load reads a model alone", path.string());
   Entries entries(std::move(archive.tensors));
-  detail::StagedLoad model = detail::stage_load(run.model, entries.take_under("model."), {}, path);
+  detail::StagedLoad model =
+      detail::stage_load(run.model, detail::Catalogue::of(entries.take_under("model.")), {}, path);
   detail::naming(path, [&] {
     const auto require_same = [&](const std::string& key, const std::string& own) {
       if (archive.metadata[key] != own)

@@ -8,6 +8,21 @@
 
 namespace spool::detail {
 
+constinit thread_local bool skips_initializers = false;
+
+std::string Cell::lack() const {
+  return awaits_load
+             ? "has no value, since it was made under nn::SkipInitializers; load it, or "
+               "draw one with nn::reset_parameters"
+             : "is still " + describe_sizes(shape) + "; call nn::initialize(model, x) first";
+}
+
+void Cell::start() {
+  awaits_load = skips_initializers && leaf;
+  if (!awaits_load) return store(draw(shape));
+  entry_of(leaf)->set_sizes(shape);
+}
+
 const Cell* Cell::scale_source() const {
   const Cell* source = scaled_like.get();
   while (source != nullptr && source->successor) source = source->successor.get();
@@ -19,21 +34,21 @@ Tensor Cell::draw(const Shape& sizes) const {
   Tensor drawn = initializer(sizes, dtype);
   if (drawn.shape() != sizes)
     fail("an initializer was asked for the shape {} but gave {}", sizes, drawn.shape());
-  if (const Cell* source = scale_source(); source != nullptr && source->value.defined())
+  if (const Cell* source = scale_source(); source != nullptr && !source->pending())
     drawn /= std::sqrt(std::max<Size>(fan_in(source->shape), 1));
   return adopt(std::move(drawn));
 }
 
 Tensor Cell::adopt(Tensor x) const {
   x = converted(x, dtype);
-  if (!kernels::is_exclusive(x) || array_of(x).base) return kernels::copied(x);
-  return x;
+  return array_of(x).base ? kernels::copied(x) : x;
 }
 
 void Cell::store(Tensor x) {
   if (!value.defined() && leaf) entry_of(leaf)->set_sizes(x.shape());
   if (shape != x.shape()) shape = x.shape();
-  if (!array_of(x).is_weight && kernels::is_exclusive(x)) array_of(x).is_weight = true;
+  array_of(x).held_by_parameter.store(true, std::memory_order_relaxed);
+  awaits_load = false;
   TensorAccess::set_link(x, frozen ? Shared<Link>() : leaf);
   value = std::move(x);
 }

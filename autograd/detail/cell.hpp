@@ -9,7 +9,7 @@ namespace spool::detail {
 
 /// The state behind a Parameter, a Buffer or a Mode.
 struct Cell {
-  /// Undefined while pending, and untracked while frozen.
+  /// Undefined while pending or awaiting a load, and untracked while frozen.
   Tensor value;
   Shape shape;
   DType dtype;
@@ -27,14 +27,24 @@ struct Cell {
   /// What `tie` put in its place.
   std::shared_ptr<Cell> successor = {};
 
+  /// It has its shape, but its initializer was skipped.
+  bool awaits_load = false;
+
+  /// Whether its shape is still to be inferred.
+  bool pending() const { return !value.defined() && !awaits_load; }
+  /// Why there is no value and what to do, as the end of a sentence about the cell.
+  std::string lack() const;
+  /// Gives it its first value, or leaves a parameter awaiting one under `nn::SkipInitializers`.
+  void start();
+
   /// `scaled_like`, or what has taken its place.
   const Cell* scale_source() const;
   bool trainable() const { return leaf && !frozen; }
 
   /// A first value, which is not yet stored.
   Tensor draw(const Shape& sizes) const;
-  /// `x` in the form that `store` takes: untracked, of the cell's dtype, and with elements of its
-  /// own.
+  /// `x` in the form that `store` takes: untracked, of the cell's dtype, and no view. It may share
+  /// its elements, which an update then copies first.
   Tensor adopt(Tensor x) const;
   /// Takes a value, and with it a shape if the cell was pending.
   void store(Tensor x);
@@ -43,6 +53,9 @@ struct Cell {
   /// Whether a value of this shape may be stored.
   bool accepts(const Shape& sizes) const;
 };
+
+/// On this thread.
+extern constinit thread_local bool skips_initializers;
 
 struct CellAccess {
   std::shared_ptr<Cell>& operator()(const CellHandle& handle) const { return handle.cell_; }

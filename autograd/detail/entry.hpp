@@ -75,6 +75,7 @@ struct Entry : Link {
   }
 
   Kind kind;
+  /// Of its gradient, which is never narrow.
   DType dtype;
   std::atomic<bool> swept{false};
   std::uint8_t rank;
@@ -111,7 +112,7 @@ inline Shared<Link> Entry::make(Kind kind, const OpName& op, const Shape& shape,
                                                 edges * sizeof(Edge) + closure_bytes);
   std::byte* block = pool::allocate(bytes);
   const std::uint64_t number = entries_made.fetch_add(1, std::memory_order_relaxed);
-  auto* entry = new (block) Entry(kind, dtype, rank, edges, bytes, number, op);
+  auto* entry = new (block) Entry(kind, widened(dtype), rank, edges, bytes, number, op);
   entry->set_sizes(shape);
   if (!entry->is_op()) entries_discounted.fetch_add(1, std::memory_order_release);
   return Shared<Link>(entry);

@@ -87,7 +87,7 @@ Tensor mish(const Tensor& x) {
 }
 
 Tensor gelu(const Tensor& x) {
-  if (!is_floating(x.dtype())) return gelu(detail::as_floating(x));
+  if (!detail::is_wide_float(x.dtype())) return gelu(detail::as_floating(x));
   static constexpr auto slope = [](auto x, auto gate) {
     return gate + bell_height * gated(x, bell(x));
   };
@@ -131,8 +131,8 @@ Tensor gelu_tanh(const Tensor& x) {
 Tensor dropout(const Tensor& x, double p, bool training, Generator& generator) {
   if (!(p >= 0 && p <= 1)) detail::fail("dropout: the probability {} is outside [0, 1]", p);
   detail::require_floating("dropout", x);
-  if (!training || p == 0) return x;
-  return x * kernels::draw_dropout_mask(x.shape(), x.dtype(), p, generator);
+  if (!training || p == 0) return detail::as_computed(x);
+  return x * kernels::draw_dropout_mask(x.shape(), detail::widened(x.dtype()), p, generator);
 }
 
 }  // namespace spool

@@ -2,6 +2,7 @@
 
 #include <spool/autograd/ops/activations.hpp>
 #include <spool/autograd/ops/detail/formula.hpp>
+#include <spool/tensor/create.hpp>
 
 namespace spool {
 
@@ -53,6 +54,37 @@ Tensor extreme(const OpName& op, const Operand& left, const Operand& right, auto
                 wrt(b, [=](const Tensor& dy) { return evaluate(share, dy, b, a); }));
 }
 
+/// The bounds have the dtype of `x`, and either may be undefined. At a tie `x` gets the gradient.
+Tensor clamped(const Tensor& x, const Tensor& low, const Tensor& high) {
+  if (x.dtype() == DType::i64) {
+    const Tensor raised = low.defined() ? spool::maximum(x, low) : x;
+    return high.defined() ? spool::minimum(raised, high) : raised;
+  }
+  if (!low.defined()) return clamped(x, full({}, -HUGE_VAL, x.dtype()), high);
+  if (!high.defined()) return clamped(x, low, full({}, HUGE_VAL, x.dtype()));
+  detail::checked_broadcast("clamp", low.shape(), high.shape());
+  // Of three things, the one that belongs to the operand that the result is.
+  static constexpr auto choose = [](auto x, auto low, auto high, auto of_x, auto of_low,
+                                    auto of_high) {
+    const auto is_low = (x < low) | isnan(low);
+    const auto is_high = (where(is_low, low, x) > high) | isnan(high);
+    return where(is_high, of_high, where(is_low, of_low, of_x));
+  };
+  const auto by_x = [=](Upstream dy) {
+    const auto formula = [](auto d, auto... operands) { return choose(operands..., d, 0, 0); };
+    return is_recording() ? formula(dy.dy, x, low, high) : detail::fused(formula, dy, x, low, high);
+  };
+  return record(
+      "clamp",
+      kernels::map([](auto... operands) { return choose(operands..., operands...); }, x, low, high),
+      wrt(x, by_x),
+      wrt(low,
+          [=](const Tensor& dy) { return where(choose(x, low, high, false, true, false), dy, 0); }),
+      wrt(high, [=](const Tensor& dy) {
+        return where(choose(x, low, high, false, false, true), dy, 0);
+      }));
+}
+
 Size maximum(Size a, Size b) { return std::max(a, b); }
 Size minimum(Size a, Size b) { return std::min(a, b); }
 
@@ -100,7 +132,7 @@ Tensor div(const Operand& a, const Operand& b) {
 
 Tensor neg(const Tensor& x) {
   if (!is_floating(x.dtype())) return 0 - x;
-  return record("neg", kernels::map(std::negate{}, x),
+  return record("neg", kernels::map(std::negate{}, detail::as_computed(x)),
                 wrt(x, [](const Tensor& dy) { return -dy; }));
 }
 
@@ -161,16 +193,18 @@ Tensor minimum(const Operand& a, const Operand& b) {
 
 Tensor clamp_min(const Tensor& x, const Operand& low) {
   const Promoted both("clamp", x, low, AtLeast::integer);
-  return where((both.a() < both.b()) | isnan(both.b()), both.b(), both.a());
+  return clamped(both.a(), both.b(), {});
 }
 
 Tensor clamp_max(const Tensor& x, const Operand& high) {
   const Promoted both("clamp", x, high, AtLeast::integer);
-  return where((both.a() > both.b()) | isnan(both.b()), both.b(), both.a());
+  return clamped(both.a(), {}, both.b());
 }
 
 Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) {
-  return clamp_max(clamp_min(x, low), high);
+  const Promoted lower("clamp", x, low, AtLeast::integer);
+  const Promoted upper("clamp", lower.a(), high, AtLeast::integer);
+  return clamped(upper.a(), to(lower.b(), upper.a().dtype()), upper.b());
 }
 
 }  // namespace spool

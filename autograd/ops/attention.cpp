@@ -2,22 +2,111 @@
 
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/record.hpp>
 #include <spool/tensor/create.hpp>
+#include <spool/tensor/kernels/attention.hpp>
+#include <spool/tensor/kernels/sampling.hpp>
 #include <spool/tensor/kernels/views.hpp>
 
 namespace spool {
+
+using detail::fail;
+using detail::Tensors;
+using kernels::Attention;
+using kernels::batch_of;
+
 namespace {
 
-Tensor masked(const Tensor& scores, const Tensor& mask) {
-  if (mask.dtype() == DType::i64 || !kernels::broadcasts_to(mask.shape(), scores.shape())) {
-    detail::fail(
-        "scaled_dot_product_attention: the mask is {}{}, but must be boolean or float and "
-        "broadcast to {}",
-        mask.dtype(), mask.shape(), scores.shape());
+constexpr std::string_view op = "scaled_dot_product_attention";
+
+/// Up to this many scores in a head, keeping them all is quicker than working them out twice.
+constexpr Size most_kept_scores = 64 * 64;
+
+Shape scores_shape(const Attention& a) {
+  return kernels::with_matrix(a.batch, a.query.size(-2), a.key.size(-2));
+}
+
+Tensor hiding(const Tensor& scores, const Tensor& attends) {
+  return scores + where(attends, zeros({}, scores.dtype()), -HUGE_VAL);
+}
+
+Tensor weights_of(const Attention& a) {
+  Tensor scores = matmul(a.query, transpose(a.key));
+  if (a.mask.defined())
+    scores = a.mask.dtype() == DType::boolean ? hiding(scores, a.mask) : scores + a.mask;
+  if (const Size keys = a.key.size(-2); a.horizon < keys - 1)
+    scores = hiding(scores, tril(ones({a.query.size(-2), keys}, DType::boolean), a.horizon));
+  return softmax(broadcast_to(scores, scores_shape(a)));
+}
+
+/// Each call drops the same elements.
+Tensor dropped(const Attention& a, const Tensor& weights) {
+  Generator generator = a.generator;
+  return dropout(weights, a.dropout, true, generator);
+}
+
+Tensors recorded_gradients(const Attention& a, const Tensor& dy) {
+  const Tensor weights = weights_of(a), d_weights = dropped(a, matmul(dy, transpose(a.value)));
+  const Tensor d_scores = weights * (d_weights - sum(d_weights * weights, -1, {.keepdim = true}));
+  return {matmul(d_scores, a.key), matmul(transpose(d_scores), a.query),
+          matmul(transpose(dropped(a, weights)), dy), d_scores};
+}
+
+Tensor attended(const Attention& a) {
+  const Size scores = a.query.size(-2) * a.key.size(-2);
+  if (scores <= most_kept_scores || a.query.numel() == 0 || a.key.numel() == 0 ||
+      a.value.numel() == 0)
+    return matmul(dropped(a, weights_of(a)), a.value);
+  const kernels::Attended result = kernels::attend(a);
+  const auto backward = [a, statistics = result.statistics](const Tensor& dy, const Tensor& y,
+                                                            const Needs& needs) -> Tensors {
+    if (is_recording()) return recorded_gradients(a, dy);
+    auto d = kernels::attend_backward(a, {y, statistics}, dy, needs.inputs[3]);
+    return {std::move(d.query), std::move(d.key), std::move(d.value), std::move(d.mask)};
+  };
+  const Tensor mask = a.mask.defined() ? a.mask : zeros({}, a.query.dtype());
+  return record("attention", result.output, {a.query, a.key, a.value, mask}, backward);
+}
+
+/// Grouped-query attention is a broadcast, once the heads are split into `[shared, sharers]`.
+class HeadGroups {
+ public:
+  HeadGroups(const Tensor& query, const Tensor& key, const Tensor& value)
+      : heads_(heads_of(query)), shared_(std::max(heads_of(key), heads_of(value))) {
+    applies_ = shared_ > 1 && shared_ < heads_ && heads_ % shared_ == 0;
   }
-  return scores + (mask.dtype() == DType::boolean
-                       ? where(mask, zeros({}, scores.dtype()), -HUGE_VAL)
-                       : mask);
+
+  Tensor split(const Tensor& x) const {
+    if (!applies_ || !x.defined() || x.rank() < 3) return x;
+    if (x.size(-3) != heads_) return unsqueeze(x, -3);
+    Shape shape = x.shape();
+    shape[-3] = heads_ / shared_;
+    shape.insert(shape.size() - 3, shared_);
+    return reshape(x, shape);
+  }
+  Tensor joined(const Tensor& x) const { return applies_ ? flatten(x, -4, -3) : x; }
+
+  /// The leading axes of keys or values, as if each query head had its own.
+  Shape batch_for(const Tensor& x) const {
+    Shape batch = batch_of(x);
+    if (applies_ && heads_of(x) == shared_) batch[-1] = heads_;
+    return batch;
+  }
+
+ private:
+  static Size heads_of(const Tensor& x) { return x.rank() < 3 ? 1 : x.size(-3); }
+
+  Size heads_, shared_;
+  bool applies_;
+};
+
+Tensor checked_mask(const Tensor& mask, const Shape& scores) {
+  if (!mask.defined()) return mask;
+  if (mask.dtype() == DType::i64 || !kernels::broadcasts_to(mask.shape(), scores)) {
+    fail("{}: the mask is {}{}, but must be boolean or float and broadcast to {}", op, mask.dtype(),
+         mask.shape(), scores);
+  }
+  return mask.rank() < 2 ? reshape(mask, {1, mask.numel()}) : mask;
 }
 
 }  // namespace
@@ -26,17 +115,59 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                                     const AttentionOptions& options) {
   if (query.rank() < 2 || key.rank() < 2 || value.rank() < 2 || query.size(-1) != key.size(-1) ||
       key.size(-2) != value.size(-2)) {
-    detail::fail(
-        "scaled_dot_product_attention: {}, {} and {} are not [..., queries, width], [..., keys, "
-        "width] and [..., keys, out]",
-        query.shape(), key.shape(), value.shape());
+    fail("{}: {}, {} and {} are not [..., queries, width], [..., keys, width] and [..., keys, out]",
+         op, query.shape(), key.shape(), value.shape());
   }
-  const double scale = options.scale.value_or(1 / std::sqrt(query.size(-1)));
-  Tensor scores = matmul(query * scale, transpose(key));
-  if (options.mask.defined()) scores = masked(scores, options.mask);
-  if (options.is_causal)
-    scores = masked(scores, tril(ones({query.size(-2), key.size(-2)}, DType::boolean)));
-  return matmul(dropout(softmax(scores), options.dropout), value);
+  if (!(options.dropout >= 0 && options.dropout <= 1))
+    fail("{}: the dropout probability {} is outside [0, 1]", op, options.dropout);
+  const HeadGroups groups(query, key, value);
+  const auto of_scores = kernels::broadcast_shape(batch_of(query), groups.batch_for(key));
+  if (!of_scores || !kernels::broadcast_shape(*of_scores, groups.batch_for(value))) {
+    fail(
+        "{}: the leading axes of {}, {} and {} do not broadcast; keys and values may have fewer "
+        "heads, on axis -3, if that number divides the queries'",
+        op, query.shape(), key.shape(), value.shape());
+  }
+  const Size queries = query.size(-2), keys = key.size(-2);
+  const Tensor mask = checked_mask(options.mask, kernels::with_matrix(*of_scores, queries, keys));
+  const bool is_added = mask.defined() && is_floating(mask.dtype());
+  const Tensor scaled = query * options.scale.value_or(1 / std::sqrt(query.size(-1)));
+  const DType dtype = detail::float_type(op, {scaled, key, value, is_added ? mask : scaled});
+
+  Attention attention{.query = groups.split(to(scaled, dtype)),
+                      .key = groups.split(to(key, dtype)),
+                      .value = groups.split(to(value, dtype)),
+                      .mask = groups.split(is_added ? to(mask, dtype) : mask),
+                      .horizon = !options.is_causal ? keys
+                                 : options.causal_alignment == CausalAlignment::first_key
+                                     ? 0
+                                     : keys - queries,
+                      .dropout = options.dropout,
+                      .generator = default_generator()};
+  for (const Tensor* x : {&attention.query, &attention.key, &attention.value})
+    attention.batch = detail::checked_broadcast(op, attention.batch, batch_of(*x));
+  if (options.dropout > 0) kernels::skip(default_generator(), scores_shape(attention).numel());
+  return groups.joined(attended(attention));
+}
+
+Tensor rotary_embedding(const Tensor& x, const RotaryOptions& options) {
+  if (x.rank() < 2 || x.size(-1) % 2 != 0)
+    fail("rotary_embedding: the input {} is not [..., time, width] with an even width", x.shape());
+  if (!(options.base > 0))
+    fail("rotary_embedding: the base is {}; it must be positive", options.base);
+  const DType dtype = detail::float_type("rotary_embedding", {x});
+  const Size pairs = x.size(-1) / 2;
+  // In f32, the angles at a late position would lose their last digits.
+  const Tensor exponents = to(arange(pairs), DType::f64) / -pairs;
+  const Tensor angles = outer(to(arange(x.size(-2)), DType::f64) + options.offset,
+                              exp(exponents * std::log(options.base)));
+  const Tensor cosine = to(cos(angles), dtype), sine = to(sin(angles), dtype);
+
+  const bool in_halves = options.pairing == RotaryPairing::halves;
+  const Tensor a = in_halves ? slice(x, -1, 0, pairs) : slice(x, -1, 0, {}, 2);
+  const Tensor b = in_halves ? slice(x, -1, pairs) : slice(x, -1, 1, {}, 2);
+  return reshape(stack({a * cosine - b * sine, b * cosine + a * sine}, in_halves ? -2 : -1),
+                 x.shape());
 }
 
 }  // namespace spool

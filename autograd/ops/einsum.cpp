@@ -179,7 +179,7 @@ Tensor einsum(std::string_view equation, TensorList operands) {
     result = contract(result, parsed.terms[next], needed);
   }
   result.sum_all_but(parsed.output);
-  return result.arranged(parsed.output);
+  return detail::as_computed(result.arranged(parsed.output));
 }
 
 }  // namespace spool

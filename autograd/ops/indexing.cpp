@@ -108,7 +108,7 @@ Tensor gather(const Tensor& x, Size axis, const Tensor& indices) {
 Tensor scatter_add(const Tensor& x, Size axis, const Tensor& indices, const Tensor& source) {
   const Tensor table = at_least_vector(x), positions = at_least_vector(indices);
   axis = check_elements("scatter_add", table, axis, positions);
-  if (indices.numel() == 0) return x;
+  if (indices.numel() == 0) return detail::as_computed(x);
   Tensor values = at_least_vector(detail::as_number(source));
   if (!std::ranges::equal(positions.shape(), values.shape(), std::less_equal{})) {
     fail("scatter_add: the indices {} need the rank of the source {}, and no larger sizes",
@@ -131,10 +131,12 @@ Tensor embedding(const Tensor& ids, const Tensor& weight, const EmbeddingLookupO
       fail("embedding: padding_idx {} is outside [{}, {})", *row, -vocabulary, vocabulary);
     is_padding = unsqueeze(ids == (*row + vocabulary) % vocabulary, -1);
   }
-  return record(
-      "embedding", kernels::take(weight, 0, ids), wrt(weight, [ids, is_padding](const Tensor& dy) {
-        return TakenGradient{is_padding.defined() ? where(is_padding, 0, dy) : dy, 0, ids};
-      }));
+  return record("embedding",
+                detail::converted(kernels::take(weight, 0, ids), detail::widened(weight.dtype())),
+                wrt(weight, [ids, is_padding](const Tensor& dy) {
+                  return TakenGradient{is_padding.defined() ? where(is_padding, 0, dy) : dy, 0,
+                                       ids};
+                }));
 }
 
 Tensor one_hot(const Tensor& labels, Size classes) {

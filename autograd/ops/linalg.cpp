@@ -16,19 +16,22 @@ using detail::Tensors;
 
 namespace {
 
-void require_matrices(std::string_view op, const Tensor& a) {
+/// These two check an input, and return it in the dtype to compute in.
+Tensor as_matrices(std::string_view op, const Tensor& a) {
   detail::require_rank(op, a, 2);
   detail::require_floating(op, a);
+  return detail::as_computed(a);
 }
 
-void require_square(std::string_view op, const Tensor& a) {
-  require_matrices(op, a);
+Tensor as_squares(std::string_view op, const Tensor& input) {
+  Tensor a = as_matrices(op, input);
   if (a.size(-1) != a.size(-2)) fail("{}: needs square matrices, not {}", op, a.shape());
+  return a;
 }
 
 /// The value of a symmetric input. Averaging the triangles makes a symmetric gradient the true one.
-Tensor symmetric_value(std::string_view op, const Tensor& a) {
-  require_square(op, a);
+Tensor symmetric_value(std::string_view op, const Tensor& input) {
+  const Tensor a = as_squares(op, input);
   kernels::check_symmetric(op, a);
   return kernels::map([](auto x, auto y) { return 0.5 * x + 0.5 * y; }, a, kernels::transposed(a));
 }
@@ -171,13 +174,13 @@ Tensor pseudo_inverse_value(const Tensor& a) {
 
 }  // namespace
 
-Tensor solve(const Tensor& a, const Tensor& b) {
-  require_square("solve", a);
+Tensor solve(const Tensor& input, const Tensor& b) {
+  const Tensor a = as_squares("solve", input);
   return with_system("solve", a, b, true, solve_matrices);
 }
 
-Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options) {
-  require_square("solve_triangular", a);
+Tensor solve_triangular(const Tensor& input, const Tensor& b, const TriangularOptions& options) {
+  const Tensor a = as_squares("solve_triangular", input);
   if (!options.left) {
     if (b.rank() == 0 || b.size(-1) != a.size(-1))
       fail("solve_triangular: the matrix {} and the right-hand side {} do not fit", a.shape(),
@@ -192,23 +195,23 @@ Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOption
                      });
 }
 
-Tensor lstsq(const Tensor& a, const Tensor& b) {
-  require_matrices("lstsq", a);
+Tensor lstsq(const Tensor& input, const Tensor& b) {
+  const Tensor a = as_matrices("lstsq", input);
   return with_system("lstsq", a, b, true, [](const Tensor& matrix, const Tensor& sides) {
     return matmul(pinv(matrix), sides);
   });
 }
 
-Tensor inv(const Tensor& a) {
-  require_square("inv", a);
+Tensor inv(const Tensor& input) {
+  const Tensor a = as_squares("inv", input);
   return record("inv", kernels::lu_solve("inv", a, kernels::expanded(identity_like(a), a.shape())),
                 wrt(a, [](const Tensor& dy, const Tensor& y) {
                   return -matmul(matmul(transpose(y), dy), transpose(y));
                 }));
 }
 
-Tensor pinv(const Tensor& a) {
-  require_matrices("pinv", a);
+Tensor pinv(const Tensor& input) {
+  const Tensor a = as_matrices("pinv", input);
   // Working on the tall form keeps every square intermediate small.
   if (a.size(-2) < a.size(-1)) return transpose(pinv(transpose(a)));
   return record("pinv", pseudo_inverse_value(a), wrt(a, [a](const Tensor& dp, const Tensor& p) {
@@ -219,8 +222,8 @@ Tensor pinv(const Tensor& a) {
                 }));
 }
 
-Tensor det(const Tensor& a) {
-  require_square("det", a);
+Tensor det(const Tensor& input) {
+  const Tensor a = as_squares("det", input);
   // In f32 the logarithm would cost the determinant several digits.
   const auto [sign, log_size] = kernels::log_determinant(detail::converted(a, DType::f64));
   const Tensor value =
@@ -231,8 +234,8 @@ Tensor det(const Tensor& a) {
                 }));
 }
 
-SignedLog slogdet(const Tensor& a) {
-  require_square("slogdet", a);
+SignedLog slogdet(const Tensor& input) {
+  const Tensor a = as_squares("slogdet", input);
   const auto [sign, log_size] = kernels::log_determinant(a);
   return {sign, record("slogdet", log_size, wrt(a, [a, sign = sign](const Tensor& dy) {
                          // A singular matrix is no error in a batch whose loss does not use it.
@@ -252,8 +255,8 @@ Tensor cholesky(const Tensor& a, const CholeskyOptions& options) {
   return options.upper ? transpose(lower) : lower;
 }
 
-QR qr(const Tensor& a) {
-  require_matrices("qr", a);
+QR qr(const Tensor& input) {
+  const Tensor a = as_matrices("qr", input);
   const auto factors = kernels::qr_factors(a);
   const Tensors results = record(
       "qr", {factors[0], factors[1]}, {a}, [](const Tensors& dys, const Tensors& ys) -> Tensors {
@@ -289,15 +292,15 @@ Tensor eigvalsh(const Tensor& a) {
   return record("eigvalsh", kernels::symmetric_eigen(symmetric_value("eigvalsh", a), false)[0]);
 }
 
-SVD svd(const Tensor& a) {
-  require_matrices("svd", a);
+SVD svd(const Tensor& input) {
+  const Tensor a = as_matrices("svd", input);
   const auto factors = kernels::singular_factors(a, true);
   const Tensors results = record("svd", {factors[0], factors[1], factors[2]}, {a}, svd_backward);
   return {results[0], results[1], results[2]};
 }
 
-Tensor svdvals(const Tensor& a) {
-  require_matrices("svdvals", a);
+Tensor svdvals(const Tensor& input) {
+  const Tensor a = as_matrices("svdvals", input);
   if (a.tracked() && is_recording()) return svd(a).s;
   return record("svdvals", kernels::singular_factors(a, false)[1]);
 }

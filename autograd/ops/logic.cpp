@@ -71,7 +71,7 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
   const Promoted both("where", a, b, AtLeast::boolean);
   detail::checked_broadcast("where", condition.shape(),
                             detail::checked_broadcast("where", both.a().shape(), both.b().shape()));
-  Tensor value = kernels::with_element(both.a().dtype(), [&]<class T>(T) {
+  Tensor value = kernels::with_computed(both.a().dtype(), [&]<class T>(T) {
     // The compiler vectorises a choice on a byte, but not on a bool.
     const auto choose = [](std::uint8_t holds, T x, T y) { return holds != 0 ? x : y; };
     return kernels::map_elements<T, std::uint8_t, T, T>(choose, condition, both.a(), both.b());

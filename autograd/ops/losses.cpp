@@ -57,7 +57,7 @@ Tensor classes_last(std::string_view op, const Tensor& x, const ClassLossOptions
   if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
     fail("{}: label_smoothing is {}, outside [0, 1]", op, options.label_smoothing);
   }
-  Tensor result = x;
+  Tensor result = detail::as_computed(x);
   for (Size at = axis; at + 1 < x.rank(); ++at) result = transpose(result, at, at + 1);
   return result;
 }

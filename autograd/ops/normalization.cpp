@@ -9,6 +9,7 @@
 
 namespace spool {
 
+using detail::check_epsilon;
 using detail::fail;
 
 namespace {
@@ -19,10 +20,6 @@ Tensor row_mean(const Tensor& x) { return mean(x, -1, {.keepdim = true}); }
 Tensor along_axis(std::string_view op, const Tensor& x, Size axis, const auto& along_last) {
   axis = detail::checked_axis(op, axis, x);
   return transpose(along_last(transpose(detail::as_floating(x), axis, -1)), axis, -1);
-}
-
-void check_epsilon(std::string_view op, double epsilon) {
-  if (!(epsilon >= 0)) fail("{}: epsilon is {}; it must not be negative", op, epsilon);
 }
 
 /// For the backward of `normalize`: its scale, as an op of its input. The derivative needs only the
@@ -77,7 +74,7 @@ Tensor log_softmax(const Tensor& x, Size axis) {
 Tensor normalize(const Tensor& x, double epsilon) {
   check_epsilon("normalize", epsilon);
   detail::require_floating("normalize", x);
-  kernels::Normalized result = kernels::normalize_rows(x, epsilon);
+  kernels::Normalized result = kernels::normalize_rows(detail::as_computed(x), epsilon);
   auto backward = [scale = std::move(result.scale)](const Tensor& dy, const Tensor& y) {
     if (!is_recording()) return kernels::normalize_rows_backward(dy, y, scale);
     return (dy - row_mean(dy) - y * row_mean(dy * y)) * recorded_scale(scale, y);

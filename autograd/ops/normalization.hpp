@@ -27,4 +27,17 @@ Tensor rms_norm(const Tensor& x, const Shape& shape, const Tensor& weight = {},
 Tensor group_norm(const Tensor& x, Size groups, const Tensor& weight = {}, const Tensor& bias = {},
                   double epsilon = 1e-5);
 
+struct BatchNormResult {
+  Tensor output;
+  /// `[channels]`: those that were used.
+  Tensor mean, variance;
+};
+
+/// `(x - mean) / sqrt(variance + epsilon) * weight + bias` for each channel of `[batch, channels,
+/// ...]`. The other four are `[channels]` or undefined. Without a mean and a variance it takes
+/// those of `x`, the variance with no correction.
+BatchNormResult batch_norm(const Tensor& x, const Tensor& mean = {}, const Tensor& variance = {},
+                           const Tensor& weight = {}, const Tensor& bias = {},
+                           double epsilon = 1e-5);
+
 }  // namespace spool

@@ -13,7 +13,7 @@ Size length_along(const Tensor& x, Size axis) { return x.rank() == 0 ? 1 : x.siz
 
 Sorted leading(const OpName& op, const Tensor& x, Size axis, Order order, Size count) {
   const Tensor indices = record(op, kernels::sorted_positions(x, axis, order, count));
-  return {gather(x, axis, indices), indices};
+  return {detail::as_computed(gather(x, axis, indices)), indices};
 }
 
 Tensor position_of_first(const OpName& op, const Tensor& x, std::optional<Size> axis, Order order,

@@ -64,11 +64,11 @@ Tensor avg_pool(const Frame& frame, Size2 kernel, const AvgPoolOptions& options)
   const Window window =
       pooling_window(frame, kernel, options.stride, options.padding, 1, options.ceil_mode);
   if (options.divisor_override == 0) frame.refuse("divisor_override is 0");
-  const Shape& shape = frame.images.shape();
-  const Tensor planes = reshape(frame.images, {shape[0] * shape[1], 1, shape[2], shape[3]});
-  const Tensor box = ones({1, 1, window.rows.kernel, window.columns.kernel}, planes.dtype());
-  const Tensor sums = reshape(detail::convolved(planes, box, {}, window),
-                              {shape[0], shape[1], window.rows.output, window.columns.output});
+  Window by_channel = window;
+  by_channel.groups = std::max<Size>(frame.images.size(1), 1);
+  const Tensor boxes = ones({frame.images.size(1), 1, window.rows.kernel, window.columns.kernel},
+                            frame.images.dtype());
+  const Tensor sums = detail::convolved(frame.images, boxes, {}, by_channel);
   if (options.divisor_override) return frame.restored(sums / *options.divisor_override);
   return frame.restored(sums / outer(window_counts(window.rows, options.count_include_pad),
                                      window_counts(window.columns, options.count_include_pad)));

@@ -27,6 +27,11 @@ bool is_for_each_row(const Tensor& bias, const Tensor& x, Size width) {
          (own.size() == 1 || std::equal(own.begin(), own.end() - 1, rows.begin(), rows.end() - 1));
 }
 
+/// Whether a product in `dtype` reads this weight where it lies.
+bool is_read_as(const Tensor& weight, DType dtype) {
+  return detail::widened(weight.dtype()) == dtype;
+}
+
 }  // namespace
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
@@ -36,9 +41,10 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
     fail("matmul: {} x {}: inner sizes {} and {} differ", a.shape(), b.shape(), a.size(-1), inner);
   }
   const DType dtype = detail::float_type("matmul", {a, b});
-  if (a.dtype() != b.dtype()) return matmul(to(a, dtype), to(b, dtype));
-  if (b.rank() == 1)
-    return a.rank() == 2 ? linear(b, a) : squeeze(times_matrix(a, unsqueeze(b, 1)), -1);
+  if (a.rank() == 2 && b.rank() == 1) return linear(b, a);
+  if (a.dtype() != dtype) return matmul(to(a, dtype), b);
+  if (b.rank() == 2 ? !is_read_as(b, dtype) : b.dtype() != dtype) return matmul(a, to(b, dtype));
+  if (b.rank() == 1) return squeeze(times_matrix(a, unsqueeze(b, 1)), -1);
   if (b.rank() == 2) return times_matrix(a, b);
   if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
 
@@ -55,9 +61,9 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
          weight.shape());
   }
   const DType dtype = detail::float_type("linear", {x, weight, bias});
-  if (x.dtype() != dtype || weight.dtype() != dtype || (bias.defined() && bias.dtype() != dtype)) {
-    return linear(to(x, dtype), to(weight, dtype), detail::to_if_defined(bias, dtype));
-  }
+  if (!is_read_as(weight, dtype)) return linear(x, to(weight, dtype), bias);
+  if (x.dtype() != dtype || (bias.defined() && bias.dtype() != dtype))
+    return linear(to(x, dtype), weight, detail::to_if_defined(bias, dtype));
   if (bias.defined() && !is_for_each_row(bias, x, weight.size(0))) {
     const Tensor product = linear(x, weight);
     if (!kernels::broadcasts_to(bias.shape(), product.shape())) {

@@ -44,7 +44,7 @@ Tensor extreme(const OpName& op, Reducer reducer, const Tensor& input, const Axe
     const Tensor winners = to(x == best, x.dtype());
     return winners * (reshape(dy, best.shape()) / sum(winners, axes, {.keepdim = true}));
   };
-  return to(record(op, value, wrt(x, backward)), input.dtype());
+  return to(record(op, value, wrt(x, backward)), detail::widened(input.dtype()));
 }
 
 /// A square root whose gradient at zero is zero.
@@ -57,8 +57,8 @@ Tensor safe_root(const OpName& op, const Tensor& x) {
 
 /// Partial products may leave f32's range, and then come back into it.
 Tensor in_double(const Tensor& x, const auto& products) {
-  return x.dtype() == DType::f32 ? to(products(to(x, DType::f64)), DType::f32)
-                                 : products(as_number(x));
+  return detail::widened(x.dtype()) == DType::f32 ? to(products(to(x, DType::f64)), DType::f32)
+                                                  : products(as_number(x));
 }
 
 /// A tree of products needs no division, so every derivative is exact at zeros too.

@@ -120,7 +120,8 @@ Tensor with_slice(const Tensor& x, std::initializer_list<Index> indices, const O
   // Each element comes from its own place in x, or from its place in the value after x.
   const Tensor sources = arange(x.numel());
   kernels::put_rows(sources, places, arange(x.numel(), x.numel() + places.numel()));
-  const Tensor both_flat = cat({flatten(x), flatten(broadcast_to(both.b(), places.shape()))});
+  const Tensor written = detail::is_narrow(x.dtype()) ? to(both.b(), x.dtype()) : both.b();
+  const Tensor both_flat = cat({flatten(x), flatten(broadcast_to(written, places.shape()))});
   return detail::taken(both_flat, 0, reshape(sources, x.shape()));
 }
 

@@ -93,8 +93,7 @@ Tensor permute(const Tensor& x, const Axes& order) {
   if (order.size() != x.rank())
     fail("permute: the order {} does not name every axis of {}", order, x.shape());
   detail::checked_axes("permute", order, x);
-  Axes inverse = order;
-  for (Size axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = axis;
+  const Axes inverse = kernels::inverse_of(order);
   return record("permute", kernels::permuted(x, order),
                 wrt(x, [inverse](const Tensor& dy) { return permute(dy, inverse); }));
 }

@@ -1,5 +1,6 @@
-// The workloads of ../models.cpp on libtorch, each in its fastest form: fused Adam, the built-in
-// LSTM and attention, and channels-last filters. Usage: libtorch_workloads THREADS [NAME].
+// The workloads of ../models.cpp and ../large_models.cpp on libtorch, each in its fastest form:
+// fused Adam, the built-in LSTM and attention, channels-last filters, and `relu` in place. Usage:
+// libtorch_workloads THREADS [NAME].
 
 #include <map>
 #include <random>
@@ -25,6 +26,11 @@ struct Trainer {
   Linear linear(int in, int out) { return add(Linear(in, out)); }
   LayerNorm norm(int width) { return add(LayerNorm(std::vector<int64_t>{width})); }
   Embedding embedding(int count, int width) { return add(Embedding(count, width)); }
+  Conv2d convolution(const Conv2dOptions& options) {
+    Conv2d layer(options);
+    layer->weight.set_data(layer->weight.data().to(torch::MemoryFormat::ChannelsLast));
+    return add(layer);
+  }
 
   Step minimising(const std::function<Tensor()>& loss) const {
     std::vector<Tensor> first, second;
@@ -153,9 +159,7 @@ Step transformer(Trainer& t) {
 
 Step cnn(Trainer& t) {
   const auto convolution = [&](int in, int out) {
-    Conv2d layer(Conv2dOptions(in, out, 3).padding(1));
-    layer->weight.set_data(layer->weight.data().to(torch::MemoryFormat::ChannelsLast));
-    return t.add(layer);
+    return t.convolution(Conv2dOptions(in, out, 3).padding(1));
   };
   Sequential net(convolution(1, 16), ReLU(), MaxPool2d(2), convolution(16, 32), ReLU(),
                  MaxPool2d(2), Flatten(), t.linear(1568, 10));
@@ -163,18 +167,177 @@ Step cnn(Trainer& t) {
                        [=, x = randn({64, 1, 28, 28})]() mutable { return net->forward(x); });
 }
 
+using Layer = std::function<Tensor(const Tensor&)>;
+
+/// After `past` tokens, whose keys and values it holds with room for one more.
+Layer gpt2_block(Trainer& t, int past) {
+  return [=, qkv = t.linear(768, 2304), mix = t.linear(768, 768), up = t.linear(768, 3072),
+          down = t.linear(3072, 768), norm1 = t.norm(768), norm2 = t.norm(768),
+          cache = randn({2, 1, 12, past + 1, 64})](const Tensor& x) mutable {
+    const Tensor parts = qkv(norm1(x)).view({x.size(0), -1, 3, 12, 64}).permute({2, 0, 3, 1, 4});
+    std::vector<Tensor> inputs = parts.unbind();
+    if (past > 0) {
+      cache.narrow(3, past, 1).copy_(parts.slice(0, 1));
+      inputs = {inputs[0], cache[0], cache[1]};
+    }
+    const Tensor heads =
+        torch::scaled_dot_product_attention(inputs[0], inputs[1], inputs[2], {}, 0, past == 0);
+    const Tensor h = x + mix(heads.transpose(1, 2).reshape(x.sizes()));
+    return h + down(gelu(up(norm2(h)), "tanh"));
+  };
+}
+
+Layer gpt2_model(Trainer& t, int past) {
+  Embedding embed = t.embedding(50257, 768);
+  embed->weight.data().mul_(0.02);
+  std::vector<Layer> blocks(6);
+  for (Layer& each : blocks) each = gpt2_block(t, past);
+  return [=, position = t.embedding(1024, 768), norm = t.norm(768)](const Tensor& ids) mutable {
+    Tensor h = embed(ids) + position(torch::arange(past, past + ids.size(1)));
+    for (const Layer& each : blocks) h = each(h);
+    return torch::linear(norm(h), embed->weight);
+  };
+}
+
+Step gpt2(Trainer& t) {
+  return t.classifying(256, 50257, [model = gpt2_model(t, 0), ids = randint(50257, {2, 128})] {
+    return model(ids);
+  });
+}
+
+Step decode(Trainer& t) {
+  return [model = gpt2_model(t, 256), id = randint(50257, {1, 1})] {
+    const torch::InferenceMode inference;
+    model(id).argmax();
+  };
+}
+
+Layer normalized_convolution(Trainer& t, int in, int out, int side, int stride, int groups = 1) {
+  const auto options =
+      Conv2dOptions(in, out, side).stride(stride).padding(side / 2).groups(groups).bias(false);
+  return [convolution = t.convolution(options),
+          norm = t.add(BatchNorm2d(out))](const Tensor& x) mutable { return norm(convolution(x)); };
+}
+
+Layer residual_block(Trainer& t, int in, int out) {
+  return
+      [first = normalized_convolution(t, in, out, 3, out / in),
+       second = normalized_convolution(t, out, out, 3, 1),
+       shortcut = in == out ? Layer() : normalized_convolution(t, in, out, 1, 2)](const Tensor& x) {
+        return (second(first(x).relu_()) + (shortcut ? shortcut(x) : x)).relu_();
+      };
+}
+
+Step resnet(Trainer& t) {
+  std::vector<Layer> blocks;
+  for (int width = 64; width <= 512; width *= 2) {
+    blocks.push_back(residual_block(t, std::max(width / 2, 64), width));
+    blocks.push_back(residual_block(t, width, width));
+  }
+  return t.classifying(8, 1000,
+                       [=, stem = normalized_convolution(t, 3, 64, 7, 2), out = t.linear(512, 1000),
+                        x = randn({8, 3, 224, 224})]() mutable {
+                         Tensor h = torch::max_pool2d(stem(x).relu_(), 3, 2, 1);
+                         for (const Layer& each : blocks) h = each(h);
+                         return out(h.mean({2, 3}));
+                       });
+}
+
+Layer inverted_block(Trainer& t) {
+  return [widen = normalized_convolution(t, 24, 144, 1, 1),
+          filter = normalized_convolution(t, 144, 144, 3, 1, 144),
+          narrow = normalized_convolution(t, 144, 24, 1, 1)](const Tensor& x) {
+    return narrow(filter(widen(x).relu_()).relu_()) + x;
+  };
+}
+
+Step mobile(Trainer& t) {
+  return t.classifying(
+      8, 24, [lower = inverted_block(t), upper = inverted_block(t), x = randn({8, 24, 56, 56})] {
+        return upper(lower(x)).mean({2, 3});
+      });
+}
+
+Step long_attention(Trainer& /*unused*/) {
+  std::vector<Tensor> inputs(3);
+  for (Tensor& input : inputs) input = randn({1, 8, 2048, 64}).requires_grad_();
+  return [=] {
+    const Tensor y =
+        torch::scaled_dot_product_attention(inputs[0], inputs[1], inputs[2], {}, 0, true);
+    torch::autograd::grad({y.square().sum()}, inputs);
+  };
+}
+
+Step scan(Trainer& t) {
+  return t.minimising([rate = t.linear(128, 128), write = t.linear(128, 16),
+                       read = t.linear(128, 16),
+                       decay = t.add(Linear(LinearOptions(16, 128).bias(false))),
+                       x = randn({128, 8, 128}), y = randn({128, 8, 128})]() mutable {
+    const auto steps = [](const Tensor& all, int axis) { return all.unsqueeze(axis).unbind(); };
+    const auto dt = steps(torch::softplus(rate(x)), -1), u = steps(x, -1), b = steps(write(x), -2),
+               c = steps(read(x), -2);
+    const Tensor a = -decay->weight.exp();
+    Tensor h = torch::zeros({8, 128, 16});
+    std::vector<Tensor> outputs;
+    for (std::size_t time = 0; time < u.size(); ++time) {
+      h = (dt[time] * a).exp() * h + dt[time] * u[time] * b[time];
+      outputs.push_back((h * c[time]).sum(-1));
+    }
+    return torch::mse_loss(torch::stack(outputs), y);
+  });
+}
+
+Step stencil(Trainer& /*unused*/) {
+  return
+      [rate = (torch::rand({192, 192}) * 0.2).requires_grad_(), start = torch::rand({192, 192})] {
+        Tensor u = start;
+        for (int time = 0; time < 50; ++time) {
+          const Tensor neighbours = u.roll(1, 0) + u.roll(-1, 0) + u.roll(1, 1) + u.roll(-1, 1);
+          u = u + rate * (neighbours - 4 * u) + 0.1 * u * (1 - u) * (u - 0.3);
+        }
+        torch::autograd::grad({u.square().sum()}, {rate});
+      };
+}
+
+Step pinn(Trainer& t) {
+  Sequential net(t.linear(2, 64), Tanh(), t.linear(64, 64), Tanh(), t.linear(64, 64), Tanh(),
+                 t.add(Linear(LinearOptions(64, 1).bias(false))));
+  return t.minimising(
+      [=, x = torch::rand({256, 2}).requires_grad_(), source = randn({256})]() mutable {
+        const auto gradient = [&](const Tensor& y) {
+          return torch::autograd::grad({y.sum()}, {x}, {}, true, true)[0];
+        };
+        const Tensor slopes = gradient(net->forward(x));
+        const auto curvature = [&](int i) { return gradient(slopes.select(1, i)).select(1, i); };
+        return torch::mse_loss(curvature(0) + curvature(1), source);
+      });
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   torch::set_num_threads(argc > 1 ? std::stoi(argv[1]) : 1);
   torch::manual_seed(0);
-  const std::map<std::string, Step (*)(Trainer&)> workloads{
-      {"chain", chain},         {"small_mlp", small_mlp},     {"custom_cell", custom_cell},
-      {"tree_lstm", tree_lstm}, {"tagger", tagger},           {"mlp", mlp},
-      {"char_lstm", char_lstm}, {"transformer", transformer}, {"cnn", cnn}};
+  const std::map<std::string, Step (*)(Trainer&)> workloads{{"chain", chain},
+                                                            {"small_mlp", small_mlp},
+                                                            {"custom_cell", custom_cell},
+                                                            {"tree_lstm", tree_lstm},
+                                                            {"tagger", tagger},
+                                                            {"mlp", mlp},
+                                                            {"char_lstm", char_lstm},
+                                                            {"transformer", transformer},
+                                                            {"cnn", cnn},
+                                                            {"gpt2", gpt2},
+                                                            {"decode", decode},
+                                                            {"resnet", resnet},
+                                                            {"mobile", mobile},
+                                                            {"long_attention", long_attention},
+                                                            {"scan", scan},
+                                                            {"stencil", stencil},
+                                                            {"pinn", pinn}};
   for (const auto& [name, make] : workloads) {
     Trainer trainer;
     if (argc < 3 || name == argv[2])
-      std::cout << name << ' ' << fastest_microseconds(make(trainer)) << '\n';
+      std::cout << name << ' ' << std::fixed << fastest_microseconds(make(trainer)) << '\n';
   }
 }

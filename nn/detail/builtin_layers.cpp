@@ -60,7 +60,7 @@ nn::Layer pooling(Config c) {
 }
 
 template <class Norm>
-nn::Layer batch_norm(Config c) {
+nn::Layer normalizing(Config c) {
   return Norm(width(c, "channels"), {epsilon(c), c.get<double>("momentum", 0.1)});
 }
 
@@ -111,8 +111,8 @@ std::map<std::string, nn::LayerBuilder> builtin_layers() {
        [](Config c) {
          return nn::GroupNorm(c.get<Size>("groups"), width(c, "channels"), {epsilon(c)});
        }},
-      {"BatchNorm1d.v1", batch_norm<nn::BatchNorm1d>},
-      {"BatchNorm2d.v1", batch_norm<nn::BatchNorm2d>},
+      {"BatchNorm1d.v1", normalizing<nn::BatchNorm1d>},
+      {"BatchNorm2d.v1", normalizing<nn::BatchNorm2d>},
       {"Conv1d.v1", convolution<nn::Conv1d, Size>},
       {"Conv2d.v1", convolution<nn::Conv2d, Size2>},
       {"ConvTranspose2d.v1", convolution<nn::ConvTranspose2d, Size2>},

@@ -45,7 +45,7 @@ inline Parameter bias_for(const Parameter& weight, Size size, const Initializer&
   Cell& cell = *cell_of(bias);
   cell.scaled_like = cell_of(weight);
   cell.shape = {size};
-  if (!weight.pending()) cell.store(cell.draw({size}));
+  if (!weight.pending()) cell.start();
   return bias;
 }
 

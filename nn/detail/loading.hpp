@@ -2,6 +2,7 @@
 
 #include <spool/nn/detail/fields.hpp>
 #include <spool/nn/state.hpp>
+#include <spool/tensor/io/detail/catalogue.hpp>
 
 namespace spool::detail {
 
@@ -10,7 +11,10 @@ namespace spool::detail {
 io::Metadata format_metadata();
 
 /// Throws if the file is from a later release.
-io::Archive load_archive(const std::filesystem::path& path);
+Catalogue open_saved(const std::filesystem::path& path);
+
+/// Of two values with one shape. NaN equals NaN here.
+bool are_equal(const Tensor& a, const Tensor& b);
 
 /// A load that has passed every check, and so can no longer fail.
 struct StagedLoad {
@@ -20,8 +24,8 @@ struct StagedLoad {
   void commit();
 };
 
-/// `source` starts the error message.
-StagedLoad stage_load(nn::ModuleRef model, io::TensorMap state, const nn::LoadOptions& options,
+/// Reads only what the model takes. `source` starts the error message.
+StagedLoad stage_load(nn::ModuleRef model, Catalogue state, const nn::LoadOptions& options,
                       const std::string& source);
 
 }  // namespace spool::detail

@@ -24,11 +24,15 @@ UpdatePlan plan_update(nn::ModuleRef model, const Gradients& gradients) {
   for_each_cell(model, [&](const Meeting& met) {
     const Cell& cell = met.cell();
     if (!met.is_first || !cell.leaf) return;
-    if (!cell.value.defined())
-      fail("update: {} is still {}; call nn::initialize(model, x) first", met.visitor.path(),
-           describe_sizes(cell.shape));
+    if (!cell.value.defined()) fail("update: {} {}", met.visitor.path(), cell.lack());
     visited.push_back(cell.leaf.get());
     if (cell.frozen) return;
+    if (is_narrow(cell.dtype)) {
+      fail(
+          "update: {} is {}, which would round small steps away; freeze it with nn::freeze, or "
+          "convert the model with nn::to(model, DType::f32)",
+          met.visitor.path(), cell.dtype);
+    }
     if (const Gradient* gradient = GradientsAccess::find(gradients, cell.leaf.get())) {
       plan.jobs.push_back({cell_of(met.handle), *gradient});
     } else {

@@ -8,7 +8,7 @@ constexpr std::size_t view_bytes = sizeof(Array) + sizeof(Strides);
 /// Apart from `destroy`, so that the common case saves no registers.
 [[gnu::noinline]] void destroy_with_parts(Array* array) noexcept {
   const std::size_t bytes = array->base ? view_bytes : owner_bytes(array->numel, array->dtype);
-  array->drop_packings();
+  if (array->is_weight()) array->drop_packings();
   array->~Array();
   pool::deallocate(reinterpret_cast<std::byte*>(array), bytes);
 }
@@ -26,17 +26,6 @@ Strides row_major_strides(const Shape& shape) {
 }
 
 Strides Array::strides() const { return contiguous ? row_major_strides(shape) : view_strides(); }
-
-void Array::drop_packings() noexcept {
-  Packing* packing = packings.load(std::memory_order_relaxed);
-  packings.store(nullptr, std::memory_order_relaxed);
-  products.store(0, std::memory_order_relaxed);
-  while (packing != nullptr) {
-    Packing* next = packing->next;
-    pool::deallocate(reinterpret_cast<std::byte*>(packing), packing->bytes);
-    packing = next;
-  }
-}
 
 Shared<Array> make_view(Array& source, const Shape& shape, const Strides& strides, Size offset) {
   Size numel = 1;
@@ -56,7 +45,7 @@ Shared<Array> make_view(Array& source, const Shape& shape, const Strides& stride
 }
 
 void destroy(Array* array) noexcept {
-  if (array->base || array->is_weight) return destroy_with_parts(array);
+  if (array->base || array->is_weight()) return destroy_with_parts(array);
   pool::deallocate(reinterpret_cast<std::byte*>(array), owner_bytes(array->numel, array->dtype));
 }
 

@@ -15,13 +15,7 @@ using Strides = Shape;
 struct Array;
 void destroy(Array* array) noexcept;
 
-/// A copy of a weight in the order that a matrix product reads it.
-struct Packing {
-  Packing* next;
-  const std::byte* source;
-  std::array<Size, 4> sizes_and_strides;
-  std::size_t bytes;
-};
+struct Packing;
 
 /// The value of a tensor, in one pooled block. What follows this header is the elements if the
 /// array owns them, and the strides if it is a view.
@@ -30,10 +24,9 @@ struct alignas(64) Array : Counted {
 
   DType dtype;
   bool contiguous = true;
-  /// A parameter holds it, so it is likely to be multiplied again.
-  bool is_weight = false;
-  /// How many products have read a weight since it was written, up to a few.
-  std::atomic<std::uint8_t> products{0};
+  std::atomic<bool> held_by_parameter{false};
+  /// How many kernels have read a weight since it was written, up to a few.
+  std::atomic<std::uint8_t> reads{0};
   Size numel;
   std::byte* data = nullptr;
   /// The array that owns a view's elements.
@@ -41,6 +34,8 @@ struct alignas(64) Array : Counted {
   std::atomic<Packing*> packings{nullptr};
   Shape shape;
 
+  /// A weight is likely to be multiplied again.
+  bool is_weight() const { return held_by_parameter.load(std::memory_order_relaxed); }
   Array& owner() { return base ? *base : *this; }
   Strides strides() const;
   /// Only a view has these.

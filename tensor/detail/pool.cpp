@@ -19,12 +19,9 @@ constexpr std::size_t mebibyte = std::size_t{1} << 20;
 #ifdef SPOOL_NO_POOLS
 constexpr std::size_t largest_pooled = 0;
 #else
-constexpr std::size_t largest_pooled = 64 * mebibyte;
+constexpr std::size_t largest_pooled = mebibyte * mebibyte;
 #endif
-/// A thread never keeps more than this.
-constexpr std::size_t most_kept = 1024 * mebibyte;
-/// A thread holds at most this, plus twice what it has ever used at once. Changing shapes would
-/// otherwise leave every size class at its own peak.
+/// What a thread may hold beyond the most that it has used at once.
 constexpr std::size_t slack = 16 * mebibyte;
 
 constexpr std::size_t class_of(std::size_t bytes) {
@@ -39,21 +36,34 @@ constexpr std::size_t bytes_of(std::size_t size_class) {
   return (5 + size_class % 4) << (size_class / 4 + 4);
 }
 
-static_assert(class_of(64 * mebibyte) == class_count - 1);
-static_assert(bytes_of(class_of(1025)) == 1280 && bytes_of(class_count - 1) == 64 * mebibyte);
+static_assert(class_of(mebibyte * mebibyte) == class_count - 1);
+static_assert(bytes_of(class_of(1025)) == 1280 && bytes_of(class_count - 1) == mebibyte * mebibyte);
 
-bool is_pooled(std::size_t bytes) { return bytes != 0 && bytes <= largest_pooled; }
+std::size_t installed() {
+  static const auto bytes =
+      static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return bytes;
+}
+
+bool is_pooled(std::size_t bytes) {
+  return bytes != 0 && bytes <= largest_pooled && (bytes <= slack || bytes <= installed() / 4);
+}
 
 std::byte* from_system(std::size_t bytes, std::size_t boundary = alignment) {
-  // The kernel may promise more than it has, and kill the process when the pages are touched.
-  static const auto installed =
-      static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   // A few huge pages are quicker to fault in, and to stream through, than thousands of small ones.
   constexpr std::size_t huge_page = 2 * mebibyte;
   const bool is_huge = bytes >= 2 * huge_page;
   void* block = nullptr;
-  if (bytes > installed || posix_memalign(&block, is_huge ? huge_page : boundary, bytes) != 0) {
-    fail("cannot allocate {} MiB; this machine has {} MiB", bytes / mebibyte, installed / mebibyte);
+  const auto obtain = [&] {
+    return posix_memalign(&block, is_huge ? huge_page : boundary, bytes) == 0;
+  };
+  // The kernel may promise more than it has, and kill the process when the pages are touched.
+  if (bytes > installed() || !obtain()) {
+    release();
+    if (bytes > installed() || !obtain()) {
+      fail("cannot allocate {} MiB; this machine has {} MiB", bytes / mebibyte,
+           installed() / mebibyte);
+    }
   }
   if (is_huge) madvise(block, bytes, MADV_HUGEPAGE);
   return static_cast<std::byte*>(block);
@@ -82,11 +92,15 @@ void to_system(std::byte* block, std::size_t size_class) {
   if (slab->blocks_out.fetch_sub(1, std::memory_order_acq_rel) == 1) std::free(slab);
 }
 
-/// How much a thread's cache may keep.
+/// How much a thread's cache may keep. Before it takes new memory, it gives up what would carry it
+/// past its peak, which changing shapes would otherwise do for every size class. If it then needs
+/// such blocks again, it learns to hold that much more, up to twice the peak.
 struct Budget {
   /// What the thread has taken from the system. One that only frees others' tensors keeps none.
   std::size_t allowance = 0;
   std::size_t most_used = 0;
+  std::size_t missed = 0;
+  std::array<std::uint32_t, class_count> given_up{};
   bool closed = false;
 
   std::size_t kept() const { return allowance - cache.room; }
@@ -99,17 +113,21 @@ struct Budget {
   void shrink_to(std::size_t bytes) {
     const std::size_t before = kept();
     for (std::size_t size_class = class_count; size_class-- > 0;) {
-      while (kept() > bytes && cache.lists[size_class] != nullptr)
+      for (; kept() > bytes && cache.lists[size_class] != nullptr; ++given_up[size_class])
         to_system(cache.pop(size_class, bytes_of(size_class)), size_class);
     }
     set_allowance(allowance - (before - kept()));
   }
 
-  void grow_by(std::size_t bytes) {
+  void grow_by(std::size_t bytes, std::size_t size_class) {
+    if (given_up[size_class] > 0) {
+      --given_up[size_class];
+      missed += bytes;
+    }
     const std::size_t used = cache.room + bytes;
     most_used = std::max(most_used, used);
-    shrink_to(slack + 2 * most_used - used);
-    set_allowance(std::min(allowance + bytes, most_kept));
+    shrink_to(slack + most_used + std::min(missed, most_used) - used);
+    set_allowance(std::min(allowance + bytes, installed() / 2));
   }
 };
 
@@ -125,6 +143,11 @@ struct CacheCloser {
 
 }  // namespace
 
+void release() {
+  budget.shrink_to(0);
+  budget = {.allowance = budget.allowance, .most_used = budget.allowance, .closed = budget.closed};
+}
+
 std::byte* allocate_any(std::size_t bytes) {
   if (!is_pooled(bytes)) return from_system(bytes);
   const std::size_t size_class = class_of(bytes), whole = bytes_of(size_class);
@@ -132,7 +155,7 @@ std::byte* allocate_any(std::size_t bytes) {
   const std::size_t count = Slab::holds(size_class) ? Slab::capacity(size_class) : 1;
   if (!budget.closed) {
     thread_local const CacheCloser closer;
-    budget.grow_by(count * whole);
+    budget.grow_by(count * whole, size_class);
   }
   if (!Slab::holds(size_class)) return from_system(whole);
   std::byte* slab = from_system(Slab::used_bytes, Slab::bytes);

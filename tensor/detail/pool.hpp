@@ -12,7 +12,7 @@ namespace spool::detail::pool {
 inline constexpr std::size_t alignment = 64;
 
 /// Size classes go in steps of `alignment` up to 1 KiB, and then four to each doubling.
-inline constexpr std::size_t small_classes = 16, class_count = 80;
+inline constexpr std::size_t small_classes = 16, class_count = 136;
 
 /// Starts to load the headers in a block, which may be null. A long tape does not fit the caches.
 template <class T>
@@ -53,6 +53,9 @@ extern constinit thread_local Cache cache;
 
 std::byte* allocate_any(std::size_t bytes);
 void deallocate_any(std::byte* block, std::size_t bytes) noexcept;
+
+/// Gives this thread's free blocks back to `malloc`.
+void release();
 
 /// Throws `Error` if there is not that much memory.
 [[gnu::always_inline]] inline std::byte* allocate(std::size_t bytes) {

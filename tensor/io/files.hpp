@@ -6,17 +6,23 @@
 
 #include <spool/tensor/tensor.hpp>
 
-/// Tensor files. Narrow floats load as f32, and every integer as i64. A bad file is an `Error` that
+/// Tensor files. Every integer loads as i64. A bad file is an `Error` that
 /// names it. A save replaces the old file in one step, so a crash or a full disk leaves that whole.
 namespace spool::io {
 
 using TensorMap = std::map<std::string, Tensor>;
 using Metadata = std::map<std::string, std::string>;
 
-Tensor load_npy(const std::filesystem::path& path);
+struct ReadOptions {
+  /// Keeps bf16 and f16, which otherwise load as f32.
+  bool keep_narrow = false;
+};
+
+/// NumPy's formats have f16, but no bf16.
+Tensor load_npy(const std::filesystem::path& path, const ReadOptions& options = {});
 void save_npy(const std::filesystem::path& path, const Tensor& x);
 
-TensorMap load_npz(const std::filesystem::path& path);
+TensorMap load_npz(const std::filesystem::path& path, const ReadOptions& options = {});
 void save_npz(const std::filesystem::path& path, const TensorMap& tensors);
 
 /// What a safetensors file holds.
@@ -25,12 +31,13 @@ struct Archive {
   Metadata metadata = {};
 };
 
-Archive load_safetensors(const std::filesystem::path& path);
+Archive load_safetensors(const std::filesystem::path& path, const ReadOptions& options = {});
 void save_safetensors(const std::filesystem::path& path, const TensorMap& tensors,
                       const Metadata& metadata = {});
 
-/// Any of the three, whatever its extension. The one tensor of an `.npy` file has the name "".
-Archive load(const std::filesystem::path& path);
+/// Any of the three, whatever its extension. The one tensor of an `.npy` file has the name "". It
+/// also takes a `model.safetensors.index.json` with its shards, or a Hugging Face model's folder.
+Archive load(const std::filesystem::path& path, const ReadOptions& options = {});
 
 /// MNIST's IDX format, gzipped or not. Its values are converted to `dtype`.
 Tensor load_idx(const std::filesystem::path& path, DType dtype);

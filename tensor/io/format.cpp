@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <spool/tensor/io/detail/catalogue.hpp>
 #include <spool/tensor/io/detail/format.hpp>
 #include <spool/tensor/io/detail/input.hpp>
 #include <spool/tensor/io/files.hpp>
@@ -15,6 +16,11 @@ Format format_of(const std::filesystem::path& path) {
   if (start.starts_with("\x93NUMPY")) return Format::npy;
   if (start.starts_with("PK\3\4") && start.find("/data.pkl") != start.npos) refuse_pickle();
   if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return Format::npz;
+  // The length of a safetensors header has bytes of zero, which text has not.
+  const std::size_t first =
+      start.find_first_not_of(" \t\r\n", start.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+  if (first != start.npos && start[first] == '{' && start.find('\0') == start.npos)
+    return Format::json;
   if (start.size() > 8 && start[8] == '{') return Format::safetensors;
   if (start.starts_with("version https://git-lfs"))
     fail("it is a Git LFS pointer, not the file itself; run git lfs pull");
@@ -32,21 +38,28 @@ void refuse_pickle() {
 }
 
 void require_format(const std::filesystem::path& path, Format wanted) {
-  constexpr std::array names{".npy", ".npz", "safetensors"};
+  constexpr std::array names{".npy", ".npz", "safetensors", "JSON"};
   if (const Format found = format_of(path); found != wanted) {
     fail("it is in the {} format, not {}", names[static_cast<int>(found)],
          names[static_cast<int>(wanted)]);
   }
 }
 
+Catalogue open_any(const std::filesystem::path& path) {
+  if (std::error_code unreadable; std::filesystem::is_directory(path, unreadable))
+    return open_any(naming(path, [&] { return weights_in(path); }));
+  switch (naming(path, [&] { return format_of(path); })) {
+    case Format::npy: return Catalogue::of({{"", io::load_npy(path, {.keep_narrow = true})}});
+    case Format::npz: return open_npz(path);
+    case Format::json: return open_shards(path);
+    default: return open_safetensors(path);
+  }
+}
+
 }  // namespace detail
 
-io::Archive io::load(const std::filesystem::path& path) {
-  switch (detail::naming(path, [&] { return detail::format_of(path); })) {
-    case detail::Format::npy: return {{{"", load_npy(path)}}};
-    case detail::Format::npz: return {load_npz(path)};
-    default: return load_safetensors(path);
-  }
+io::Archive io::load(const std::filesystem::path& path, const ReadOptions& options) {
+  return detail::open_any(path).read_all(options);
 }
 
 }  // namespace spool

@@ -5,8 +5,6 @@
 
 #include <spool/tensor/io/detail/input.hpp>
 #include <spool/tensor/io/files.hpp>
-#include <spool/tensor/kernels/copy.hpp>
-#include <spool/tensor/kernels/views.hpp>
 
 namespace spool::io {
 
@@ -59,17 +57,10 @@ Tensor load_idx(const std::filesystem::path& path, DType dtype) {
     Shape shape;
     for (std::uint64_t rank = input.read_integer(1); rank > 0; --rank)
       shape.push_back(static_cast<Size>(input.read_integer(4, std::endian::big)));
-    input.require(shape.numel() * encoding.bytes);
-    // Converting a piece at a time keeps a set of images from ever being whole as i64.
-    const Tensor values = detail::uninitialized({shape.numel()}, dtype);
-    constexpr Size piece = 1 << 16;
-    for (Size start = 0; start < values.numel(); start += piece) {
-      const Size count = std::min(piece, values.numel() - start);
-      kernels::copy_into(kernels::sliced(values, {0, start, count}),
-                         detail::read_elements(input, encoding, {count}));
-    }
+    const Tensor values =
+        detail::read_elements(input, encoding, shape, [=](DType) { return dtype; });
     input.require_end();
-    return kernels::reshaped(values, shape);
+    return values;
   });
 }
 

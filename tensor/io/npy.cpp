@@ -2,6 +2,7 @@
 #include <charconv>
 #include <optional>
 
+#include <spool/tensor/io/detail/catalogue.hpp>
 #include <spool/tensor/io/detail/format.hpp>
 #include <spool/tensor/io/detail/npy.hpp>
 #include <spool/tensor/io/detail/replacement.hpp>
@@ -112,7 +113,7 @@ Shape reversed(const Shape& shape) {
 
 }  // namespace
 
-Tensor read_npy(Input& input) {
+Tensor read_npy(Input& input, Conversion conversion) {
   if (input.read_text(magic.size()) != magic) fail("it does not start as an .npy file does");
   const std::uint64_t version = input.read_integer(2, std::endian::big) >> 8;
   if (version < 1 || version > 3) fail("it is of .npy version {}; spool reads 1 to 3", version);
@@ -121,14 +122,16 @@ Tensor read_npy(Input& input) {
   if (!header.encoding || !header.fortran_order || !header.shape)
     fail("its header lacks descr, fortran_order or shape");
   const Shape& shape = *header.shape;
-  Tensor stored =
-      read_elements(input, *header.encoding, *header.fortran_order ? reversed(shape) : shape);
+  Tensor stored = read_elements(input, *header.encoding,
+                                *header.fortran_order ? reversed(shape) : shape, conversion);
   input.require_end();
   return *header.fortran_order ? kernels::view(stored, shape, reversed(kernels::strides_of(stored)))
                                : stored;
 }
 
 std::string npy_header(const Tensor& x) {
+  if (x.dtype() == DType::bf16)
+    fail("NumPy's formats have no bf16; save it as safetensors, or convert it to f32");
   const Encoding encoding = Encoding::of(x.dtype());
   std::string sizes;
   for (const Size size : x.shape()) sizes += fmt::format("{}, ", size);
@@ -144,11 +147,11 @@ std::string npy_header(const Tensor& x) {
 
 }  // namespace detail
 
-Tensor io::load_npy(const std::filesystem::path& path) {
+Tensor io::load_npy(const std::filesystem::path& path, const ReadOptions& options) {
   return detail::naming(path, [&] {
     detail::require_format(path, detail::Format::npy);
     detail::FileInput input(path);
-    return detail::read_npy(input);
+    return detail::read_npy(input, detail::conversion_for(options));
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include <zip.h>
 
+#include <spool/tensor/io/detail/catalogue.hpp>
 #include <spool/tensor/io/detail/format.hpp>
 #include <spool/tensor/io/detail/npy.hpp>
 #include <spool/tensor/io/detail/replacement.hpp>
@@ -91,22 +92,8 @@ void write_zip(const std::filesystem::path& path, const TensorMap& tensors) {
 
 }  // namespace
 
-TensorMap load_npz(const std::filesystem::path& path) {
-  return detail::naming(path, [&] {
-    detail::require_format(path, detail::Format::npz);
-    const Zip zip = open_zip(path, ZIP_RDONLY);
-    TensorMap tensors;
-    for (const zip_stat_t& member : members_of(zip.get(), detail::size_of_file(path))) {
-      std::string name = member.name;
-      if (name.ends_with(extension)) name.resize(name.size() - extension.size());
-      if (tensors.contains(name)) fail("it holds \"{}\" twice", name);
-      tensors[name] = detail::naming(member.name, [&] {
-        MemberInput input(zip.get(), member);
-        return detail::read_npy(input);
-      });
-    }
-    return tensors;
-  });
+TensorMap load_npz(const std::filesystem::path& path, const ReadOptions& options) {
+  return detail::open_npz(path).read_all(options).tensors;
 }
 
 void save_npz(const std::filesystem::path& path, const TensorMap& tensors) {
@@ -122,3 +109,27 @@ void save_npz(const std::filesystem::path& path, const TensorMap& tensors) {
 }
 
 }  // namespace spool::io
+
+namespace spool::detail {
+
+Catalogue open_npz(const std::filesystem::path& path) {
+  return naming(path, [&] {
+    require_format(path, Format::npz);
+    const std::shared_ptr zip = io::open_zip(path, ZIP_RDONLY);
+    Catalogue catalogue;
+    for (const zip_stat_t& member : io::members_of(zip.get(), size_of_file(path))) {
+      std::string name = member.name;
+      if (name.ends_with(io::extension)) name.resize(name.size() - io::extension.size());
+      if (catalogue.readers.contains(name)) fail("it holds \"{}\" twice", name);
+      catalogue.readers[name] = [=](Conversion conversion) {
+        return naming(path.string() + ": " + member.name, [&] {
+          io::MemberInput input(zip.get(), member);
+          return read_npy(input, conversion);
+        });
+      };
+    }
+    return catalogue;
+  });
+}
+
+}  // namespace spool::detail

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <spool/tensor/io/detail/catalogue.hpp>
 #include <spool/tensor/io/detail/format.hpp>
 #include <spool/tensor/io/detail/input.hpp>
 #include <spool/tensor/io/detail/replacement.hpp>
@@ -63,14 +64,16 @@ Item item_from(const std::string& name, const json& description) {
   return {name, known->second, shape, {offsets[0], offsets[1]}};
 }
 
-Archive read_archive(detail::Input& input) {
+detail::Catalogue read_catalogue(const std::filesystem::path& path) {
+  const auto file = std::make_shared<detail::FileInput>(path);
+  detail::Input& input = *file;
   const json header = json::parse(input.read_text(input.read_integer(8)));
-  Archive archive;
+  detail::Catalogue catalogue;
   std::vector<Item> items;
   for (const auto& entry : header.get_ref<const json::object_t&>()) {
     detail::naming(entry.first, [&] {
       if (entry.first != metadata_key) return items.push_back(item_from(entry.first, entry.second));
-      if (!entry.second.is_null()) entry.second.get_to(archive.metadata);
+      if (!entry.second.is_null()) entry.second.get_to(catalogue.metadata);
     });
   }
   std::ranges::sort(items, {}, &Item::extent);
@@ -84,19 +87,21 @@ Archive read_archive(detail::Input& input) {
   input.require(end);
   if (std::cmp_greater(input.remaining(), end))
     fail("it has {} bytes of data, but its header describes {}", input.remaining(), end);
-  for (const Item& item : items)
-    archive.tensors[item.name] = detail::read_elements(input, item.encoding, item.shape);
-  return archive;
+  for (const Item& item : items) {
+    catalogue.readers[item.name] = [=, start = file->position()](detail::Conversion conversion) {
+      return detail::naming(path, [&] {
+        file->seek(start + item.extent.first);
+        return detail::read_elements(*file, item.encoding, item.shape, conversion);
+      });
+    };
+  }
+  return catalogue;
 }
 
 }  // namespace
 
-Archive load_safetensors(const std::filesystem::path& path) {
-  return detail::naming(path, [&] {
-    detail::require_format(path, detail::Format::safetensors);
-    detail::FileInput input(path);
-    return read_archive(input);
-  });
+Archive load_safetensors(const std::filesystem::path& path, const ReadOptions& options) {
+  return detail::open_safetensors(path).read_all(options);
 }
 
 void save_safetensors(const std::filesystem::path& path, const TensorMap& tensors,
@@ -133,3 +138,14 @@ void save_safetensors(const std::filesystem::path& path, const TensorMap& tensor
 }
 
 }  // namespace spool::io
+
+namespace spool::detail {
+
+Catalogue open_safetensors(const std::filesystem::path& path) {
+  return naming(path, [&] {
+    require_format(path, Format::safetensors);
+    return io::read_catalogue(path);
+  });
+}
+
+}  // namespace spool::detail

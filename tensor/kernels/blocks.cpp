@@ -2,6 +2,7 @@
 #include <utility>
 
 #include <spool/tensor/kernels/blocks.hpp>
+#include <spool/tensor/kernels/layout.hpp>
 #include <spool/tensor/kernels/parallel.hpp>
 #include <spool/tensor/kernels/staging.hpp>
 #include <spool/tensor/kernels/views.hpp>
@@ -15,6 +16,8 @@ using Steps = std::array<Size, max_operands>;
 /// Operands whose rows are not contiguous pass through buffers of this many elements.
 constexpr Size stage_size = 1024;
 constexpr Size stage_columns = 256;
+/// A transposed operand then gives whole cache lines.
+constexpr Size transposed_columns = 64;
 
 /// This many short rows are staged as one long row. Up to twice the length, that still pays if no
 /// operand need be copied row by row.
@@ -53,6 +56,7 @@ class Loop {
         sizes_[rank_++] = size;
       }
     }
+    if (!arrays[0]->contiguous) follow_first_output();
     for (; rank_ < 2; ++rank_) {
       sizes_[rank_] = 1;
       steps_[rank_].fill(rank_ == 0 ? 1 : 0);
@@ -60,7 +64,10 @@ class Loop {
     joins_rows_ = sizes_[0] <= 2 * short_row && sizes_[1] >= fewest_joined_rows;
     for (std::size_t k = 0; joins_rows_ && sizes_[0] >= short_row && k < count_; ++k)
       joins_rows_ = steps_[0][k] != 1 || steps_[1][k] == 0 || steps_[1][k] == sizes_[0];
-    for (std::size_t k = 0; k < count_; ++k) staged_ |= is_staged(k);
+    for (std::size_t k = 0; k < count_; ++k) {
+      staged_ |= is_staged(k);
+      transposes_ |= steps_[0][k] > 1 && steps_[1][k] == 1;
+    }
   }
 
   void run(Size numel, Body body) const {
@@ -81,6 +88,29 @@ class Loop {
 
  private:
   using Starts = std::array<std::byte*, max_operands>;
+
+  /// Puts the axes in the order of its memory, where more of them may merge.
+  void follow_first_output() {
+    for (Size i = 1; i < rank_; ++i) {
+      for (Size j = i; j > 0 && steps_[j][0] < steps_[j - 1][0]; --j) {
+        std::swap(steps_[j], steps_[j - 1]);
+        std::swap(sizes_[j], sizes_[j - 1]);
+      }
+    }
+    Size last = 0;
+    for (Size axis = 1; axis < rank_; ++axis) {
+      bool merges = true;
+      for (std::size_t k = 0; k < count_; ++k)
+        merges = merges && steps_[axis][k] == steps_[last][k] * sizes_[last];
+      if (merges) {
+        sizes_[last] *= sizes_[axis];
+      } else if (++last < axis) {
+        steps_[last] = steps_[axis];
+        sizes_[last] = sizes_[axis];
+      }
+    }
+    rank_ = std::min(rank_, last + 1);
+  }
 
   Size item_size(std::size_t k) const { return detail::item_size(dtypes_[k]); }
 
@@ -137,7 +167,9 @@ class Loop {
 
   void run_in_stages(const Starts& starts, Size rows, Size columns, Body body) const {
     const Scratch<double> stages(std::ssize(starts) * stage_size);
-    const Size width = std::min(columns, stage_columns);
+    const Size width = std::min(columns, rows == 1     ? stage_size
+                                         : transposes_ ? transposed_columns
+                                                       : stage_columns);
     // Joined rows then fill whole vectors.
     const Size height = joins_rows_ ? stage_size / width / 16 * 16 : stage_size / width;
     for (Size row = 0; row < rows; row += height) {
@@ -187,6 +219,7 @@ class Loop {
   Size rank_ = 0;
   bool joins_rows_ = false;
   bool staged_ = false;
+  bool transposes_ = false;
   Starts starts_;
   std::array<DType, max_operands> dtypes_;
   std::array<Size, Shape::max_rank> sizes_;
@@ -213,12 +246,16 @@ void for_each_block(Operands operands, std::size_t outputs, Body body) {
 }
 
 Tensor result_for(Operands inputs, DType dtype) {
-  const Shape& first = inputs[0]->shape();
-  const auto same = [&](const Tensor* input) { return input->shape() == first; };
-  if (std::all_of(inputs.begin() + 1, inputs.end(), same)) return uninitialized(first, dtype);
-  Shape shape = first;
-  for (const Tensor* input : inputs.subspan(1))
-    shape = broadcast_shape(shape, input->shape()).value();
+  Shape shape = inputs[0]->shape();
+  for (const Tensor* input : inputs.subspan(1)) {
+    if (input->shape() != shape) shape = broadcast_shape(shape, input->shape()).value();
+  }
+  for (const Tensor* input : inputs) {
+    const detail::Array& array = array_of(*input);
+    if (array.shape != shape || has_repeats(array)) continue;
+    if (is_row_major(array)) break;
+    return uninitialized_in_order(shape, dtype, memory_order(*input));
+  }
   return uninitialized(shape, dtype);
 }
 

@@ -31,7 +31,8 @@ using Operands = std::span<const Tensor* const>;
 void for_each_block(Operands operands, std::size_t outputs,
                     detail::FunctionRef<void(const Block&)> body);
 
-/// An uninitialised tensor with the shape to which `inputs` broadcast.
+/// An uninitialised tensor with the shape to which `inputs` broadcast, and the layout of the first
+/// that fills it.
 Tensor result_for(Operands inputs, DType dtype);
 
 /// Applies `formula` to one element at a time. `In` are the inputs' own element types.

@@ -11,10 +11,19 @@ namespace {
 
 template <class To, class From>
 To convert(From value) {
-  if constexpr (std::same_as<To, Size> && std::floating_point<From>) {
-    if (!(value >= -0x1p63 && value < 0x1p63)) detail::fail("{} cannot be converted to i64", value);
+  if constexpr (std::same_as<To, From>) {
+    return value;
+  } else if constexpr (kernels::Narrow<From>) {
+    return convert<To>(static_cast<float>(value));
+  } else if constexpr (kernels::Narrow<To>) {
+    return To(static_cast<float>(value));
+  } else {
+    if constexpr (std::same_as<To, Size> && std::floating_point<From>) {
+      if (!(value >= -0x1p63 && value < 0x1p63))
+        detail::fail("{} cannot be converted to i64", value);
+    }
+    return static_cast<To>(value);
   }
-  return static_cast<To>(value);
 }
 
 }  // namespace
@@ -32,6 +41,10 @@ Tensor detail::packed(const Tensor& x) {
 
 namespace kernels {
 
+void no_kernel_for(DType dtype) {
+  detail::fail("this op cannot compute in {}; convert its input with to(x, DType::f32)", dtype);
+}
+
 Tensor copied(const Tensor& x) {
   Tensor result = uninitialized(x.shape(), x.dtype());
   copy_into(result, x);
@@ -39,9 +52,8 @@ Tensor copied(const Tensor& x) {
 }
 
 void make_writable(Tensor& x) {
-  if (is_spare(x)) return;
-  if (is_exclusive(x)) return array_of(x).owner().drop_packings();
-  x = copied(x);
+  if (!is_exclusive(x)) x = copied(x);
+  if (array_of(x).owner().is_weight()) array_of(x).owner().drop_packings();
 }
 
 void fill(const Tensor& target, double value) {
@@ -54,7 +66,7 @@ void fill(const Tensor& target, double value) {
 }
 
 void copy_into(const Tensor& target, const Tensor& source) {
-  if (target.dtype() == source.dtype() && is_floating(target.dtype())) {
+  if (target.dtype() == source.dtype() && detail::is_wide_float(target.dtype())) {
     return map_into<1>([](auto x) { return x; }, std::array{&target, &source});
   }
   with_element(target.dtype(), [&]<class To>(To) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/tensor/kernels/elements.hpp>
+#include <spool/tensor/kernels/layout.hpp>
 #include <spool/tensor/kernels/parallel.hpp>
 #include <spool/tensor/kernels/views.hpp>
 
@@ -12,8 +13,14 @@ inline bool is_exclusive(const Tensor& x) {
   return array.has_one_owner() && array.contiguous && (!array.base || array.base->has_one_owner());
 }
 
-/// Whether `x` may be written as it is.
-inline bool is_spare(const Tensor& x) { return is_exclusive(x) && !array_of(x).owner().is_weight; }
+/// Whether a pointwise op may write over `x` as it is.
+inline bool is_spare(const Tensor& x) {
+  const detail::Array& array = array_of(x);
+  if (!array.has_one_owner()) return false;
+  if (!array.base) return !array.is_weight();
+  return array.base->has_one_owner() && !array.base->is_weight() &&
+         (array.contiguous || (array.numel == array.base->numel && !has_repeats(array)));
+}
 
 /// Grants write access: replaces `x`'s value by a copy unless it is exclusive, and forgets
 /// whatever was cached about its elements.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <spool/tensor/detail/pool.hpp>
+#include <spool/tensor/kernels/narrow.hpp>
 #include <spool/tensor/tensor.hpp>
 
 /// The loops over elements. Kernels trust the ops to check shapes and dtypes, check only the
@@ -17,22 +18,41 @@ using detail::Strides;
 using detail::uninitialized;
 using detail::writable;
 
-/// Calls `body` with a zero of the C++ type of a float dtype.
+/// For a dtype that the op above should have converted.
+[[noreturn]] void no_kernel_for(DType dtype);
+
+/// Calls `body` with a zero of the C++ type of f32 or f64.
 template <class Body>
 decltype(auto) with_float(DType dtype, const Body& body) {
-  return dtype == DType::f32 ? body(float{}) : body(double{});
+  if (dtype == DType::f32) return body(float{});
+  if (dtype != DType::f64) no_kernel_for(dtype);
+  return body(double{});
 }
 
-/// Calls `body` with a zero of the C++ type of a float or integer dtype.
+/// The same for bf16 or f16.
+template <class Body>
+decltype(auto) with_narrow(DType dtype, const Body& body) {
+  if (dtype == DType::bf16) return body(BFloat16{});
+  if (dtype != DType::f16) no_kernel_for(dtype);
+  return body(Float16{});
+}
+
+/// The same for f32, f64 or i64.
 template <class Body>
 decltype(auto) with_number(DType dtype, const Body& body) {
   return dtype == DType::i64 ? body(Size{}) : with_float(dtype, body);
 }
 
-/// Calls `body` with a zero of the C++ type of any dtype.
+/// The same for any dtype that ops compute in.
+template <class Body>
+decltype(auto) with_computed(DType dtype, const Body& body) {
+  return dtype == DType::boolean ? body(bool{}) : with_number(dtype, body);
+}
+
+/// The same for any dtype.
 template <class Body>
 decltype(auto) with_element(DType dtype, const Body& body) {
-  return dtype == DType::boolean ? body(bool{}) : with_number(dtype, body);
+  return detail::is_narrow(dtype) ? with_narrow(dtype, body) : with_computed(dtype, body);
 }
 
 /// Uninitialised working memory from the pool.
@@ -70,6 +90,11 @@ struct AroundAxes {
 inline constexpr Size short_row = 16;
 
 constexpr Size divide_up(Size count, Size by) { return (count + by - 1) / by; }
+
+/// The size of the parts when `count` is cut nearly evenly into parts of at most `most`.
+constexpr Size even_part(Size count, Size most) {
+  return count <= most ? count : divide_up(count, divide_up(count, most));
+}
 
 /// Calls `body(first)` for groups of `size` items that cover `count`, which is no less. The last
 /// group may overlap the one before it.

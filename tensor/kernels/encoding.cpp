@@ -10,15 +10,6 @@ static_assert(std::endian::native == std::endian::little,
 
 using Kind = Encoding::Kind;
 
-float from_half(std::uint32_t bits) {
-  // Moved into a float's fields, a finite half is only off by the difference of the biases.
-  const std::uint32_t magnitude = (bits & 0x7fff) << 13;
-  const bool is_finite = (bits & 0x7c00) != 0x7c00;
-  const float size = is_finite ? std::bit_cast<float>(magnitude) * 0x1p112F
-                               : std::bit_cast<float>(magnitude | 0x7f800000);
-  return (bits & 0x8000) != 0 ? -size : size;
-}
-
 template <class T>
 T decode(std::uint64_t bits, const Encoding& encoding) {
   if constexpr (std::same_as<T, bool>) {
@@ -26,9 +17,9 @@ T decode(std::uint64_t bits, const Encoding& encoding) {
   } else if constexpr (std::same_as<T, double>) {
     return std::bit_cast<double>(bits);
   } else if constexpr (std::same_as<T, float>) {
-    const auto word = static_cast<std::uint32_t>(bits);
-    if (encoding.kind == Kind::brain_float) return std::bit_cast<float>(word << 16);
-    return encoding.bytes == 2 ? from_half(word) : std::bit_cast<float>(word);
+    return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+  } else if constexpr (Narrow<T>) {
+    return std::bit_cast<T>(static_cast<std::uint16_t>(bits));
   } else {
     const int spare = 64 - 8 * encoding.bytes;
     if (encoding.kind == Kind::signed_integer) return static_cast<Size>(bits << spare) >> spare;
@@ -40,7 +31,8 @@ T decode(std::uint64_t bits, const Encoding& encoding) {
 }  // namespace
 
 Encoding Encoding::of(DType dtype) {
-  return {is_floating(dtype)    ? Kind::ieee_float
+  return {dtype == DType::bf16  ? Kind::brain_float
+          : is_floating(dtype)  ? Kind::ieee_float
           : dtype == DType::i64 ? Kind::signed_integer
                                 : Kind::boolean,
           detail::item_size(dtype)};
@@ -49,7 +41,8 @@ Encoding Encoding::of(DType dtype) {
 DType Encoding::dtype() const {
   if (kind == Kind::boolean) return DType::boolean;
   if (kind == Kind::signed_integer || kind == Kind::unsigned_integer) return DType::i64;
-  return bytes == 8 ? DType::f64 : DType::f32;
+  if (kind == Kind::brain_float) return DType::bf16;
+  return bytes == 8 ? DType::f64 : bytes == 4 ? DType::f32 : DType::f16;
 }
 
 std::uint64_t integer_at(const char* bytes, int count, std::endian order) {
@@ -61,10 +54,9 @@ std::uint64_t integer_at(const char* bytes, int count, std::endian order) {
   return bits;
 }
 
-void decode_into(const Tensor& target, Size first, std::string_view bytes,
-                 const Encoding& encoding) {
+void decode_into(const Tensor& target, std::string_view bytes, const Encoding& encoding) {
   with_element(target.dtype(), [&]<class T>(T) {
-    T* out = writable<T>(target) + first;
+    T* out = writable<T>(target);
     for (std::size_t at = 0; at < bytes.size(); at += encoding.bytes)
       *out++ = decode<T>(integer_at(&bytes[at], encoding.bytes, encoding.order), encoding);
   });

@@ -42,4 +42,17 @@ template <class T, class... More>
   return total;
 }
 
+/// It may pass over a NaN, which is left to show itself in the sum of a softmax.
+template <class T>
+[[gnu::always_inline]] inline T largest_in_row(const T* row, Size count) {
+  const auto larger = [](Lanes<T> a, Lanes<T> b) { return where(a > b, a, b); };
+  return fold_row(larger, -Lanes<T>::infinity, [](auto x) { return x; }, count, row).fold(larger);
+}
+
+/// What to subtract from a row before exponentiating it.
+template <class T>
+T shift_for(T largest) {
+  return largest == -Lanes<T>::infinity ? 0 : largest;
+}
+
 }  // namespace spool::kernels

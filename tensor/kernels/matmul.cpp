@@ -2,6 +2,8 @@
 
 #include <spool/tensor/kernels/blas.hpp>
 #include <spool/tensor/kernels/matmul.hpp>
+#include <spool/tensor/kernels/narrow_product.hpp>
+#include <spool/tensor/kernels/packing.hpp>
 #include <spool/tensor/kernels/parallel.hpp>
 #include <spool/tensor/kernels/row_product.hpp>
 #include <spool/tensor/kernels/tiles.hpp>
@@ -10,57 +12,17 @@
 namespace spool::kernels {
 namespace {
 
-using detail::Packing;
-
 /// About this many multiply-adds take as long as one simple pointwise operation.
 constexpr Size products_per_operation = 16;
 
 /// A weight keeps a packed copy for products of up to this many rows.
 constexpr Size most_rows_for_packing = 64;
 constexpr Size most_packed_elements = Size{1} << 22;
-constexpr int most_packings = 8;
 
 template <class T>
 bool prefers_blas(const Product<T>& product) {
   const Size m = product.a.rows, k = product.a.columns, n = product.b.columns;
   return is_for_blas(m, k, n, blas_vector_bytes()) && suits_blas(product);
-}
-
-/// The panels of `b`, which lies in `weight`. They are kept until the weight is next written, so
-/// a recurrent layer packs once for all its steps. Threads may add packings at the same time.
-template <class T>
-const T* cached_panels(detail::Array& weight, const Matrix<const T>& b) {
-  // A layer that runs once reads its weight twice, forward and back, and gains nothing.
-  if (const std::uint8_t count = weight.products.load(std::memory_order_relaxed); count < 2) {
-    weight.products.store(count + 1, std::memory_order_relaxed);
-    return nullptr;
-  }
-  static_assert(sizeof(Packing) <= detail::pool::alignment);
-  const auto panels_of = [](Packing* packing) {
-    return reinterpret_cast<T*>(reinterpret_cast<std::byte*>(packing) + detail::pool::alignment);
-  };
-  Packing wanted{.next = weight.packings.load(std::memory_order_acquire),
-                 .source = reinterpret_cast<const std::byte*>(b.data),
-                 .sizes_and_strides = {b.rows, b.columns, b.row_stride, b.column_stride},
-                 .bytes = detail::pool::alignment + b.rows * padded<T>(b.columns) * sizeof(T)};
-  int count = 0;
-  for (Packing* old = wanted.next; old != nullptr; old = old->next, ++count) {
-    if (old->source == wanted.source && old->sizes_and_strides == wanted.sizes_and_strides)
-      return panels_of(old);
-  }
-  if (count >= most_packings) return nullptr;
-
-  auto* packing = new (detail::pool::allocate(wanted.bytes)) Packing(wanted);
-  parallel_for(
-      divide_up(b.columns, panel_width<T>), b.rows * panel_width<T>, [&](Size begin, Size end) {
-        const Size first = begin * panel_width<T>;
-        const Size last = std::min(end * panel_width<T>, b.columns);
-        pack_panels(b.column_range(first, last - first), panels_of(packing) + first * b.rows);
-      });
-  while (
-      !weight.packings.compare_exchange_weak(packing->next, packing, std::memory_order_acq_rel)) {
-  }
-  return panels_of(packing);
 }
 
 template <class T>
@@ -72,36 +34,54 @@ bool repays_packing(const Product<T>& product) {
          !prefers_blas(product);
 }
 
-/// Shares one product between threads. `b_owner` is the array in which `product.b` lies.
+/// Calls `body(part, its first column)` on ranges of whole panels.
+template <class T, class Stored>
+void share_columns(const Product<T, Stored>& product, const auto& body) {
+  constexpr Size width = panel_width<T>;
+  const Size n = product.b.columns;
+  // With few rows, the time goes into reading `b`.
+  const Size cost = (product.a.rows + 4) * product.a.columns * width / products_per_operation;
+  parallel_for(divide_up(n, width), cost, [&](Size begin, Size end) {
+    const Size first = begin * width;
+    body(product.column_range(first, std::min(end * width, n) - first), first);
+  });
+}
+
+/// Returns false if the weight keeps no panels.
 template <class T>
-void multiply_in_parallel(const Product<T>& product, detail::Array& b_owner) {
+bool multiply_by_kept_panels(const Product<T>& product, detail::Array& weight) {
+  const Matrix<const T>& b = product.b;
+  const Packed panels(
+      weight,
+      {PackingKey::Form::panels,
+       reinterpret_cast<const std::byte*>(b.data),
+       {b.rows, b.columns, b.row_stride, b.column_stride}},
+      b.rows * padded<T>(b.columns) * sizeof(T), Packed::Otherwise::go_without,
+      [&](std::byte* room) { pack_panels_in_parallel(b, reinterpret_cast<T*>(room)); });
+  if (panels.data<T>() == nullptr) return false;
+  share_columns(product, [&](const Product<T>& part, Size first) {
+    multiply_with_tiles(part, panels.data<T>() + first * b.rows);
+  });
+  return true;
+}
+
+/// Shares one product between threads. `b_owner` is the array in which `product.b` lies.
+template <class T, class Stored>
+void multiply_in_parallel(const Product<T, Stored>& product, detail::Array& b_owner) {
   const Size m = product.a.rows, k = product.a.columns, n = product.b.columns;
   if (m == 0 || n == 0) return;
-  const T* panels =
-      b_owner.is_weight && repays_packing(product) ? cached_panels(b_owner, product.b) : nullptr;
+  if constexpr (!Narrow<Stored>) {
+    if (b_owner.is_weight() && repays_packing(product) && multiply_by_kept_panels(product, b_owner))
+      return;
+  }
   // Rows are what pointwise ops share out too, so each thread goes on with what it has in cache.
-  if (panels == nullptr && (m >= 96 || m >= n)) {
+  // But each would then pack all of a large `b`.
+  if (m >= n || (m >= 96 && k * n <= Size{1} << 18)) {
     parallel_for(m, k * n / products_per_operation,
                  [&](Size begin, Size end) { multiply(product.row_range(begin, end - begin)); });
     return;
   }
-  constexpr Size width = panel_width<T>;
-  parallel_for(divide_up(n, width), m * k * width / products_per_operation,
-               [&](Size begin, Size end) {
-                 const Product part =
-                     product.column_range(begin * width, std::min(end * width, n) - begin * width);
-                 if (panels == nullptr) return multiply(part);
-                 multiply_with_tiles(part, panels + begin * width * k);
-               });
-}
-
-/// The last two axes of `x`.
-template <class T>
-Matrix<const T> matrix_of(const Tensor& x) {
-  const detail::Array& array = array_of(x);
-  const Size rows = array.shape[-2], columns = array.shape[-1];
-  if (array.contiguous) return {elements<T>(x), rows, columns, columns};
-  return {elements<T>(x), rows, columns, array.view_strides()[-2], array.view_strides()[-1]};
+  share_columns(product, [](const auto& part, Size) { multiply(part); });
 }
 
 }  // namespace
@@ -117,6 +97,7 @@ bool is_for_blas(Size m, Size k, Size n, Size blas_bytes) {
 template <class T>
 void multiply(const Product<T>& product) {
   if (suits_row_kernel(product)) return multiply_row(product);
+  if (suits_few_rows(product)) return multiply_few_rows(product);
   if (prefers_blas(product)) return multiply_with_blas(product);
   multiply_with_tiles<T>(product, nullptr);
 }
@@ -126,16 +107,10 @@ template void multiply(const Product<double>&);
 
 Tensor batched_product(const Tensor& a, const Tensor& b, const Shape& batch) {
   const Size m = a.size(-2), k = a.size(-1), n = b.size(-1);
-  const auto with_matrix = [&](Size rows, Size columns) {
-    Shape shape = batch;
-    shape.push_back(rows);
-    shape.push_back(columns);
-    return shape;
-  };
-  Tensor result = uninitialized(with_matrix(m, n), a.dtype());
+  Tensor result = uninitialized(with_matrix(batch, m, n), a.dtype());
   if (result.numel() == 0) return result;
-  const Strides a_strides = broadcast_strides(a, with_matrix(m, k));
-  const Strides b_strides = broadcast_strides(b, with_matrix(k, n));
+  const Strides a_strides = broadcast_strides(a, with_matrix(batch, m, k));
+  const Strides b_strides = broadcast_strides(b, with_matrix(batch, k, n));
   with_float(a.dtype(), [&]<class T>(T) {
     const auto product_at = [&](Size i) {
       Product<T> product{
@@ -160,15 +135,20 @@ Tensor weight_product(const Tensor& x, const Tensor& weight, WeightLayout layout
   Tensor result = uninitialized(shape, x.dtype());
   const Tensor rows = as_rows(x);
   const Tensor start = bias.defined() ? packed(bias) : Tensor();
-  with_float(x.dtype(), [&]<class T>(T) {
-    const Matrix b = matrix_of<T>(weight);
-    Product<T> product{matrix_of<T>(rows),
-                       is_transposed ? b.transposed() : b,
-                       {writable<T>(result), rows.size(0), n, n}};
+  const auto run = [&]<class T, class Stored>(T, Stored) {
+    const Matrix b = matrix_of<Stored>(weight);
+    Product<T, Stored> product{matrix_of<T>(rows),
+                               is_transposed ? b.transposed() : b,
+                               {writable<T>(result), rows.size(0), n, n}};
     if (start.defined())
       product.start = {elements<T>(start), rows.size(0), n, start.rank() == 1 ? 0 : n, 1};
     multiply_in_parallel(product, array_of(weight).owner());
-  });
+  };
+  if (detail::is_narrow(weight.dtype())) {
+    with_narrow(weight.dtype(), [&](auto stored) { run(float{}, stored); });
+  } else {
+    with_float(x.dtype(), [&](auto zero) { run(zero, zero); });
+  }
   return result;
 }
 

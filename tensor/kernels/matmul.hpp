@@ -12,12 +12,33 @@ bool is_for_blas(Size m, Size k, Size n, Size blas_bytes);
 template <class T>
 void multiply(const Product<T>& product);
 
+/// The last two axes of `x`.
+template <class T>
+Matrix<const T> matrix_of(const Tensor& x) {
+  const detail::Array& array = array_of(x);
+  const Size rows = array.shape[-2], columns = array.shape[-1];
+  if (array.contiguous) return {elements<T>(x), rows, columns, columns};
+  return {elements<T>(x), rows, columns, array.view_strides()[-2], array.view_strides()[-1]};
+}
+
+/// The same at the `index`th position of `batch`, to which the other axes broadcast.
+template <class T>
+Matrix<const T> matrix_at(const Tensor& x, const Shape& batch, Size index) {
+  Matrix matrix = matrix_of<T>(x);
+  const Strides strides = array_of(x).strides();
+  for (Size back = 1; back <= x.rank() - 2; index /= batch[-back++]) {
+    if (x.size(-2 - back) != 1) matrix.data += index % batch[-back] * strides[-2 - back];
+  }
+  return matrix;
+}
+
 /// `[..., m, k]` times `[..., k, n]`, with the leading axes of both broadcast to `batch`.
 Tensor batched_product(const Tensor& a, const Tensor& b, const Shape& batch);
 
 enum class WeightLayout : std::uint8_t { in_by_out, out_by_in };
 
-/// `[..., in]` times a matrix, plus a bias of `[out]` or `[..., out]` if it is defined.
+/// `[..., in]` times a matrix, plus a bias of `[out]` or `[..., out]` if it is defined. Beside an
+/// `x` of f32, the matrix may be narrow.
 Tensor weight_product(const Tensor& x, const Tensor& weight, WeightLayout layout,
                       const Tensor& bias = {});
 

@@ -15,6 +15,12 @@ struct Matrix {
 
   T* at(Size row, Size column) const { return data + row * row_stride + column * column_stride; }
 
+  operator Matrix<const T>() const
+    requires(!std::is_const_v<T>)
+  {
+    return {data, rows, columns, row_stride, column_stride};
+  }
+
   Matrix transposed() const { return {data, columns, rows, column_stride, row_stride}; }
   Matrix row_range(Size first, Size count) const {
     return {at(first, 0), count, columns, row_stride, column_stride};
@@ -26,10 +32,10 @@ struct Matrix {
 
 /// `result = start + a * b`, where the rows of `result` are contiguous. `start` is null, or
 /// has a column stride of 1 or 0. It may be `result` itself.
-template <class T>
+template <class T, class Stored = T>
 struct Product {
   Matrix<const T> a;
-  Matrix<const T> b;
+  Matrix<const Stored> b;
   Matrix<T> result;
   Matrix<const T> start = {.column_stride = 0};
 

@@ -10,7 +10,7 @@ namespace {
 /// Calls `body(line, length, stride, positions)` on each line along `axis`. The `count` positions
 /// that it writes have the same stride.
 Tensor map_lines(const Tensor& x, Size axis, Size count, const auto& body) {
-  const Tensor in = packed(x.dtype() == DType::boolean ? converted(x, DType::i64) : x);
+  const Tensor in = packed(converted(x, detail::widened(detail::promoted(x.dtype(), DType::i64))));
   const AroundAxes around(x.shape(), axis);
   Shape shape = x.shape();
   if (!shape.empty()) shape[axis] = count;

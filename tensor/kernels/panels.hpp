@@ -3,6 +3,7 @@
 #include <spool/tensor/kernels/elements.hpp>
 #include <spool/tensor/kernels/lanes.hpp>
 #include <spool/tensor/kernels/matrix.hpp>
+#include <spool/tensor/kernels/parallel.hpp>
 
 /// The right-hand matrix of a product, cut into panels of columns whose rows lie one after another.
 namespace spool::kernels {
@@ -23,5 +24,14 @@ constexpr Size padded(Size columns) {
 /// than the others, and is padded with zeros.
 template <class T>
 void pack_panels(const Matrix<const T>& b, T* panels);
+
+template <class T>
+void pack_panels_in_parallel(const Matrix<const T>& b, T* panels) {
+  constexpr Size width = panel_width<T>;
+  parallel_for(divide_up(b.columns, width), b.rows * width, [&](Size begin, Size end) {
+    const Size first = begin * width, last = std::min(end * width, b.columns);
+    pack_panels(b.column_range(first, last - first), panels + first * b.rows);
+  });
+}
 
 }  // namespace spool::kernels

@@ -44,7 +44,7 @@ bool spin_until(const auto& done, std::chrono::microseconds patience) {
 /// Worker n takes part n of every job, so that it finds its share of a tensor in its own cache.
 struct alignas(64) Worker {
   std::atomic<Job*> offer{nullptr};
-  bool started = false;
+  std::atomic<bool> started = false;
 
   Job* claim() { return offer.exchange(nullptr, std::memory_order_acquire); }
 
@@ -101,6 +101,19 @@ void run_parts(Size parts, detail::FunctionRef<void(Size)> body) {
   while (!spin_until(finished, std::chrono::seconds(1))) {
   }
   if (job.failure) std::rethrow_exception(job.failure);
+}
+
+void run_on_each_thread(void (*body)()) {
+  const Size parts = std::find_if(workers.begin() + 1, workers.end(),
+                                  [](const Worker& worker) { return !worker.started; }) -
+                     workers.begin();
+  std::atomic<Size> begun = 0;
+  run_parts(parts, [&](Size part) {
+    ++begun;
+    // Otherwise this thread would take over the parts of those that are still waking.
+    if (part == 0) spin_until([&] { return begun == parts; }, std::chrono::milliseconds(100));
+    body();
+  });
 }
 
 }  // namespace spool::kernels

@@ -16,6 +16,9 @@ Size part_count(Size count, Size cost);
 /// Calls `body(part)` for each part, on the pool if it is free and otherwise on this thread.
 void run_parts(Size parts, detail::FunctionRef<void(Size)> body);
 
+/// Calls `body` on this thread, and on each of the pool's that is free to run it within a moment.
+void run_on_each_thread(void (*body)());
+
 /// Calls `body(begin, end)` on ranges that cover `count` items. The ranges depend on the sizes and
 /// on `num_threads()` alone, so results repeat bit for bit.
 template <class Body>

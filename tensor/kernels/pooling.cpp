@@ -1,9 +1,8 @@
-#include <functional>
-
+#include <spool/tensor/kernels/layout.hpp>
 #include <spool/tensor/kernels/map.hpp>
-#include <spool/tensor/kernels/transpose.hpp>
 #include <spool/tensor/kernels/windows.hpp>
 
+// Pooling has a channel in each lane, so any window vectorises.
 namespace spool::kernels {
 namespace {
 
@@ -41,94 +40,106 @@ class Taps {
   Scratch<Size> sources_;
 };
 
-/// Pooling runs on several planes at once, one in each lane, so any window vectorises. This calls
-/// `body(from, to, winners)` with those lanes, for each group of the planes of `x`.
-template <class T>
-void map_planes(const Tensor& x, const Tensor& result, const Tensor& winners, const Taps& taps,
-                const auto& body) {
-  constexpr Size width = Lanes<T>::width;
-  const Tensor images = packed(x);
-  const Size planes = x.size(0) * x.size(1), in = x.numel() / planes, out = result.numel() / planes;
-  const auto run = [&](Size begin, Size end) {
-    const Scratch<T> from(in * width), to(out * width);
-    for (Size first = begin * width; first < end * width; first += width) {
-      const Size count = std::min(width, planes - first);
-      if (count < width) std::fill_n(from.data(), in * width, T{0});
-      transpose<T>({elements<T>(images) + first * in, count, in, in}, from.data(), width);
-      body(from.data(), to.data(), writable<T>(winners) + first * taps.output_area);
-      transpose<T>({to.data(), out, count, width}, writable<T>(result) + first * out, out);
-    }
-  };
-  parallel_for(divide_up(planes, width), width * (in + out), run);
+/// `x`, channels-last. With few channels, those of the whole batch make one image.
+Tensor in_lanes(const Tensor& x) {
+  if (x.size(1) >= 8) return channels_last(x);
+  return channels_last(reshaped(x, {1, x.size(0) * x.size(1), x.size(2), x.size(3)}));
+}
+
+/// A result for `images`, with the size that `side` picks.
+Tensor result_beside(const Tensor& images, const Window& window, Size Slide::* side) {
+  return uninitialized_channels_last(
+      {images.size(0), images.size(1), window.rows.*side, window.columns.*side}, images.dtype());
+}
+
+/// Undoes what `in_lanes` did to the shape of `x`.
+Tensor batched_like(const Tensor& x, const Tensor& result) {
+  return reshaped(result, {x.size(0), x.size(1), result.size(2), result.size(3)});
 }
 
 template <class T>
-[[gnu::flatten]] void find_maxima(const Taps& taps, const T* image, T* values, T* winners) {
+[[gnu::flatten]] void find_maxima(const Taps& taps, Size begin, Size end, Size channels,
+                                  const T* images, T* values, T* winners) {
   using V = Lanes<T>;
-  for (Size position = 0, count = taps.count, area = taps.output_area; position < area;
-       ++position) {
+  const Size count = taps.count, area = taps.output_area;
+  const T* image = images + begin / area * taps.input_area * channels;
+  for (Size place = begin, position = begin % area; place < end; ++place) {
     const Size* sources = taps.of(position);
-    V best = V::load(image + sources[0] * V::width), winner = 0, number = 0;
-    for (Size tap = 1; tap < count; ++tap) {
-      const V value = V::load(image + sources[tap] * V::width);
-      const auto wins = (value > best) | isnan(value);
-      number = number + 1;
-      best = where(wins, value, best);
-      winner = where(wins, number, winner);
+    for (Size done = 0; done < channels;) {
+      done = std::min(done + V::width, channels);
+      V best = V::load_last(image + sources[0] * channels, done), winner = 0, number = 0;
+      for (Size tap = 1; tap < count; ++tap) {
+        const V value = V::load_last(image + sources[tap] * channels, done);
+        const auto wins = (value > best) | isnan(value);
+        number = number + 1;
+        best = where(wins, value, best);
+        winner = where(wins, number, winner);
+      }
+      best.store_last(values + place * channels, done);
+      winner.store_last(winners + place * channels, done);
     }
-    best.store(values + position * V::width);
-    winner.store(winners + position * V::width);
+    if (++position < area) continue;
+    position = 0;
+    image += taps.input_area * channels;
   }
 }
 
-/// Adds, for each tap of each window, the lanes in which it won: from the input's place to the
-/// output's, or the reverse.
+/// Adds, for each tap of each window in one image, the lanes in which it won: from the input's
+/// place to the output's, or the reverse.
 template <bool ToInput, class T>
-[[gnu::flatten]] void pass_at_winners(const Taps& taps, const T* from, T* to, const T* winners) {
+[[gnu::flatten]] void pass_at_winners(const Taps& taps, Size channels, const T* from, T* to,
+                                      const T* winners) {
   using V = Lanes<T>;
-  std::fill_n(to, (ToInput ? taps.input_area : taps.output_area) * V::width, T{0});
+  std::fill_n(to, (ToInput ? taps.input_area : taps.output_area) * channels, T{0});
   for (Size position = 0, count = taps.count, area = taps.output_area; position < area;
        ++position) {
     const Size* sources = taps.of(position);
-    const V winner = V::load(winners + position * V::width);
     V number = 0;
     for (Size tap = 0; tap < count; ++tap, number = number + 1) {
-      const V value = V::load(from + (ToInput ? position : sources[tap]) * V::width);
-      T* total = to + (ToInput ? sources[tap] : position) * V::width;
-      (V::load(total) + where(winner == number, value, 0)).store(total);
+      T* total = to + (ToInput ? sources[tap] : position) * channels;
+      map_row([=](V sum, V winner, V value) { return sum + where(winner == number, value, 0); },
+              channels, std::array{total}, total, winners + position * channels,
+              from + (ToInput ? position : sources[tap]) * channels);
     }
   }
 }
 
 template <bool ToInput>
 Tensor passed_at_winners(const Tensor& x, const Tensor& winners, const Window& window) {
-  const auto side = ToInput ? &Slide::input : &Slide::output;
-  Tensor result =
-      uninitialized({x.size(0), x.size(1), window.rows.*side, window.columns.*side}, x.dtype());
-  if (result.numel() == 0) return result;
+  const Tensor images = in_lanes(x);
+  const Tensor result = result_beside(images, window, ToInput ? &Slide::input : &Slide::output);
+  if (result.numel() == 0) return batched_like(x, result);
   const Taps taps(window);
+  const Size batch = images.size(0), channels = images.size(1);
+  const Size in = images.numel() / batch, out = result.numel() / batch;
   with_float(x.dtype(), [&]<class T>(T) {
-    map_planes<T>(x, result, winners, taps,
-                  std::bind_front(pass_at_winners<ToInput, T>, std::cref(taps)));
+    parallel_for(batch, in + out, [&](Size begin, Size end) {
+      for (Size i = begin; i < end; ++i) {
+        pass_at_winners<ToInput>(taps, channels, elements<T>(images) + i * in,
+                                 writable<T>(result) + i * out,
+                                 elements<T>(winners) + i * taps.output_area * channels);
+      }
+    });
   });
-  return result;
+  return batched_like(x, result);
 }
 
 }  // namespace
 
 Maxima window_maxima(const Tensor& x, const Window& window) {
-  const Size height = window.rows.output, width = window.columns.output;
-  Maxima maxima{uninitialized({x.size(0), x.size(1), height, width}, x.dtype())};
-  if (maxima.values.numel() == 0) return maxima;
+  const Tensor images = in_lanes(x);
+  const Tensor values = result_beside(images, window, &Slide::output);
+  const Tensor winners = result_beside(images, window, &Slide::output);
+  if (values.numel() == 0) return {batched_like(x, values), winners};
   const Taps taps(window);
+  const Size channels = images.size(1);
   with_float(x.dtype(), [&]<class T>(T) {
-    constexpr Size lanes = Lanes<T>::width;
-    maxima.winners =
-        uninitialized({divide_up(x.size(0) * x.size(1), lanes), height, width, lanes}, x.dtype());
-    map_planes<T>(x, maxima.values, maxima.winners, taps,
-                  std::bind_front(find_maxima<T>, std::cref(taps)));
+    parallel_for(values.numel() / channels, taps.count * channels, [&](Size begin, Size end) {
+      find_maxima(taps, begin, end, channels, elements<T>(images), writable<T>(values),
+                  writable<T>(winners));
+    });
   });
-  return maxima;
+  return {batched_like(x, values), winners};
 }
 
 Tensor read_winners(const Tensor& x, const Tensor& winners, const Window& window) {

@@ -188,6 +188,17 @@ void sum_along_middle(const T* in, const AroundAxes& axes, T* out) {
 
 Tensor reduce(Reducer reducer, const Tensor& x, AxisSet axes, const Shape& shape) {
   if (axes.none()) return reshaped(x, shape);
+  if (!is_row_major(array_of(x))) {
+    const Axes order = memory_order(x);
+    AxisSet moved;
+    Shape kept = order;
+    for (Size axis = 0; axis < order.size(); ++axis) {
+      moved[axis] = axes[order[axis]];
+      kept[axis] = moved[axis] ? 1 : x.size(order[axis]);
+    }
+    const Tensor result = reduce(reducer, permuted(x, order), moved, kept);
+    return reshaped(packed(permuted(result, inverse_of(order))), shape);
+  }
   // Each pass removes the last run of neighbouring axes.
   Shape remaining = x.shape();
   Tensor in = packed(x);
@@ -240,8 +251,8 @@ double sum_of_squares(const Tensor& x) {
 
 Size find_nan(const Tensor& x) {
   if (!is_floating(x.dtype())) return -1;
-  const Tensor in = packed(x);
-  return with_float(x.dtype(), [&]<class T>(T) {
+  const Tensor in = packed(converted(x, detail::widened(x.dtype())));
+  return with_float(in.dtype(), [&]<class T>(T) {
     const std::span values(elements<T>(in), in.numel());
     const auto found = std::ranges::find_if(values, [](T value) { return std::isnan(value); });
     return found == values.end() ? Size{-1} : found - values.begin();

@@ -131,6 +131,41 @@ V multiply_add(V a, V b, V c) {
   }
 }
 
+/// Each element in a word of twice its width. g++ 12 would do this in halves.
+template <Size Count>
+Vector<std::uint32_t, Count> zero_extended(Vector<std::uint16_t, Count> x) {
+  using Words = Vector<std::uint32_t, Count>;
+#ifdef __AVX512F__
+  if constexpr (Count == 16) return Words(_mm512_cvtepu16_epi32(__m256i(x)));
+#endif
+#ifdef __AVX2__
+  if constexpr (Count == 8) return Words(_mm256_cvtepu16_epi32(__m128i(x)));
+#endif
+  return __builtin_convertvector(x, Words);
+}
+
+/// Whether one instruction widens this many of IEEE's half floats.
+template <Size Count>
+inline constexpr bool converts_halves =
+#ifdef __F16C__
+    Count >= 8 && 4 * Count <= registers.bytes;
+#else
+    false;
+#endif
+
+template <Size Count>
+  requires converts_halves<Count>
+Vector<float, Count> floats_of_halves([[maybe_unused]] Vector<std::uint16_t, Count> x) {
+#ifdef __F16C__
+  // clang-format off
+  if constexpr (Count == 16) return _mm512_cvtph_ps(__m256i(x));
+  else return _mm256_cvtph_ps(__m128i(x));
+  // clang-format on
+#else
+  return {};
+#endif
+}
+
 /// Of exactly one register, correctly rounded. xsimd's is only an estimate on NEON.
 template <class V>
 V register_sqrt(V x) {

@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include <spool/tensor/kernels/caches.hpp>
 #include <spool/tensor/kernels/folds.hpp>
+#include <spool/tensor/kernels/narrow_lanes.hpp>
 #include <spool/tensor/kernels/row_product.hpp>
 #include <spool/tensor/kernels/starts.hpp>
 
@@ -9,6 +11,7 @@ namespace {
 
 /// As many sums as the registers hold, which hides their latency.
 constexpr Size most_vectors = 10;
+constexpr Size few_rows = 6;
 
 /// The row `x` times a matrix whose rows are contiguous, and fill `Vectors` vectors.
 template <class T, Size Vectors>
@@ -44,46 +47,86 @@ void combine_all_rows(const T* x, const Matrix<const T>& b, T* out) {
 }
 
 /// The row `x` times contiguous columns, one for each lane of the result.
-template <class T>
-[[gnu::flatten]] void dot_columns(const T* x, const Matrix<const T> b, T* out) {
+template <class T, class Stored>
+[[gnu::flatten]] void dot_columns(const T* x, const Matrix<const Stored> b, T* out) {
   using V = Lanes<T>;
   const Size depth = b.rows, stride = b.column_stride;
-  if (b.columns < V::width) {
-    for (Size j = 0; j < b.columns; ++j)
+  if constexpr (!Narrow<Stored>) {
+    for (Size j = 0; b.columns < V::width && j < b.columns; ++j)
       out[j] = static_cast<T>(sum_row(std::multiplies{}, depth, x, b.at(0, j)));
-    return;
+    if (b.columns < V::width) return;
   }
   const auto is_new = V::new_in_last(depth);
   const V last = V::load_last(x, depth);
   for_each_group(b.columns, V::width, [&](Size first) {
-    const T* columns = b.at(0, first);
+    const Stored* columns = b.at(0, first);
     std::array<V, V::width> totals;
     totals.fill(0);
     for (Size k = 0; k + V::width < depth; k += V::width) {
       const V factor = V::load(x + k);
 #pragma GCC unroll 16
       for (Size j = 0; j < V::width; ++j)
-        totals[j] = fma(factor, V::load(columns + j * stride + k), totals[j]);
+        totals[j] = fma(factor, load_as<T>(columns + j * stride + k), totals[j]);
     }
 #pragma GCC unroll 16
-    for (Size j = 0; j < V::width; ++j)
-      totals[j] =
-          where(is_new, fma(last, V::load_last(columns + j * stride, depth), totals[j]), totals[j]);
+    for (Size j = 0; j < V::width; ++j) {
+      const V end = load_last_as<T>(columns + j * stride, depth);
+      totals[j] = where(is_new, fma(last, end, totals[j]), totals[j]);
+    }
     V::sums(totals).store(out + first);
   });
 }
 
+/// The same for a matrix that comes from main memory, which is quickest to read in order.
+template <class T, class Stored>
+[[gnu::flatten]] void stream_columns(const T* x, const Matrix<const Stored> b, T* out) {
+  using V = Lanes<T>;
+  constexpr Size line = cache_line_bytes / sizeof(Stored), ahead = 4096 / sizeof(Stored);
+  constexpr Size step = std::max(4 * V::width, line);
+  const Size depth = b.rows;
+  const auto is_new = V::new_in_last(depth);
+  for_each_group(b.columns, V::width, [&](Size first) {
+    std::array<V, V::width> totals;
+    for (Size j = 0; j < V::width; ++j) {
+      const Stored* column = b.at(0, first + j);
+      std::array<V, 4> sums{0, 0, 0, 0};
+      Size k = 0;
+      for (; k + step <= depth; k += step) {
+        for (Size i = 0; i < step; i += line) __builtin_prefetch(column + k + i + ahead);
+        for (Size i = 0; i < step; i += V::width) {
+          V& sum = sums[i / V::width % 4];
+          sum = fma(V::load(x + k + i), load_as<T>(column + k + i), sum);
+        }
+      }
+      for (; k + V::width <= depth; k += V::width)
+        sums[0] = fma(V::load(x + k), load_as<T>(column + k), sums[0]);
+      if (k < depth)
+        sums[1] =
+            sums[1] + where(is_new, V::load_last(x, depth) * load_last_as<T>(column, depth), 0);
+      totals[j] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    }
+    V::sums(totals).store(out + first);
+  });
+}
+
+template <class Stored>
+bool has_long_columns(const Matrix<const Stored>& b) {
+  return b.row_stride == 1 && (b.column_stride != 1 || b.rows > b.columns);
+}
+
 /// The vector `x`, of one row, times `b`.
-template <class T>
-void times_matrix(const Matrix<const T>& x, const Matrix<const T>& b, T* out) {
+template <class T, class Stored>
+void times_matrix(const Matrix<const T>& x, const Matrix<const Stored>& b, T* out) {
   if (x.column_stride != 1) {
     const Scratch<T> row(x.columns);
     for (Size k = 0; k < x.columns; ++k) row[k] = *x.at(0, k);
     return times_matrix<T>({row.data(), 1, x.columns, x.columns}, b, out);
   }
-  const bool has_long_columns = b.row_stride == 1 && (b.column_stride != 1 || b.rows > b.columns);
-  if (has_long_columns) return dot_columns(x.data, b, out);
-  combine_all_rows(x.data, b, out);
+  if constexpr (!Narrow<Stored>) {
+    if (!has_long_columns(b)) return combine_all_rows(x.data, b, out);
+  }
+  const bool streams = b.rows >= 256 && b.columns >= Lanes<T>::width;
+  streams ? stream_columns(x.data, b, out) : dot_columns(x.data, b, out);
 }
 
 }  // namespace
@@ -114,6 +157,37 @@ void multiply_row(const Product<T>& product) {
     *result.at(row, 0) = sums[row] + (start.data == nullptr ? 0 : *start.at(row, 0));
 }
 
+template <class T, class Stored>
+bool suits_few_rows(const Product<T, Stored>& product) {
+  const Matrix<const Stored>& b = product.b;
+  if (product.a.rows > few_rows || std::min(b.rows, b.columns) < Lanes<T>::width) return false;
+  return has_long_columns(b) && (Narrow<Stored> || b.rows * b.columns >= Size{1} << 16);
+}
+
+template <class T, class Stored>
+void multiply_few_rows(const Product<T, Stored>& product) {
+  const Size depth = product.b.rows, width = product.b.columns, lanes = Lanes<T>::width;
+  const Size fitting = caches().first_level / 2 / (depth * Size{sizeof(Stored)}) / lanes * lanes;
+  const Size step = product.a.rows == 1 ? width : std::max(fitting, lanes);
+  const Scratch<T> sums(step + lanes);
+  for (Size first = 0, count = 0; first < width; first += count) {
+    count = width - first < step + lanes ? width - first : step;
+    for (Size row = 0; row < product.a.rows; ++row) {
+      const auto [a, b, result, start] = product.column_range(first, count).row_range(row, 1);
+      times_matrix(a, b, sums.data());
+      write_with_start<T>({sums.data(), 1, count}, start, result);
+    }
+  }
+}
+
+template bool suits_few_rows(const Product<float>&);
+template bool suits_few_rows(const Product<double>&);
+template bool suits_few_rows(const Product<float, BFloat16>&);
+template bool suits_few_rows(const Product<float, Float16>&);
+template void multiply_few_rows(const Product<float>&);
+template void multiply_few_rows(const Product<double>&);
+template void multiply_few_rows(const Product<float, BFloat16>&);
+template void multiply_few_rows(const Product<float, Float16>&);
 template bool suits_row_kernel(const Product<float>&);
 template bool suits_row_kernel(const Product<double>&);
 template void multiply_row(const Product<float>&);

@@ -31,19 +31,11 @@ Tensor map_rows(const Body& body, const Tensor& first, const std::same_as<Tensor
   return result;
 }
 
-/// What to subtract before exponentiating. A NaN is left to show itself in the row's sum.
-template <class T>
-T shift_for(const T* row, Size width) {
-  const auto larger = [](Lanes<T> a, Lanes<T> b) { return where(a > b, a, b); };
-  const T largest = fold_row(larger, -Lanes<T>::infinity, itself, width, row).fold(larger);
-  return largest == -Lanes<T>::infinity ? 0 : largest;
-}
-
 }  // namespace
 
 Tensor softmax_rows(const Tensor& x) {
   const auto body = []<class T>(Size, Size width, T* out, const T* in) {
-    const auto shift = Lanes<T>::all(shift_for(in, width));
+    const auto shift = Lanes<T>::all(shift_for(largest_in_row(in, width)));
     map_row([=](auto value) { return decay(value - shift); }, width, std::array{out}, in);
     const double total = sum_row(itself, width, out);
     const Lanes<T> scale = total == 0 ? 0 : 1 / total;
@@ -54,7 +46,7 @@ Tensor softmax_rows(const Tensor& x) {
 
 Tensor log_softmax_rows(const Tensor& x) {
   const auto body = []<class T>(Size, Size width, T* out, const T* in) {
-    const auto shift = Lanes<T>::all(shift_for(in, width));
+    const auto shift = Lanes<T>::all(shift_for(largest_in_row(in, width)));
     const double total = sum_row([=](auto value) { return decay(value - shift); }, width, in);
     const Lanes<T> log_total = total == 0 ? 0 : std::log(total);
     map_row([=](auto value) { return (value - shift) - log_total; }, width, std::array{out}, in);

@@ -16,7 +16,7 @@ class Stream {
  public:
   Stream(Generator& generator, Size count)
       : start_(scramble(generator.seed() + stride) + generator.position() * stride) {
-    generator = Generator(generator.seed(), generator.position() + count);
+    skip(generator, count);
   }
 
   std::uint64_t bits(Size i) const { return scramble(start_ + i * stride); }
@@ -78,21 +78,53 @@ void draw_without_replacement(std::span<const double> weights, std::span<Size> d
   for (std::size_t i = 0; i < drawn.size(); ++i) drawn[i] = arrivals[i].second;
 }
 
-}  // namespace
-
-Tensor draw_uniform(const Shape& shape, DType dtype, Generator& generator) {
-  const Stream stream(generator, shape.numel());
-  return with_float(dtype, [&]<class T>(T) {
-    return generate<T>(shape, [stream](Size i) { return stream.uniform<T>(i); });
+/// `count` numbers in [0, 1) from number `first`, in the dtype that `dtype` computes in.
+Tensor uniform_piece(const Stream& stream, Size first, Size count, DType dtype) {
+  return with_float(detail::widened(dtype), [&]<class T>(T) {
+    return generate<T>({count}, [=](Size i) { return stream.uniform<T>(first + i); });
   });
 }
 
-Tensor draw_normal(const Shape& shape, DType dtype, Generator& generator) {
+/// The tensor whose elements are `piece(first, count)`, stretched.
+Tensor in_pieces(const Shape& shape, DType dtype, Stretch stretch, const auto& piece) {
+  constexpr Size step = Size{1} << 18;
+  const auto stretched = [&](Size first, Size count) {
+    Tensor values = piece(first, count);
+    // Apart, so that every processor rounds them alike.
+    if (stretch.scale != 1) map_over([stretch](auto x) { return x * stretch.scale; }, values);
+    if (stretch.shift != 0) map_over([stretch](auto x) { return x + stretch.shift; }, values);
+    return values;
+  };
+  Tensor result = uninitialized(shape, dtype);
+  for (Size first = 0; first < result.numel(); first += step) {
+    const Size count = std::min(step, result.numel() - first);
+    copy_into(view(result, {count}, {1}, first), stretched(first, count));
+  }
+  return result;
+}
+
+}  // namespace
+
+Tensor draw_uniform(const Shape& shape, DType dtype, Generator& generator, Stretch stretch) {
+  const Stream stream(generator, shape.numel());
+  return in_pieces(shape, dtype, stretch, [&](Size first, Size count) {
+    Tensor values = uniform_piece(stream, first, count, dtype);
+    if (!detail::is_narrow(dtype) || stretch.scale != 1) return values;
+    // Rounding to the nearest could reach 1.
+    const double steps = dtype == DType::bf16 ? 0x1p8 : 0x1p11;
+    return map([steps](auto x) { return floor(x * steps) / steps; }, values);
+  });
+}
+
+Tensor draw_normal(const Shape& shape, DType dtype, Generator& generator, Stretch stretch) {
   const auto box_muller = [](auto radius, auto turn) {
     return sqrt(-2 * log(1 - radius)) * cos(2 * std::numbers::pi * turn);
   };
-  const Tensor radius = draw_uniform(shape, dtype, generator);
-  return map(box_muller, radius, draw_uniform(shape, dtype, generator));
+  const Stream radii(generator, shape.numel()), turns(generator, shape.numel());
+  return in_pieces(shape, dtype, stretch, [&](Size first, Size count) {
+    return map(box_muller, uniform_piece(radii, first, count, dtype),
+               uniform_piece(turns, first, count, dtype));
+  });
 }
 
 Tensor draw_integers(Size low, Size high, const Shape& shape, Generator& generator) {
@@ -139,14 +171,27 @@ Tensor draw_classes(const Tensor& weights, Size count, bool replacement, Generat
   return result;
 }
 
-Tensor draw_dropout_mask(const Shape& shape, DType dtype, double p, Generator& generator) {
-  const Stream stream(generator, shape.numel());
+template <class T>
+void write_dropout_mask(Generator generator, Size first, double p, std::span<T> mask) {
+  const Stream stream(generator, 0);
   const auto threshold = static_cast<std::uint64_t>(std::ldexp(p, 32));
-  return with_float(dtype, [&]<class T>(T) {
-    const auto kept = static_cast<T>(p < 1 ? 1 / (1 - p) : 0);
-    return generate<T>(
-        shape, [=](Size i) { return kept * static_cast<T>((stream.bits(i) >> 32) >= threshold); });
+  const auto kept = static_cast<T>(p < 1 ? 1 / (1 - p) : 0);
+  for (Size i = 0; i < std::ssize(mask); ++i)
+    mask[i] = kept * static_cast<T>((stream.bits(first + i) >> 32) >= threshold);
+}
+
+template void write_dropout_mask(Generator, Size, double, std::span<float>);
+template void write_dropout_mask(Generator, Size, double, std::span<double>);
+
+Tensor draw_dropout_mask(const Shape& shape, DType dtype, double p, Generator& generator) {
+  Tensor mask = uninitialized(shape, dtype);
+  with_float(dtype, [&]<class T>(T) {
+    parallel_for(mask.numel(), 2, [&](Size begin, Size end) {
+      write_dropout_mask(generator, begin, p, std::span(writable<T>(mask) + begin, end - begin));
+    });
   });
+  skip(generator, mask.numel());
+  return mask;
 }
 
 }  // namespace spool::kernels

@@ -71,11 +71,6 @@ constexpr auto strips_by_vectors = []<Size... Less>(std::integer_sequence<Size, 
   return std::array{std::span<const Strip<T>>(strips_by_height<T, Less + 1>)...};
 }(std::make_integer_sequence<Size, panel_vectors>{});
 
-/// The size of the parts when `count` is cut nearly evenly into parts of at most `most`.
-Size even_part(Size count, Size most) {
-  return count <= most ? count : divide_up(count, divide_up(count, most));
-}
-
 /// Loads what the next block is made of into the cache, a little before each strip of this one.
 template <class T>
 class Lookahead {

@@ -21,4 +21,11 @@ inline constexpr Size block_depth = 256;
 template <class T>
 void multiply_with_tiles(const Product<T>& product, const T* panels);
 
+/// `result = start + a * b`, for a `b` that exists only as its panels.
+template <class T>
+void multiply_by_panels(const Matrix<const T>& a, const T* panels, const Matrix<T>& result,
+                        const Matrix<const T>& start = {.column_stride = 0}) {
+  multiply_with_tiles<T>({a, {panels, a.columns, result.columns, 0, 0}, result, start}, panels);
+}
+
 }  // namespace spool::kernels

@@ -35,6 +35,11 @@ Tensor diagonal_of(const Tensor& x, Size offset, Size first, Size second);
 
 /// The axes before the last two.
 Shape batch_of(const Tensor& x);
+inline Shape with_matrix(Shape batch, Size rows, Size columns) {
+  batch.push_back(rows);
+  batch.push_back(columns);
+  return batch;
+}
 
 /// The strides with which `x` is read when it is broadcast to `shape`.
 Strides broadcast_strides(const Tensor& x, const Shape& shape);

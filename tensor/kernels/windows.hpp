@@ -4,7 +4,8 @@
 
 #include <spool/tensor/kernels/elements.hpp>
 
-/// Convolution and pooling over `[batch, channels, height, width]`.
+/// Convolution and pooling over `[batch, channels, height, width]`, in any layout. With many
+/// channels, the results lie channels-last.
 namespace spool::kernels {
 
 /// How a window slides along one axis. Positions outside the input are padding.

@@ -16,6 +16,7 @@ struct OpCheck {
 Tensors listed(const Tensor& x) { return {x}; }
 Tensors listed(const Tensors& all) { return all; }
 Tensors listed(const linalg::SVD& f) { return {f.u, f.s, f.vh}; }
+Tensors listed(const BatchNormResult& r) { return {r.output, r.mean, r.variance}; }
 Tensors listed(const auto& pair) {
   const auto& [first, second] = pair;
   return {first, second};
@@ -66,7 +67,8 @@ const std::vector<OpCheck> op_checks{
     OP(outer(x[0], y[1])), OP(einsum("ii,ij,kj->k", {x, y, p})),
 
     OP(softmax(x, 0)), OP(log_softmax(x)), OP(normalize(x)), OP(layer_norm(x, {3}, y[0], p[0])),
-    OP(rms_norm(x, {3}, y[0])), OP(group_norm(x, 1, y[0], p[0])),
+    OP(rms_norm(x, {3}, y[0])), OP(group_norm(x, 1, y[0], p[0])), OP(batch_norm(x, {}, {}, y[0], p[0])),
+    OP(batch_norm(x, y[1], p[1], y[0], p[0])), OP(rotary_embedding(cat({x, y}, 1), {.offset = 2})),
     OP(scaled_dot_product_attention(x, y, p, {.mask = p, .is_causal = true, .dropout = 0.2})),
 
     OP(mse_loss(x, y)), OP(l1_loss(x, y)), OP(huber_loss(x, y)), OP(cross_entropy(x, ids(), {.ignore_index = 0})),

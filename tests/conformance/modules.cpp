@@ -70,14 +70,23 @@ AnyModule convolution(Args c, auto kernel) {
   return plain(Conv(c.integer("in_channels", 0), c.integer("out_channels", 0), kernel, sliding(c)));
 }
 
-AnyModule transformer(Args c) {
-  const nn::TransformerEncoderLayer layer(
-      c.integer("d_model", 0), c.integer("nhead", 0),
-      {c.integer("dim_feedforward", 2048), c.number("dropout", 0.1),
-       c.choice("activation", {"relu", "gelu"}) == 0 ? relu : gelu,
-       c.number("layer_norm_eps", 1e-5), c.flag("batch_first"), c.flag("norm_first")});
-  return with_call(layer, [](const auto& m, Args a) {
+template <class Layer>
+Layer transformer(Args c) {
+  return {c.integer("d_model", 0), c.integer("nhead", 0),
+          {c.integer("dim_feedforward", 2048), c.number("dropout", 0.1),
+           c.choice("activation", {"relu", "gelu"}) == 0 ? relu : gelu,
+           c.number("layer_norm_eps", 1e-5), c.flag("batch_first"), c.flag("norm_first")}};
+}
+
+AnyModule encoder(Args c) {
+  return with_call(transformer<nn::TransformerEncoderLayer>(c), [](const auto& m, Args a) {
     return Tensors{m(a["src"], {a["src_key_padding_mask"]})};
+  });
+}
+
+AnyModule decoder(Args c) {
+  return with_call(transformer<nn::TransformerDecoderLayer>(c), [](const auto& m, Args a) {
+    return Tensors{m(a["tgt"], a["memory"], {.mask = a["tgt_mask"]}, {a["memory_key_padding_mask"]})};
   });
 }
 
@@ -167,7 +176,8 @@ const std::map<std::string, std::function<AnyModule(Args)>> modules{
        const Size width = c.integer("width", 0);
        return plain(nn::Sequential{nn::Linear(width, width), tanh, nn::Linear(width, 1)});
      }},
-    {"TransformerEncoderLayer", transformer},
+    {"TransformerDecoderLayer", decoder},
+    {"TransformerEncoderLayer", encoder},
 };
 
 template <class Options>

@@ -125,6 +125,11 @@ const std::map<std::string, Op> single{
      [](Args a) { return avg_pool1d(a["input"], a.integer("kernel_size").value(), averaging(a)); }},
     {"avg_pool2d",
      [](Args a) { return avg_pool2d(a["input"], a.pair("kernel_size").value(), averaging(a)); }},
+    {"batch_norm",
+     [](Args a) {
+       return batch_norm(a["input"], a["running_mean"], a["running_var"], a["weight"], a["bias"],
+                         a.number("eps", 1e-5)).output;
+     }},
     {"binary_cross_entropy_with_logits",
      [](Args a) {
        return binary_cross_entropy_with_logits(a["input"], a["target"],
@@ -232,6 +237,11 @@ const std::map<std::string, Op> single{
        return rms_norm(a["input"], a.sizes("normalized_shape"), a["weight"], a.number("eps"));
      }},
     {"roll", [](Args a) { return roll(a["input"], a.sizes("shifts"), a.sizes("dims")); }},
+    {"rotary_embedding",
+     [](Args a) {
+       return rotary_embedding(a["input"], {a.integer("offset", 0), a.number("base", 10'000),
+                  static_cast<RotaryPairing>(a.choice("pairing", {"halves", "neighbours"}))});
+     }},
     {"scaled_dot_product_attention",
      [](Args a) {
        return scaled_dot_product_attention(

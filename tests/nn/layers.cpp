@@ -20,6 +20,8 @@ BOOST_AUTO_TEST_CASE(every_layer_passes_gradcheck) {
                           BatchNorm2d(2), MaxPool2d(2), AvgPool2d(3), Flatten()}) {
     BOOST_TEST(gradcheck(layer, image));
   }
+  BOOST_TEST(gradcheck(TransformerDecoderLayer(4, 2, {.dim_feedforward = 3, .activation = gelu}), x,
+                       randn({2, 2, 4})));
   BOOST_TEST(gradcheck(Embedding(5, 2), tensor({{0, 4}, {4, 1}})));
   BOOST_TEST(gradcheck(LSTMCell(4, 2), x[0], LSTMState{randn({2, 2}), randn({2, 2})}));
   BOOST_TEST(gradcheck(RNN(4, 2, {.nonlinearity = Nonlinearity::relu}), x, randn({1, 2, 2})));

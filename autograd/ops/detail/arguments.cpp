@@ -40,6 +40,10 @@ void require_boolean(std::string_view op, const Tensor& mask) {
     fail("{}: the mask must be boolean, not {}; compare it, as in mask != 0", op, mask.dtype());
 }
 
+void check_epsilon(std::string_view op, double epsilon) {
+  if (!(epsilon >= 0)) fail("{}: epsilon is {}; it must not be negative", op, epsilon);
+}
+
 DType float_type(std::string_view op,
                  std::initializer_list<std::reference_wrapper<const Tensor>> tensors) {
   DType dtype = DType::f32;
@@ -53,9 +57,15 @@ DType float_type(std::string_view op,
 
 Tensor to_if_defined(const Tensor& x, DType dtype) { return x.defined() ? to(x, dtype) : x; }
 
-Tensor as_floating(const Tensor& x) { return is_floating(x.dtype()) ? x : to(x, default_dtype()); }
+Tensor as_computed(const Tensor& x) { return to(x, widened(x.dtype())); }
 
-Tensor as_number(const Tensor& x) { return x.dtype() == DType::boolean ? to(x, DType::i64) : x; }
+Tensor as_floating(const Tensor& x) {
+  return is_floating(x.dtype()) ? as_computed(x) : to(x, default_dtype());
+}
+
+Tensor as_number(const Tensor& x) {
+  return x.dtype() == DType::boolean ? to(x, DType::i64) : as_computed(x);
+}
 
 void Promoted::convert(const Operand& first, const Operand& second, AtLeast least) {
   DType dtype = least == AtLeast::boolean ? DType::boolean : DType::i64;
@@ -69,6 +79,7 @@ void Promoted::convert(const Operand& first, const Operand& second, AtLeast leas
     }
   }
   if (needs_float && !is_floating(dtype)) dtype = default_dtype();
+  dtype = widened(dtype);
 
   const auto as_tensor = [&](const Operand& operand) {
     if (operand.tensor_ != nullptr) return to(*operand.tensor_, dtype);

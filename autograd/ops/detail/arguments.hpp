@@ -30,6 +30,8 @@ void require_rank(std::string_view op, const Tensor& x, Size least);
 void require_floating(std::string_view op, const Tensor& x);
 void require_boolean(std::string_view op, const Tensor& mask);
 
+void check_epsilon(std::string_view op, double epsilon);
+
 /// The float type in which to compute with all of `tensors`, undefined ones aside.
 DType float_type(std::string_view op,
                  std::initializer_list<std::reference_wrapper<const Tensor>> tensors);
@@ -37,7 +39,9 @@ DType float_type(std::string_view op,
 /// `to`, which lets an undefined tensor through.
 Tensor to_if_defined(const Tensor& x, DType dtype);
 
-/// Integers and booleans as the default float type; booleans as i64.
+/// Each gives narrow floats as f32. The second also gives integers and booleans as the default
+/// float type, and the third booleans as i64.
+Tensor as_computed(const Tensor& x);
 Tensor as_floating(const Tensor& x);
 Tensor as_number(const Tensor& x);
 
@@ -50,7 +54,8 @@ class Promoted {
   [[gnu::always_inline]] Promoted(std::string_view op, const Operand& first, const Operand& second,
                                   AtLeast least)
       : a_(first.tensor_), b_(second.tensor_) {
-    if (a_ == nullptr || b_ == nullptr || a_->dtype() != b_->dtype() || !is_floating(a_->dtype())) {
+    if (a_ == nullptr || b_ == nullptr || a_->dtype() != b_->dtype() ||
+        !is_wide_float(a_->dtype())) {
       convert(first, second, least);
     }
     if (a_->shape() != b_->shape()) checked_broadcast(op, a_->shape(), b_->shape());

@@ -52,7 +52,7 @@ Tensor evaluate(const Formula& formula, Upstream upstream, const SavedInput& inp
 /// `backward` takes `(dy, x)`.
 template <class Value, class Backward>
 Tensor op_of_input(const OpName& op, const Tensor& x, Value value, Backward backward) {
-  if (!is_floating(x.dtype())) return op_of_input(op, as_floating(x), value, backward);
+  if (!is_wide_float(x.dtype())) return op_of_input(op, as_floating(x), value, backward);
   return record(op, kernels::map(value, x), wrt(x, [x = SavedInput(x, 0), backward](Upstream dy) {
                   return evaluate(backward, dy, x);
                 }));
@@ -61,7 +61,7 @@ Tensor op_of_input(const OpName& op, const Tensor& x, Value value, Backward back
 /// `backward` takes `(dy, y)`, so the input need not be kept.
 template <class Value, class Backward>
 Tensor op_of_result(const OpName& op, const Tensor& x, Value value, Backward backward) {
-  if (!is_floating(x.dtype())) return op_of_result(op, as_floating(x), value, backward);
+  if (!is_wide_float(x.dtype())) return op_of_result(op, as_floating(x), value, backward);
   return record(op, kernels::map(value, x), wrt(x, [backward](Upstream dy, const Tensor& y) {
                   return evaluate(backward, dy, y);
                 }));

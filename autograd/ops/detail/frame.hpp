@@ -21,7 +21,7 @@ class Frame {
                          dimensions == 1 ? "length" : "height, width"));
     }
     require_floating(op, x);
-    images = lifted(is_batched() ? x : unsqueeze(x, 0));
+    images = lifted(as_computed(is_batched() ? x : unsqueeze(x, 0)));
   }
 
   Size dimensions() const { return dimensions_; }

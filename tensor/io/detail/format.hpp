@@ -5,7 +5,7 @@
 
 namespace spool::detail {
 
-enum class Format : std::uint8_t { npy, npz, safetensors };
+enum class Format : std::uint8_t { npy, npz, safetensors, json };
 
 /// Throws unless the file starts as `wanted` does, with a helpful message for what is often
 /// mistaken for a tensor file.

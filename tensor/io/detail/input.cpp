@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include <spool/tensor/io/detail/input.hpp>
+#include <spool/tensor/kernels/copy.hpp>
 
 namespace spool::detail {
 
@@ -50,22 +51,35 @@ FileInput::FileInput(const std::filesystem::path& path)
   if (!stream_) fail("cannot read it: {}", std::strerror(errno));
 }
 
+void FileInput::seek(std::uint64_t to) {
+  stream_.clear();
+  stream_.seekg(static_cast<std::streamoff>(to));
+  set_remaining(size_ - to);
+}
+
 std::size_t FileInput::read_some(std::span<char> bytes) {
   return static_cast<std::size_t>(stream_.read(bytes.data(), std::ssize(bytes)).gcount());
 }
 
-Tensor read_elements(Input& input, const Encoding& encoding, const Shape& shape) {
+Tensor read_elements(Input& input, const Encoding& encoding, const Shape& shape,
+                     Conversion conversion) {
   const Size count = shape.numel();
   input.require(count * encoding.bytes);
-  Tensor result = uninitialized(shape, encoding.dtype());
-  if (encoding == Encoding::of(result.dtype()) && encoding.kind != Encoding::Kind::boolean) {
-    input.read({writable<char>(result), static_cast<std::size_t>(count * encoding.bytes)});
-    return result;
+  const DType stored = encoding.dtype();
+  const bool needs_decoding = encoding != Encoding::of(stored) || stored == DType::boolean;
+  const auto read_into = [&](const Tensor& target) {
+    const auto bytes = static_cast<std::size_t>(target.numel() * encoding.bytes);
+    if (needs_decoding) return kernels::decode_into(target, input.read_text(bytes), encoding);
+    input.read({writable<char>(target), bytes});
+  };
+  Tensor result = uninitialized(shape, conversion(stored));
+  constexpr Size chunk = 1 << 16;
+  for (Size done = 0; done < count; done += chunk) {
+    const Tensor part = kernels::view(result, {std::min(chunk, count - done)}, {1}, done);
+    const Tensor as_stored = part.dtype() == stored ? part : uninitialized(part.shape(), stored);
+    read_into(as_stored);
+    if (part.dtype() != stored) kernels::copy_into(part, as_stored);
   }
-  constexpr Size chunk = 1 << 14;
-  for (Size done = 0; done < count; done += chunk)
-    kernels::decode_into(result, done,
-                         input.read_text(std::min(chunk, count - done) * encoding.bytes), encoding);
   return result;
 }
 

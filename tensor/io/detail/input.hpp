@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include <spool/tensor/detail/function_ref.hpp>
 #include <spool/tensor/detail/naming.hpp>
 #include <spool/tensor/kernels/encoding.hpp>
 
@@ -31,6 +32,7 @@ class Input {
 
  protected:
   explicit Input(std::uint64_t limit) : remaining_(limit) {}
+  void set_remaining(std::uint64_t count) { remaining_ = count; }
 
  private:
   /// Returns 0 at the end.
@@ -46,13 +48,21 @@ class FileInput final : public Input {
  public:
   explicit FileInput(const std::filesystem::path& path);
 
+  std::uint64_t position() const { return size_ - remaining(); }
+  void seek(std::uint64_t to);
+
  private:
   std::size_t read_some(std::span<char> bytes) override;
 
+  std::uint64_t size_ = remaining();
   std::ifstream stream_;
 };
 
+/// From the dtype in which a file stores a tensor to the one in which it is wanted.
+using Conversion = FunctionRef<DType(DType)>;
+
 /// Reads row-major elements, through a buffer of fixed size.
-Tensor read_elements(Input& input, const Encoding& encoding, const Shape& shape);
+Tensor read_elements(Input& input, const Encoding& encoding, const Shape& shape,
+                     Conversion conversion);
 
 }  // namespace spool::detail

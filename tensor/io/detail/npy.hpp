@@ -5,7 +5,7 @@
 namespace spool::detail {
 
 /// Reads one array, which must be all of `input`.
-Tensor read_npy(Input& input);
+Tensor read_npy(Input& input, Conversion conversion);
 
 /// All that comes before the elements of `x`.
 std::string npy_header(const Tensor& x);

@@ -52,7 +52,7 @@ def module(name, config, train=False, **args):
             return layer(given["input"], (given["h"], given["c"]))
         if name == "MultiheadAttention":
             return layer(**given)[0]
-        return layer(**given) if "src" in given else layer(*given.values())
+        return layer(**given) if "Transformer" in name else layer(*given.values())
 
     case = {"module": name, "config": config, "train": train, "state": state}
     case |= results(call, args, layer.named_parameters())
@@ -114,6 +114,14 @@ def modules():
             block | options,
             src=real(3, 2, 4),
             src_key_padding_mask=padding,
+        )
+        yield module(
+            "TransformerDecoderLayer",
+            block | options,
+            tgt=real(2, 2, 4),
+            memory=real(3, 2, 4),
+            tgt_mask=real(2, 2),
+            memory_key_padding_mask=padding,
         )
 
 

@@ -24,6 +24,21 @@ def in_order(function):
     return lambda **args: function(*args.values())
 
 
+def batch_norm(running_mean=None, running_var=None, **args):
+    given = {"running_mean": running_mean, "running_var": running_var}
+    return F.batch_norm(**args, **given, training=running_mean is None)
+
+
+def rotary_embedding(input, offset, base, pairing):
+    """As a product of complex numbers, which is how RoFormer's paper defines it."""
+    time, width = input.shape[-2:]
+    axis = -2 if pairing == "halves" else -1
+    pairs = torch.complex(*input.unflatten(-1, (2, -1) if axis == -2 else (-1, 2)).unbind(axis))
+    angles = torch.outer(offset + torch.arange(time), base ** (-torch.arange(0, width, 2) / width))
+    turned = pairs * torch.exp(1j * angles)
+    return torch.stack([turned.real, turned.imag], axis).flatten(-2)
+
+
 def pointwise_ops():
     # Nineteen elements are a whole vector and a tail at any width.
     for name in each(
@@ -90,6 +105,10 @@ def reducing_ops():
     yield op(
         "group_norm", input=real(2, 4, 3), num_groups=2, weight=real(4), bias=real(4), eps=0.125
     )
+    affine = {"input": real(2, 3, 2), "weight": real(3), "bias": real(3), "eps": 0.125}
+    yield op("batch_norm", batch_norm, **affine)
+    given = {"running_mean": real(3), "running_var": positive(3)}
+    yield op("batch_norm", batch_norm, tuple(given), **affine, **given)
 
 
 def with_slice(input, start, end, value):
@@ -167,6 +186,14 @@ def matrix_ops():
     attention = {"query": real(2, 3, 4), "key": real(2, 3, 4), "value": real(2, 3, 2)}
     yield op("scaled_dot_product_attention", **attention, is_causal=True)
     yield op("scaled_dot_product_attention", **attention, attn_mask=real(3, 3), scale=0.25)
+    yield op(
+        "scaled_dot_product_attention",
+        lambda **args: F.scaled_dot_product_attention(**args, enable_gqa=True),
+        **attention | {"query": real(4, 2, 4)},
+    )
+    for pairing in ("halves", "neighbours"):
+        turn = {"offset": 3, "base": 100.0, "pairing": pairing}
+        yield op("rotary_embedding", rotary_embedding, input=real(2, 3, 6), **turn)
     for name in each("det inv qr slogdet svdvals"):
         yield op(name, in_order(getattr(linalg, name)), A=regular(3))
     for name in ("cholesky", "eigvalsh"):

@@ -1,10 +1,11 @@
 #include <algorithm>
 
+#include <spool/tensor/kernels/convolution/methods.hpp>
+#include <spool/tensor/kernels/convolution/unfolding.hpp>
 #include <spool/tensor/kernels/copy.hpp>
 #include <spool/tensor/kernels/matmul.hpp>
 #include <spool/tensor/kernels/reduce.hpp>
 #include <spool/tensor/kernels/transpose.hpp>
-#include <spool/tensor/kernels/unfolding.hpp>
 #include <spool/tensor/kernels/views.hpp>
 
 namespace spool::kernels {
@@ -98,9 +99,7 @@ class Lowering {
   Size height_;
 };
 
-}  // namespace
-
-Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias, const Window& window) {
+Tensor forward(const Tensor& x, const Tensor& weight, const Tensor& bias, const Window& window) {
   const Lowering lowering(window, x.size(0), x.size(1), weight.size(0));
   Tensor result = uninitialized(
       {x.size(0), weight.size(0), window.rows.output, window.columns.output}, x.dtype());
@@ -126,7 +125,7 @@ Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias, const
   return result;
 }
 
-Tensor convolve_to_input(const Tensor& dy, const Tensor& weight, const Window& window) {
+Tensor to_input(const Tensor& dy, const Tensor& weight, const Window& window) {
   const Size channels = weight.size(1) * window.groups;
   const Lowering lowering(window, dy.size(0), channels, weight.size(0));
   Tensor result =
@@ -157,7 +156,7 @@ Tensor convolve_to_input(const Tensor& dy, const Tensor& weight, const Window& w
   return result;
 }
 
-Tensor convolve_to_weight(const Tensor& dy, const Tensor& x, const Window& window) {
+Tensor to_weight(const Tensor& dy, const Tensor& x, const Window& window) {
   const Lowering lowering(window, x.size(0), x.size(1), dy.size(1));
   const Size out = lowering.out, depth = lowering.depth, shifts = lowering.shifts;
   // Each thread sums its own images. The sums are transposed, which spares packing the patches.
@@ -191,5 +190,9 @@ Tensor convolve_to_weight(const Tensor& dy, const Tensor& x, const Window& windo
   return reshaped(packed(permuted(total, {0, 4, 2, 1, 3})),
                   {dy.size(1), lowering.in, window.rows.kernel, window.columns.kernel});
 }
+
+}  // namespace
+
+constexpr Method planar{forward, to_input, to_weight};
 
 }  // namespace spool::kernels

@@ -1,0 +1,48 @@
+#include <spool/autograd/ops/detail/growing.hpp>
+#include <spool/autograd/ops/views.hpp>
+#include <spool/autograd/record.hpp>
+#include <spool/tensor/kernels/copy.hpp>
+
+namespace spool::detail {
+
+struct Growing::Room {
+  Room(const Shape& shape, DType dtype, Size length)
+      : block(uninitialized(shape, dtype)), written(length) {}
+
+  Tensor block;
+  /// Up to here some tensor may show the block, so only one copy of a `Growing` can write on.
+  std::atomic<Size> written;
+};
+
+bool Growing::claim(Size length, Size new_length, DType dtype) {
+  if (!room_ || room_->block.size(-2) < new_length || room_->block.dtype() != dtype) return false;
+  const Array &block = array_of(room_->block), &shown = array_of(value_);
+  if (shown.base.get() != &block) return false;
+  // What was truncated can be written again once nobody else can see it.
+  if (room_.use_count() == 1 && shown.has_one_owner() && block.owners.load() == 2)
+    room_->written = length;
+  return room_->written.compare_exchange_strong(length, new_length);
+}
+
+void Growing::append(const Tensor& more) {
+  const Size axis = more.rank() - 2, count = more.size(axis);
+  const Size length = value_.defined() ? value_.size(axis) : 0;
+  const DType dtype = value_.defined() ? promoted(value_.dtype(), more.dtype()) : more.dtype();
+  if (!claim(length, length + count, dtype)) {
+    Shape shape = more.shape();
+    shape[axis] = (length + count) * 3 / 2 + 16;
+    room_ = std::make_shared<Room>(shape, dtype, length + count);
+    if (length > 0) kernels::copy_into(kernels::sliced(room_->block, {axis, 0, length}), value_);
+  }
+  kernels::copy_into(kernels::sliced(room_->block, {axis, length, count}), more);
+  value_ = record("cat", kernels::sliced(room_->block, {axis, 0, length + count}),
+                  wrt(value_.defined() ? value_ : detach(more),
+                      [=](const Tensor& dy) { return slice(dy, axis, 0, length); }),
+                  wrt(more, [=](const Tensor& dy) { return slice(dy, axis, length); }));
+}
+
+void Growing::truncate(Size length) {
+  if (value_.defined()) value_ = slice(value_, -2, 0, length);
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,41 @@
+#include <spool/tensor/kernels/convolution/methods.hpp>
+#include <spool/tensor/kernels/lanes.hpp>
+
+namespace spool::kernels {
+namespace {
+
+/// Below these, Winograd's transforms of the images, or of the filters, cost what it saves.
+constexpr Size winograd_channels = 32, winograd_positions = 160;
+
+const Method& method_for(const Window& window, DType dtype, Size batch, Size in, Size out) {
+  const Size lanes = vector_bytes / detail::item_size(dtype);
+  const Size positions = batch * window.rows.output * window.columns.output;
+  if (positions == 0 || in * window.rows.input * window.columns.input == 0) return planar;
+  if (in == window.groups && out == in && in >= lanes) return depthwise;
+  if (2 * out / window.groups < lanes) return planar;
+  const auto is_plain = [](const Slide& slide) {
+    return slide.kernel == 3 && slide.stride == 1 && slide.dilation == 1;
+  };
+  const bool suits_winograd = dtype == DType::f32 && window.groups == 1 && is_plain(window.rows) &&
+                              is_plain(window.columns) && std::min(in, out) >= winograd_channels &&
+                              positions >= winograd_positions;
+  return suits_winograd ? winograd : interleaved;
+}
+
+}  // namespace
+
+Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias, const Window& window) {
+  return method_for(window, x.dtype(), x.size(0), x.size(1), weight.size(0))
+      .forward(x, weight, bias, window);
+}
+
+Tensor convolve_to_input(const Tensor& dy, const Tensor& weight, const Window& window) {
+  return method_for(window, dy.dtype(), dy.size(0), weight.size(1) * window.groups, dy.size(1))
+      .to_input(dy, weight, window);
+}
+
+Tensor convolve_to_weight(const Tensor& dy, const Tensor& x, const Window& window) {
+  return method_for(window, x.dtype(), x.size(0), x.size(1), dy.size(1)).to_weight(dy, x, window);
+}
+
+}  // namespace spool::kernels

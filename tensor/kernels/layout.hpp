@@ -1,0 +1,30 @@
+#pragma once
+
+#include <spool/tensor/kernels/elements.hpp>
+
+/// The order in which a tensor's axes lie in memory. Pointwise ops and reductions follow it, so
+/// images stay channels-last from one convolution to the next.
+namespace spool::kernels {
+
+/// Whether no axis has longer steps than one before it, repeated axes aside.
+bool is_row_major(const detail::Array& array);
+
+/// Whether some axis shows the same elements again and again.
+bool has_repeats(const detail::Array& array);
+
+/// The axes, from that with the longest steps to that with the shortest.
+Axes memory_order(const Tensor& x);
+
+/// The permutation that undoes `order`.
+Axes inverse_of(const Axes& order);
+
+/// A new tensor without gaps, whose axes lie in `order`.
+Tensor uninitialized_in_order(const Shape& shape, DType dtype, const Axes& order);
+
+/// A new `[batch, channels, ...]`, which lies in memory as `[batch, ..., channels]`.
+Tensor uninitialized_channels_last(const Shape& shape, DType dtype);
+
+/// `x`'s value in that layout; it is copied only if it has another.
+Tensor channels_last(const Tensor& x);
+
+}  // namespace spool::kernels

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <spool/tensor/kernels/matrix.hpp>
+#include <spool/tensor/kernels/narrow.hpp>
+
+namespace spool::kernels {
+
+/// On this thread. It widens `b` as it reads it, or a block at a time, and never all at once.
+template <Narrow Stored>
+void multiply(const Product<float, Stored>& product);
+
+}  // namespace spool::kernels

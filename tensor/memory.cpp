@@ -1,0 +1,16 @@
+#include <malloc.h>
+
+#include <spool/tensor/detail/pool.hpp>
+#include <spool/tensor/kernels/packing.hpp>
+#include <spool/tensor/kernels/parallel.hpp>
+#include <spool/tensor/memory.hpp>
+
+namespace spool {
+
+void release_cached_memory() {
+  kernels::drop_all_packings();
+  kernels::run_on_each_thread(detail::pool::release);
+  malloc_trim(0);
+}
+
+}  // namespace spool
