@@ -22,7 +22,7 @@ std::shared_ptr<Cell> make_cell(bool is_parameter, const Shape& shape, DType dty
   auto cell = std::make_shared<Cell>(Cell{{}, shape, dtype, {}});
   if (!is_parameter) return cell;
   if (!is_floating(dtype))
-    fail("Parameter: needs f32 or f64, not {}; an nn::Buffer holds any dtype", dtype);
+    fail("Parameter: needs a float dtype, not {}; an nn::Buffer holds any dtype", dtype);
   cell->leaf = Entry::make(Entry::Kind::parameter, {"parameter", location}, shape, dtype);
   return cell;
 }

@@ -17,6 +17,10 @@ target_compile_definitions(costs PRIVATE "SPOOL_COMPILE_EXAMPLE=\"'${compile_exa
 
 spool_benchmark(short_rows short_rows.cpp)
 
+spool_benchmark(loading loading.cpp)
+target_compile_options(loading PRIVATE -O0)
+target_link_libraries(loading PRIVATE nlohmann_json::nlohmann_json)
+
 spool_benchmark(loops loops.cpp)
 spool_library_options(loops)
 # xtensor's use of AVX-512 does not compile without optimisation.

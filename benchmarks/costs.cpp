@@ -33,15 +33,17 @@ int posix_memalign(void** block, std::size_t alignment, std::size_t bytes) noexc
 
 namespace {
 
-double peak_mebibytes() {
+double status_mebibytes(std::string_view field) {
   std::ifstream status("/proc/self/status");
   std::string word;
-  while (status >> word && word != "VmHWM:") {
+  while (status >> word && word != field) {
   }
   double kibibytes = 0;
   status >> kibibytes;
   return kibibytes / 1024;
 }
+
+double peak_mebibytes() { return status_mebibytes("VmHWM:"); }
 
 struct Cost {
   double microseconds;
@@ -123,6 +125,26 @@ Step changing_shapes(int steps, bool sweeps) {
       };
 }
 
+/// Runs 512 MiB of weights that were made from tensors.
+void large_model() {
+  std::vector<Parameter> weights;
+  while (weights.size() < 128) weights.emplace_back(full({1024, 1024}, 1e-3));
+  for (const Parameter& weight : weights) {
+    for (int use = 0; use < 4; ++use) linear(ones({16, 1024}), weight);
+  }
+}
+
+Step large_blocks() {
+  return [x = ones({1 << 25})] { sum(x * 2 + 1); };
+}
+
+double mebibytes_after_release() {
+  const double before = status_mebibytes("RssAnon:");
+  large_model();
+  release_cached_memory();
+  return status_mebibytes("RssAnon:") - before;
+}
+
 void compile_example() {
   if (std::system(SPOOL_COMPILE_EXAMPLE) != 0) throw Error("the example did not compile");
 }
@@ -186,6 +208,13 @@ int main() {
   report("GiB to load a 1 GiB checkpoint",
          memory_of([&] { nn::load(nn::Linear(nn::infer, nn::infer), file); }) / 1024, 1.2);
   std::filesystem::remove(file);
+
+  report("512 MiB of `Parameter(tensor)`, used on 16 rows: memory over that",
+         memory_of(large_model) / 512, 1.25);
+  report("calls of `malloc` in a steady step on 128 MiB tensors", measure(large_blocks).allocations,
+         0);
+  report("MiB still held after dropping that model and `release_cached_memory`",
+         mebibytes_after_release(), 4);
 
   const Tensor plain = long_lstm(cell, x, 0)[cell.weight_hh];
   report(

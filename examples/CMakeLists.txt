@@ -16,3 +16,8 @@ foreach(source IN LISTS sources)
     add_test(NAME example/${name} COMMAND ${name})
   endif()
 endforeach()
+
+add_executable(pretrained pretrained/main.cpp)
+spool_compile_options(pretrained)
+target_compile_options(pretrained PRIVATE -O0)
+target_link_libraries(pretrained PRIVATE spool::spool CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -19,7 +19,8 @@ file(GLOB suites RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS
   tensor/*.cpp autograd/*.cpp nn/*.cpp optim/*.cpp train/training.cpp)
 spool_test_program(spool_tests public_names.cpp ${suites} $<TARGET_OBJECTS:test_main>)
 target_compile_definitions(spool_tests PRIVATE "SPOOL_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
-target_link_libraries(spool_tests PRIVATE Boost::unit_test_framework ZLIB::ZLIB)
+target_link_libraries(spool_tests PRIVATE
+  Boost::unit_test_framework ZLIB::ZLIB nlohmann_json::nlohmann_json)
 target_precompile_headers(spool_tests PRIVATE support.hpp)
 foreach(file IN LISTS suites)
   file(STRINGS ${file} opening REGEX "_TEST_SUITE\\([a-z]")
@@ -92,6 +93,8 @@ spool_mistake(span_input "const or in a span")
 spool_mistake(opaque_result "cannot find the tensors")
 
 spool_test_program(exchange pytorch/exchange.cpp)
+spool_test_program(pretrained_results pytorch/pretrained.cpp)
+target_link_libraries(pretrained_results PRIVATE nlohmann_json::nlohmann_json)
 spool_test_program(package_user package/user.cpp)
 spool_test_program(package_numbers package/numbers.cpp)
 

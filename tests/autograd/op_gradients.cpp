@@ -121,6 +121,29 @@ BOOST_AUTO_TEST_CASE(no_op_turns_f32_into_f64) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(every_op_treats_narrow_floats_as_their_values_in_f32) {
+  for (const DType dtype : {DType::bf16, DType::f16}) {
+    const Tensors narrow{track(to(randn({3, 3}), dtype)),
+                         track(transpose(to(randn({3, 3}), dtype))),
+                         track(to(0.1 + 0.8 * rand({3, 3}), dtype))};
+    Tensors wide;
+    for (const Tensor& x : narrow) wide.push_back(track(to(x, DType::f32)));
+    for (const OpCheck& op : op_checks) {
+      BOOST_TEST_INFO_SCOPE(op.call << " in " << dtype);
+      const auto results = [&](const Tensors& inputs) {
+        manual_seed(1);
+        Tensors all = op.run(inputs[0], inputs[1], inputs[2]);
+        const Tensor loss = sum(sin(all[0])) + sum(inputs[0] + inputs[1] + inputs[2]);
+        for (const Tensor& gradient : grad(loss, inputs)) all.push_back(gradient);
+        return all;
+      };
+      const Tensors got = results(narrow), wanted = results(wide);
+      for (std::size_t i = 0; i < got.size(); ++i) BOOST_TEST(close(got[i], wanted[i]));
+      BOOST_TEST(got.back().dtype() == DType::f32);
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(every_public_op_is_checked_here_and_listed_in_the_manual) {
   std::string calls;
   for (const OpCheck& op : op_checks) calls += '(' + op.call;

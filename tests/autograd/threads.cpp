@@ -121,4 +121,21 @@ BOOST_AUTO_TEST_CASE(an_error_on_a_worker_reaches_the_caller) {
   BOOST_TEST(sum(ones({200'000}) + 1).item() == 400'000);
 }
 
+BOOST_AUTO_TEST_CASE(cached_memory_can_be_released_while_another_thread_uses_packed_weights) {
+  const nn::Linear layer(300, 200);
+  const Tensor x = randn({16, 300}), expected = layer(x);
+  std::atomic<bool> is_done = false;
+  bool all_close = true;
+  std::thread user([&] {
+    for (int use = 0; use < 200; ++use) all_close &= bool(close(layer(x), expected, 1e-4));
+    is_done = true;
+  });
+  while (!is_done) {
+    release_cached_memory();
+    sum(ones({1 << 18}));
+  }
+  user.join();
+  BOOST_TEST(all_close);
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -72,7 +72,8 @@ AnyModule convolution(Args c, auto kernel) {
 
 template <class Layer>
 Layer transformer(Args c) {
-  return {c.integer("d_model", 0), c.integer("nhead", 0),
+  return {c.integer("d_model", 0),
+          c.integer("nhead", 0),
           {c.integer("dim_feedforward", 2048), c.number("dropout", 0.1),
            c.choice("activation", {"relu", "gelu"}) == 0 ? relu : gelu,
            c.number("layer_norm_eps", 1e-5), c.flag("batch_first"), c.flag("norm_first")}};
@@ -86,7 +87,8 @@ AnyModule encoder(Args c) {
 
 AnyModule decoder(Args c) {
   return with_call(transformer<nn::TransformerDecoderLayer>(c), [](const auto& m, Args a) {
-    return Tensors{m(a["tgt"], a["memory"], {.mask = a["tgt_mask"]}, {a["memory_key_padding_mask"]})};
+    return Tensors{
+        m(a["tgt"], a["memory"], {.mask = a["tgt_mask"]}, {a["memory_key_padding_mask"]})};
   });
 }
 

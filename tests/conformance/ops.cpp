@@ -128,7 +128,8 @@ const std::map<std::string, Op> single{
     {"batch_norm",
      [](Args a) {
        return batch_norm(a["input"], a["running_mean"], a["running_var"], a["weight"], a["bias"],
-                         a.number("eps", 1e-5)).output;
+                         a.number("eps", 1e-5))
+           .output;
      }},
     {"binary_cross_entropy_with_logits",
      [](Args a) {
@@ -239,8 +240,9 @@ const std::map<std::string, Op> single{
     {"roll", [](Args a) { return roll(a["input"], a.sizes("shifts"), a.sizes("dims")); }},
     {"rotary_embedding",
      [](Args a) {
-       return rotary_embedding(a["input"], {a.integer("offset", 0), a.number("base", 10'000),
-                  static_cast<RotaryPairing>(a.choice("pairing", {"halves", "neighbours"}))});
+       return rotary_embedding(
+           a["input"], {a.integer("offset", 0), a.number("base", 10'000),
+                        static_cast<RotaryPairing>(a.choice("pairing", {"halves", "neighbours"}))});
      }},
     {"scaled_dot_product_attention",
      [](Args a) {

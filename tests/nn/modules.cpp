@@ -255,4 +255,16 @@ BOOST_AUTO_TEST_CASE(a_forgotten_layer_is_reported_at_the_line_that_made_it) {
   CHECK_ERROR(optim::SGD().step(declared, gradients), place, "SPOOL_FIELDS");
 }
 
+BOOST_AUTO_TEST_CASE(updating_a_parameter_changes_neither_the_tensor_it_came_from_nor_its_reset) {
+  const Tensor start = ones({3});
+  const Parameter first(start), second(start), alone(ones({3}));
+  for (const Parameter& parameter : {first, alone}) {
+    optim::SGD({.lr = 0.5}).step(parameter, backward(sum(parameter)));
+    BOOST_TEST(same(parameter, full({3}, 0.5)));
+    BOOST_TEST(same(start + second, full({3}, 2)));
+    parameter.reset();
+    BOOST_TEST(same(parameter, start));
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,36 +1,9 @@
 // Each kernel against a naive loop in double, over random layouts and on both sides of every size
 // at which the code takes another path.
 
-#include "../support.hpp"
+#include "../trials.hpp"
 
 namespace {
-
-Size pick(std::initializer_list<Size> sizes) {
-  return std::data(sizes)[randint(std::ssize(sizes), {}).to_vector<Size>()[0]];
-}
-
-/// Random values in a random layout: contiguous, transposed, or with gaps.
-Tensor random_view(const Shape& shape, DType dtype) {
-  Shape stored = shape;
-  const Size kind = pick({0, 0, 1, 2, 3});
-  if (kind == 1) std::swap(stored[0], stored[-1]);
-  if (kind >= 2) stored[-1] = kind == 2 ? 2 * shape[-1] : shape[-1] + 3;
-  const Tensor x = randn(stored, dtype);
-  if (kind == 1) return transpose(x, 0, -1);
-  return kind == 2 ? slice(x, -1, 0, {}, 2) : slice(x, -1, x.size(-1) - shape[-1]);
-}
-
-/// Runs `trial` in each float type on one thread and on three, with the tolerance of that type.
-void repeat(int count, const std::function<void(DType, double)>& trial) {
-  const int threads = num_threads();
-  for (int i = 0; i < count; ++i) {
-    set_num_threads(i % 4 < 2 ? 1 : 3);
-    BOOST_TEST_CONTEXT("trial " << i) {
-      trial(i % 2 == 0 ? DType::f32 : DType::f64, i % 2 == 0 ? 1e-4 : 1e-11);
-    }
-  }
-  set_num_threads(threads);
-}
 
 Verdict matches(const Tensor& actual, const std::vector<double>& expected, double tolerance) {
   return allclose(flatten(actual), tensor(expected), {.rtol = tolerance, .atol = tolerance});
@@ -69,6 +42,42 @@ BOOST_AUTO_TEST_CASE(pointwise_loops_broadcast_over_any_layout) {
       expected.push_back(x[i] > second ? std::tanh(x[i]) : second - x[i]);
     }
     BOOST_TEST(matches(where(a > b, tanh(a), b - a), expected, tolerance));
+  });
+}
+
+BOOST_AUTO_TEST_CASE(no_result_depends_on_the_order_of_axes_in_memory) {
+  repeat(40, [](DType dtype, double tolerance) {
+    const Shape shape{pick({1, 3}), pick({2, 17, 40}), pick({1, 5, 30}), pick({1, 4, 33})};
+    const Tensor x = randn(shape, dtype), y = randn(shape, dtype);
+    const Tensor by_channel = randn({shape[1], 1, 1}, dtype);
+    const Size axis = pick({0, 1, 2, 3});
+    const auto results = [&](const Tensor& stored_x, const Tensor& stored_y) {
+      const Tensor a = track(stored_x), b = track(stored_y);
+      Tensors all{tanh(a) * b + by_channel,
+                  where(a > b, a, 2),
+                  clamp(a, -0.5, b),
+                  sum(a, axis),
+                  amax(a * b, {axis, (axis + 2) % 4}),
+                  softmax(a + b, axis),
+                  cumsum(-a, axis),
+                  flatten(exp(a), 1),
+                  cat({a * 2, b}, axis),
+                  matmul(a + 1, transpose(b * 3)),
+                  to(a - b, DType::f64),
+                  argmax(a + 0, axis),
+                  roll(a * a, 1, axis)};
+      Tensor loss = zeros({}, dtype);
+      for (const Tensor& result : all) loss += sum(result * sin(to(result, dtype)));
+      for (const Tensor& gradient : grad(loss, {a, b})) all.push_back(gradient / loss.item());
+      return all;
+    };
+    const auto shuffled = [](const Tensor& t) {
+      return stored_as(t, randperm(4).to_vector<Size>());
+    };
+    const Tensors wanted = results(x, y), got = results(shuffled(x), shuffled(y));
+    for (std::size_t i = 0; i < got.size(); ++i) BOOST_TEST_CONTEXT("result " << i) {
+        BOOST_TEST(close(got[i], wanted[i], 10 * tolerance));
+      }
   });
 }
 
@@ -119,7 +128,7 @@ BOOST_AUTO_TEST_CASE(short_rows_of_every_length_broadcast_and_reduce) {
           tops[r] = std::max(tops[r], xs[i]);
           lows[c] = std::min(lows[c], xs[i]);
         }
-        const Tensor apart = slice(cat({x, x}, 1), 1, length), turned = transpose(transpose(x) + 0);
+        const Tensor apart = slice(cat({x, x}, 1), 1, length), turned = stored_as(x, {1, 0});
         for (const Tensor& same_values : {x, apart, turned})
           BOOST_TEST((same_values * row + column).to_vector<double>() == scaled);
         const auto integers = [](const Tensor& t) { return to(t, DType::i64); };
@@ -191,6 +200,14 @@ BOOST_AUTO_TEST_CASE(products_agree_across_every_kernel) {
   repeat(4, [&](DType dtype, double tolerance) { check(200, 210, 205, dtype, tolerance); });
 }
 
+BOOST_AUTO_TEST_CASE(few_rows_times_a_large_weight_agree_with_loops) {
+  repeat(24, [](DType dtype, double tolerance) {
+    const Tensor x = random_view({pick({1, 2, 6, 7}), pick({255, 256, 300, 577})}, dtype);
+    const Tensor weight = randn({pick({16, 129, 270}), x.size(1)}, dtype);
+    BOOST_TEST(matches(linear(x, weight), naive_product(x, transpose(weight)), tolerance));
+  });
+}
+
 BOOST_AUTO_TEST_CASE(a_packed_weight_follows_its_updates) {
   const Parameter weight(randn({40, 300}));
   const Tensor x = randn({8, 300});
@@ -202,41 +219,6 @@ BOOST_AUTO_TEST_CASE(a_packed_weight_follows_its_updates) {
                        naive_product(x, transpose(slice(weight, 0, 20))), 1e-3));
     sgd.step(weight, backward(sum(linear(x, weight))));
   }
-}
-
-BOOST_AUTO_TEST_CASE(convolution_and_pooling_match_sliding_windows) {
-  repeat(60, [](DType dtype, double tolerance) {
-    const Size groups = pick({1, 2}), in = pick({1, 10, 11, 17}), out = pick({1, 3, 9}),
-               k = pick({1, 2, 3, 3}), side = pick({5, 10, out < 9 ? 46 : 16});
-    const Size stride = pick({1, 1, 2}), padding = pick({0, 1, 2}), dilation = pick({1, 1, 2});
-    const Tensor x = track(random_view({2, groups * in, side, side + 1}, dtype)),
-                 w = track(random_view({groups * out, in, k, k}, dtype));
-    const Tensor bias = randn({groups * out}, dtype);
-    const Tensor y = conv2d(x, w, bias, {stride, padding, dilation, groups});
-    const auto tap = [&](const Tensor& image, const Tensor& result, Size i, Size j) {
-      return slice(slice(slice(slice(image, 2, i * dilation, {}, stride), 2, 0, result.size(2)), 3,
-                         j * dilation, {}, stride),
-                   3, 0, result.size(3));
-    };
-    const Tensor padded = pad(x, std::vector(4, padding)),
-                 pooled = max_pool2d(x, k, {stride, 0, dilation});
-    Tensor expected = reshape(bias, {-1, 1, 1}), tops = tensor(-inf);
-    for (Size i = 0; i < k * k; ++i) {
-      const Tensor seen = reshape(tap(padded, y, i / k, i % k), {2, groups, 1, in, -1});
-      expected += reshape(sum(seen * reshape(w[{ellipsis, i / k, i % k}], {groups, out, in, 1}), 3),
-                          y.shape());
-      tops = maximum(tops, tap(x, pooled, i / k, i % k));
-    }
-    BOOST_TEST(close(y, expected, 10 * tolerance));
-    BOOST_TEST(same(pooled, tops));
-    const Tensor seed = randn(pooled.shape(), dtype);
-    BOOST_TEST(close(grad(pooled, x, {.seed = seed}), grad(tops, x, {.seed = seed}), tolerance));
-    const Tensor dy = randn(y.shape(), dtype);
-    const Tensors got = grad(y, {x, w}, {.seed = dy}),
-                  wanted = grad(expected, {x, w}, {.seed = dy});
-    BOOST_TEST(close(got[0], wanted[0], 10 * tolerance));
-    BOOST_TEST(close(got[1], wanted[1], 30 * tolerance));
-  });
 }
 
 BOOST_AUTO_TEST_CASE(indexing_and_ordering_match_loops) {
