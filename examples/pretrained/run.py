@@ -56,10 +56,9 @@ def results(arguments: argparse.Namespace, *words: str | Path) -> Iterator[dict[
 
 
 def tune(arguments: argparse.Namespace, folder: Path, scratch: Path) -> None:
-    tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8"))
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    # A line at a time would split tokens, and all at once takes a hundred times the text's memory.
+    recipe = json.loads((folder / "tokenizer.json").read_bytes())
+    tokenizer = Tokenizer.from_str(json.dumps(recipe | {"truncation": None, "padding": None}))
+    # In pieces, since encoding takes a hundred times the memory of the text.
     text, piece = read_text(arguments.file), 1 << 18
     pieces = (text[start : start + piece] for start in range(0, len(text), piece))
     parts = [np.array(tokenizer.encode(part).ids, np.int64) for part in pieces]
@@ -133,7 +132,7 @@ def main() -> None:
             else:
                 tune(arguments, folder, Path(scratch))
     except json.JSONDecodeError as error:
-        sys.exit(f"{folder / 'config.json'}: {error}")
+        sys.exit(f"{folder} has a config.json or tokenizer.json that is not JSON: {error}")
     except OSError as error:
         sys.exit(str(error))
 

@@ -90,8 +90,7 @@ detail::Catalogue read_catalogue(const std::filesystem::path& path) {
   for (const Item& item : items) {
     catalogue.readers[item.name] = [=, start = file->position()](detail::Conversion conversion) {
       return detail::naming(path, [&] {
-        file->seek(start + item.extent.first);
-        return detail::read_elements(*file, item.encoding, item.shape, conversion);
+        return detail::read_elements_at(*file, start + item.extent.first, item.encoding, item.shape, conversion);
       });
     };
   }

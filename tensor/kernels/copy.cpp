@@ -5,6 +5,7 @@
 #include <spool/tensor/kernels/copy.hpp>
 #include <spool/tensor/kernels/map.hpp>
 #include <spool/tensor/kernels/views.hpp>
+#include <spool/tensor/kernels/narrow_lanes.hpp>
 
 namespace spool {
 namespace {
@@ -24,6 +25,15 @@ To convert(From value) {
     }
     return static_cast<To>(value);
   }
+}
+
+void widen_into(const Tensor& target, const Tensor& source) {
+  kernels::for_each_block(std::array{&target, &source}, 1, [&](const kernels::Block& block) {
+    kernels::with_narrow(source.dtype(), [&]<class Stored>(Stored) {
+      for (Size row = 0; row < block.rows; ++row)
+        kernels::widen_row(block.row<Stored>(1, row), block.columns, block.row<float>(0, row));
+    });
+  });
 }
 
 }  // namespace
@@ -69,6 +79,8 @@ void copy_into(const Tensor& target, const Tensor& source) {
   if (target.dtype() == source.dtype() && detail::is_wide_float(target.dtype())) {
     return map_into<1>([](auto x) { return x; }, std::array{&target, &source});
   }
+  if (target.dtype() == DType::f32 && detail::is_narrow(source.dtype()))
+    return widen_into(target, source);
   with_element(target.dtype(), [&]<class To>(To) {
     with_element(source.dtype(), [&]<class From>(From) {
       map_elements_into<To, From>(target, [](From x) { return convert<To>(x); }, source);

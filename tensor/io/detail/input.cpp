@@ -1,10 +1,40 @@
 #include <algorithm>
-#include <cstring>
 
 #include <spool/tensor/io/detail/input.hpp>
 #include <spool/tensor/kernels/copy.hpp>
 
 namespace spool::detail {
+namespace {
+
+/// Elements that are read, decoded and converted together, while they are in the cache.
+constexpr Size chunk = 1 << 16;
+
+void fill_by(const auto& read_some, std::span<char> bytes) {
+  while (!bytes.empty()) {
+    const std::size_t count = read_some(bytes.first(std::min<std::size_t>(bytes.size(), 1 << 24)));
+    if (count == 0) fail("it is cut short: {} bytes are missing", bytes.size());
+    bytes = bytes.subspan(count);
+  }
+}
+
+/// Fills the elements [begin, end) of `result`. `read` takes the first element of each chunk, and
+/// the place for its bytes.
+void read_range(const Tensor& result, Size begin, Size end, const Encoding& encoding,
+                FunctionRef<void(Size, std::span<char>)> read) {
+  const DType stored = encoding.dtype();
+  const bool needs_decoding = encoding != Encoding::of(stored) || stored == DType::boolean;
+  for (Size first = begin; first < end; first += chunk) {
+    const Tensor part = kernels::view(result, {std::min(chunk, end - first)}, {1}, first);
+    const Tensor as_stored = part.dtype() == stored ? part : uninitialized(part.shape(), stored);
+    const auto bytes = static_cast<std::size_t>(part.numel() * encoding.bytes);
+    std::string encoded(needs_decoding ? bytes : 0, '\0');
+    read(first, {needs_decoding ? encoded.data() : writable<char>(as_stored), bytes});
+    if (needs_decoding) kernels::decode_into(as_stored, encoded, encoding);
+    if (part.dtype() != stored) kernels::copy_into(part, as_stored);
+  }
+}
+
+}  // namespace
 
 void Input::require(std::uint64_t count) const {
   if (count > remaining_)
@@ -14,11 +44,7 @@ void Input::require(std::uint64_t count) const {
 void Input::read(std::span<char> bytes) {
   require(bytes.size());
   remaining_ -= bytes.size();
-  while (!bytes.empty()) {
-    const std::size_t count = read_some(bytes.first(std::min<std::size_t>(bytes.size(), 1 << 24)));
-    if (count == 0) fail("it is cut short: {} bytes are missing", bytes.size());
-    bytes = bytes.subspan(count);
-  }
+  fill_by([this](std::span<char> rest) { return read_some(rest); }, bytes);
 }
 
 std::string Input::read_text(std::uint64_t count) {
@@ -47,39 +73,42 @@ std::uint64_t size_of_file(const std::filesystem::path& path) {
 }
 
 FileInput::FileInput(const std::filesystem::path& path)
-    : Input(size_of_file(path)), stream_(path, std::ios::binary) {
-  if (!stream_) fail("cannot read it: {}", std::strerror(errno));
-}
+    : Input(size_of_file(path)), file_(path, O_RDONLY) {}
 
-void FileInput::seek(std::uint64_t to) {
-  stream_.clear();
-  stream_.seekg(static_cast<std::streamoff>(to));
-  set_remaining(size_ - to);
+void FileInput::read_at(std::uint64_t start, std::span<char> bytes) const {
+  fill_by(
+      [&](std::span<char> rest) { return read_some_at(start + bytes.size() - rest.size(), rest); },
+      bytes);
 }
 
 std::size_t FileInput::read_some(std::span<char> bytes) {
-  return static_cast<std::size_t>(stream_.read(bytes.data(), std::ssize(bytes)).gcount());
+  const std::size_t count = read_some_at(position_, bytes);
+  position_ += count;
+  return count;
+}
+
+std::size_t FileInput::read_some_at(std::uint64_t start, std::span<char> bytes) const {
+  return file_.checked(
+      pread(file_.number(), bytes.data(), bytes.size(), static_cast<off_t>(start)));
 }
 
 Tensor read_elements(Input& input, const Encoding& encoding, const Shape& shape,
                      Conversion conversion) {
-  const Size count = shape.numel();
-  input.require(count * encoding.bytes);
-  const DType stored = encoding.dtype();
-  const bool needs_decoding = encoding != Encoding::of(stored) || stored == DType::boolean;
-  const auto read_into = [&](const Tensor& target) {
-    const auto bytes = static_cast<std::size_t>(target.numel() * encoding.bytes);
-    if (needs_decoding) return kernels::decode_into(target, input.read_text(bytes), encoding);
-    input.read({writable<char>(target), bytes});
-  };
-  Tensor result = uninitialized(shape, conversion(stored));
-  constexpr Size chunk = 1 << 16;
-  for (Size done = 0; done < count; done += chunk) {
-    const Tensor part = kernels::view(result, {std::min(chunk, count - done)}, {1}, done);
-    const Tensor as_stored = part.dtype() == stored ? part : uninitialized(part.shape(), stored);
-    read_into(as_stored);
-    if (part.dtype() != stored) kernels::copy_into(part, as_stored);
-  }
+  input.require(shape.numel() * encoding.bytes);
+  Tensor result = uninitialized(shape, conversion(encoding.dtype()));
+  read_range(result, 0, result.numel(), encoding,
+             [&](Size /*first*/, std::span<char> bytes) { input.read(bytes); });
+  return result;
+}
+
+Tensor read_elements_at(const FileInput& file, std::uint64_t start, const Encoding& encoding,
+                        const Shape& shape, Conversion conversion) {
+  Tensor result = uninitialized(shape, conversion(encoding.dtype()));
+  kernels::parallel_for(result.numel(), 1, [&](Size begin, Size end) {
+    read_range(result, begin, end, encoding, [&](Size first, std::span<char> bytes) {
+      file.read_at(start + first * encoding.bytes, bytes);
+    });
+  });
   return result;
 }
 

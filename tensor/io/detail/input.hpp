@@ -1,10 +1,10 @@
 #pragma once
 
 #include <filesystem>
-#include <fstream>
 
 #include <spool/tensor/detail/function_ref.hpp>
 #include <spool/tensor/detail/naming.hpp>
+#include <spool/tensor/io/detail/descriptor.hpp>
 #include <spool/tensor/kernels/encoding.hpp>
 
 namespace spool::detail {
@@ -32,7 +32,6 @@ class Input {
 
  protected:
   explicit Input(std::uint64_t limit) : remaining_(limit) {}
-  void set_remaining(std::uint64_t count) { remaining_ = count; }
 
  private:
   /// Returns 0 at the end.
@@ -48,14 +47,17 @@ class FileInput final : public Input {
  public:
   explicit FileInput(const std::filesystem::path& path);
 
-  std::uint64_t position() const { return size_ - remaining(); }
-  void seek(std::uint64_t to);
+  std::uint64_t position() const { return position_; }
+  /// Fills `bytes` from anywhere in the file. Threads may do so at once.
+  void read_at(std::uint64_t start, std::span<char> bytes) const;
 
  private:
   std::size_t read_some(std::span<char> bytes) override;
 
-  std::uint64_t size_ = remaining();
-  std::ifstream stream_;
+  std::size_t read_some_at(std::uint64_t start, std::span<char> bytes) const;
+
+  std::uint64_t position_ = 0;
+  Descriptor file_;
 };
 
 /// From the dtype in which a file stores a tensor to the one in which it is wanted.
@@ -64,5 +66,9 @@ using Conversion = FunctionRef<DType(DType)>;
 /// Reads row-major elements, through a buffer of fixed size.
 Tensor read_elements(Input& input, const Encoding& encoding, const Shape& shape,
                      Conversion conversion);
+
+/// The same from byte `start` of a file that is known to hold them, on all threads.
+Tensor read_elements_at(const FileInput& file, std::uint64_t start, const Encoding& encoding,
+                        const Shape& shape, Conversion conversion);
 
 }  // namespace spool::detail
