@@ -90,7 +90,8 @@ detail::Catalogue read_catalogue(const std::filesystem::path& path) {
   for (const Item& item : items) {
     catalogue.readers[item.name] = [=, start = file->position()](detail::Conversion conversion) {
       return detail::naming(path, [&] {
-        return detail::read_elements_at(*file, start + item.extent.first, item.encoding, item.shape, conversion);
+        return detail::read_elements_at(*file, start + item.extent.first, item.encoding, item.shape,
+                                        conversion);
       });
     };
   }

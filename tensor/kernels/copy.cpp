@@ -4,8 +4,8 @@
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/kernels/copy.hpp>
 #include <spool/tensor/kernels/map.hpp>
-#include <spool/tensor/kernels/views.hpp>
 #include <spool/tensor/kernels/narrow_lanes.hpp>
+#include <spool/tensor/kernels/views.hpp>
 
 namespace spool {
 namespace {

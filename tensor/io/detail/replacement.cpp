@@ -23,7 +23,8 @@ Replacement::Replacement(const fs::path& target)
   if (fs::exists(target_) && !fs::is_regular_file(target_))
     fail("cannot write it: it is not a regular file");
   // Renaming asks only the folder's leave. The bits are tested too, since root may write anything.
-  constexpr auto writable = fs::perms::owner_write | fs::perms::group_write | fs::perms::others_write;
+  constexpr auto writable =
+      fs::perms::owner_write | fs::perms::group_write | fs::perms::others_write;
   if (fs::exists(target_) && ((fs::status(target_).permissions() & writable) == fs::perms::none ||
                               faccessat(AT_FDCWD, target_.c_str(), W_OK, AT_EACCESS) != 0))
     fail("cannot write it: it is read-only; save under another name, or allow it with chmod");
