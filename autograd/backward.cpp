@@ -1,4 +1,5 @@
 #include <spool/autograd/backward.hpp>
+#include <spool/autograd/detail/subgraph.hpp>
 #include <spool/autograd/detail/sweep.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/fail.hpp>
@@ -14,7 +15,8 @@ Gradients sweep_from(std::string_view op, const Tensor& loss, std::optional<Tens
   if (!loss.tracked()) {
     fail(
         "{}: this {} {} tensor is not tracked: it came from no Parameter or track(x), or was "
-        "detached or made under NoGrad",
+        "detached or made under NoGrad; a gradient is tracked only if it was taken with "
+        "{{.create_graph = true}}",
         op, loss.dtype(), loss.shape());
   }
   if (!options.seed.defined() && loss.numel() != 1) {
@@ -43,8 +45,11 @@ std::vector<Tensor> grad(const Tensor& y, TensorList xs, const BackwardOptions& 
     if (!xs[i].tracked())
       fail("grad: tensor {} is not tracked; use track(x) before the forward pass", i);
   }
-  const Gradients gradients =
-      y.tracked() || !options.allow_unused ? sweep_from("grad", y, xs, options) : Gradients();
+  const detail::HiddenWays hidden(y, xs);
+  Gradients gradients = y.tracked() || !options.allow_unused
+                            ? sweep_from("grad", y, hidden.targets(), options)
+                            : Gradients();
+  hidden.add_to(gradients, options.create_graph);
   std::vector<Tensor> results;
   results.reserve(xs.size());
   for (const Tensor& x : xs) {

@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include <spool/autograd/checkpoint.hpp>
 #include <spool/autograd/detail/cell.hpp>
+#include <spool/autograd/detail/subgraph.hpp>
 #include <spool/autograd/detail/sweep.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/tensor/allclose.hpp>
@@ -17,63 +19,105 @@ Tensors sources_of(TensorList results, std::uint64_t first) {
   Tensors sources;
   for (Entry* entry : entries_behind(results, first)) {
     if (entry->number >= first && entry->kind != Entry::Kind::parameter) continue;
-    sources.push_back(linked(placeholder(entry->shape(), entry->dtype), *entry));
+    sources.push_back(stand_in_for(*entry));
   }
   return sources;
 }
 
-/// Equal, but for the rounding that another thread count may bring.
+/// Equal, but for the rounding that another thread count may bring. That is measured by the smaller
+/// of the elements that differ, since the huge ones of a mask would excuse anything.
 bool repeats(const Tensor& again, const Tensor& first) {
   const NoGrad no_grad;
-  const double size = first.numel() == 0 ? 0 : amax(where(isfinite(first), abs(first), 0)).item();
-  return allclose(again, first, {.rtol = 0, .atol = 1e-4 * size, .equal_nan = true}).passed;
+  if (again.shape() != first.shape()) return false;
+  const Tensor differs = (again != first) & !(isnan(again) & isnan(first));
+  if (any(differs).item() == 0) return true;
+  const Tensor now = again[differs], before = first[differs];
+  const Tensor sizes = sort(maximum(abs(now), abs(before))).values;
+  const double typical = sizes[sizes.numel() / 4].item();
+  return std::isfinite(typical) && allclose(now, before, {.rtol = 1e-4, .atol = 1e-3 * typical});
 }
 
 /// All that a checkpointed function needs to run again as it first did.
-struct Segment {
+struct Segment final : Subgraph {
   std::function<Tensors()> rerun;
   Generator generator = default_generator();
   DType dtype = default_dtype();
-  std::vector<Overlay::Reading> readings = {};
-  /// Which of the function's results came from its own ops.
-  std::vector<std::size_t> outputs = {};
+  std::vector<Overlay::Reading> readings;
+  /// Which of the function's results came from its own ops, and their values.
+  std::vector<std::size_t> outputs;
+  Tensors values;
   /// The older entries that they depend on: arguments, parameters and captured tensors alike.
-  Tensors inputs = {};
+  Tensors inputs;
+
+  Gradients to_inputs(std::span<const Tensor> dys, bool create_graph) const override {
+    Overlay same_cells = first_cells();
+    return sweep_from(
+        replay(), dys,
+        {.create_graph = create_graph, .targets = TensorList(inputs), .stop_at_targets = true});
+  }
+
+  Tensors to_outputs(std::span<const Tensor> dys, bool create_graph) const override {
+    Overlay same_cells = first_cells();
+    Tensors results = replay();
+    const Gradients found =
+        sweep_from(results, dys, {.create_graph = create_graph, .targets = TensorList(results)});
+    for (Tensor& result : results) result = found.contains(result) ? found[result] : Tensor();
+    return results;
+  }
+
+ private:
+  Overlay first_cells() const {
+    return {readings, [](const Tensor& value) { return value; }};
+  }
 
   Tensors replay() const {
-    const ForwardPass forward;
+    const EnableGrad recording;
     const kernels::FlushDenormals exact(false);
     const DefaultDType same_dtype(dtype);
     const Setting<Generator> same_draws(default_generator(), generator);
-    Overlay same_cells(readings, [](const Tensor& value) { return value; });
+    const std::uint64_t first = next_entry_number();
     const Tensors results = rerun();
     Tensors chosen;
     for (const std::size_t output : outputs) chosen.push_back(results.at(output));
+    const auto identity = [](const Tensor& x) { return entry_of(x); };
+    if (!std::ranges::equal(sources_of(chosen, first), inputs, {}, identity, identity) ||
+        !std::ranges::equal(chosen, values, repeats)) {
+      fail(
+          "the function gave another result when it ran again; it must draw only from the "
+          "default generator, and what it refers to must not change");
+    }
     return chosen;
   }
 
-  Tensors operator()(const Tensors& dys, const Tensors& ys, const Needs& needs) const {
-    const std::uint64_t first = next_entry_number();
-    Tensors results = replay();
-    const auto identity = [](const Tensor& x) { return entry_of(x); };
-    const bool same_sources =
-        std::ranges::equal(sources_of(results, first), inputs, {}, identity, identity);
-    for (std::size_t k = 0; k < results.size(); ++k) {
-      if (!same_sources || !repeats(results[k], ys[k])) {
-        fail(
-            "the function gave another result when it ran again; it must draw only from the "
-            "default generator, and what it refers to must not change");
-      }
-      if (!needs.outputs[k]) results[k] = value_of(results[k]);
+  static Gradients sweep_from(const Tensors& results, std::span<const Tensor> dys,
+                              const SweepOptions& options) {
+    Tensors reached, seeds;
+    for (std::size_t k = 0; k < dys.size(); ++k) {
+      if (!dys[k].defined()) continue;
+      reached.push_back(results[k]);
+      seeds.push_back(dys[k]);
     }
-    const Gradients found = sweep(
-        results, dys,
-        {.create_graph = is_recording(), .targets = TensorList(inputs), .stop_at_targets = true});
-    Tensors gradients;
-    for (const Tensor& input : inputs)
-      gradients.push_back(found.contains(input) ? found[input] : Tensor());
-    return gradients;
+    return sweep(reached, seeds, options);
   }
+};
+
+/// What the joint op must know of the ops that it replaces.
+struct Interior {
+  Interior(TensorList results, std::uint64_t first) {
+    std::unordered_set<const Entry*> ends;
+    for (const Tensor& result : results)
+      outputs_feed_each_other |= !ends.insert(entry_of(result)).second;
+    for (Entry* entry : entries_behind(results, first)) {
+      if (entry->number < first) continue;
+      for (const Edge& edge : entry->edges()) {
+        outputs_feed_each_other |= ends.contains(edge.target);
+        if (edge.is_stale) stale_parameters.insert(edge.target);
+      }
+    }
+  }
+
+  bool outputs_feed_each_other = false;
+  std::unordered_set<const Entry*> stale_parameters;
 };
 
 }  // namespace
@@ -83,22 +127,27 @@ void run_checkpointed(FunctionRef<std::vector<Tensor*>()> run, std::function<Ten
     run();
     return;
   }
-  Segment segment{std::move(rerun)};
+  const auto segment = std::make_shared<Segment>();
+  segment->rerun = std::move(rerun);
   const std::uint64_t first = next_entry_number();
   Overlay watcher;
   const std::vector<Tensor*> results = run();
-  segment.readings = watcher.first_reads();
+  segment->readings = watcher.first_reads();
 
   Tensors values;
   for (std::size_t k = 0; k < results.size(); ++k) {
     if (!results[k]->tracked() || entry_of(*results[k])->number < first) continue;
-    segment.outputs.push_back(k);
-    values.push_back(*results[k]);
+    segment->outputs.push_back(k);
+    segment->values.push_back(value_of(values.emplace_back(*results[k])));
   }
-  segment.inputs = sources_of(values, first);
-  values =
-      record_joint("checkpoint", std::move(values), segment.inputs, segment, {.may_omit = true});
-  for (std::size_t k = 0; k < values.size(); ++k) *results[segment.outputs[k]] = values[k];
+  segment->inputs = sources_of(values, first);
+  const Interior interior(values, first);
+  segment->outputs_feed_each_other = interior.outputs_feed_each_other;
+  values = record_joint("checkpoint", std::move(values), segment->inputs, {.subgraph = segment});
+  for (std::size_t k = 0; k < values.size(); ++k) *results[segment->outputs[k]] = values[k];
+  if (segment->inputs.empty()) return;
+  Entry& op = entry_of(values[0])->edges()[0].input();
+  for (Edge& edge : op.edges()) edge.is_stale = interior.stale_parameters.contains(edge.target);
 }
 
 }  // namespace spool::detail

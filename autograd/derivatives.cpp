@@ -18,11 +18,37 @@ Tensor as_argument(const Tensor& x) {
   return x.tracked() ? hook(x, [](const Tensor&) {}) : track(x);
 }
 
+/// A function that is given a Parameter's value, but reads the Parameter instead, would seem to be
+/// constant.
+void require_use(std::string_view op, const Tensor& argument, const Tensor& value,
+                 const detail::Overlay& watcher) {
+  const auto is_argument = [&](const detail::Overlay::Reading& reading) {
+    return reading.first->leaf && &detail::array_of(reading.second) == &detail::array_of(argument);
+  };
+  if (!argument.tracked() || std::ranges::none_of(watcher.first_reads(), is_argument)) return;
+  const detail::Entry* entry = detail::entry_of(argument);
+  if (std::ranges::count(detail::entries_behind({value}, entry->number), entry) > 0) return;
+  fail(
+      "{}: the function ignores its argument, and reads the Parameter that it came from; run the "
+      "module on the argument, as in nn::with_parameters(layer, {{weight, layer.bias}})(x)",
+      op);
+}
+
+TensorFunction using_argument(std::string_view op, const TensorFunction& f) {
+  return [op, &f](const Tensor& x) {
+    if (!detail::array_of(x).is_weight()) return f(x);
+    detail::Overlay watcher;
+    Tensor value = f(x);
+    require_use(op, x, value, watcher);
+    return value;
+  };
+}
+
 /// `f` at a float `x`, with a pullback to `x` alone.
 struct Linearized {
   Linearized(std::string_view op, const TensorFunction& f, const Tensor& x) {
     if (!is_floating(x.dtype())) fail("{}: needs an f32 or f64 input, not {}", op, x.dtype());
-    const detail::ForwardPass forward;
+    const EnableGrad recording;
     input = as_argument(x);
     value = f(input);
     if (!is_floating(value.dtype()))
@@ -37,13 +63,22 @@ struct Linearized {
         .get_or_zeros(input);
   }
 
+  Tensor jacobian(const DerivativeOptions& options) const {
+    Shape shape = value.shape();
+    for (const Size size : input.shape()) shape.push_back(size);
+    const Tensor positions = reshape(arange(value.numel()), value.shape());
+    std::vector<Tensor> rows;
+    for (Size i = 0; i < positions.numel(); ++i) rows.push_back(pull(positions == i, options));
+    return rows.empty() ? zeros(shape, input.dtype()) : reshape(stack(rows), shape);
+  }
+
   Tensor input;
   Tensor value;
 };
 
 TensorFunction gradient_of(std::string_view op, const TensorFunction& f) {
   return [op, &f](const Tensor& x) {
-    const Linearized linear(op, f, x);
+    const Linearized linear(op, using_argument(op, f), x);
     if (linear.value.numel() != 1)
       fail("{}: the function gave {}, not a scalar", op, linear.value.shape());
     return linear.pull(ones_like(linear.value), {.create_graph = true});
@@ -60,17 +95,19 @@ void check_direction(std::string_view op, const Tensor& x, const Tensor& directi
 
 Vjp detail::linearize(const std::function<Tensor(const std::vector<Tensor>&)>& f,
                       std::vector<Tensor> inputs) {
-  const detail::ForwardPass forward;
+  const EnableGrad recording;
   for (Tensor& input : inputs) {
     if (is_floating(input.dtype())) input = as_argument(input);
   }
   detail::Overlay watcher;
   Pullback pullback;
   pullback.value_ = f(inputs);
+  for (const Tensor& input : inputs) require_use("vjp", input, pullback.value_, watcher);
   pullback.input_count_ = inputs.size();
   pullback.targets_ = std::move(inputs);
   for (const auto& [cell, parameter] : watcher.first_reads()) {
-    if (parameter.tracked()) pullback.targets_.push_back(parameter);
+    // An update would have to copy a value that was kept here.
+    if (parameter.tracked()) pullback.targets_.push_back(stand_in_for(*entry_of(parameter)));
   }
   return {pullback.value_, pullback};
 }
@@ -98,7 +135,7 @@ Cotangents Pullback::operator()(const Tensor& dy, const DerivativeOptions& optio
 Jvp jvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,
         const DerivativeOptions& options) {
   check_direction("jvp", x, direction);
-  const Linearized linear("jvp", f, x);
+  const Linearized linear("jvp", using_argument("jvp", f), x);
   // A pullback is linear in dy, so its own pullback is the Jacobian.
   const Linearized transposed(
       "jvp", [&](const Tensor& dy) { return linear.pull(dy, {.create_graph = true}); },
@@ -108,17 +145,11 @@ Jvp jvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,
 }
 
 Tensor jacobian(const TensorFunction& f, const Tensor& x, const DerivativeOptions& options) {
-  const Linearized linear("jacobian", f, x);
-  Shape shape = linear.value.shape();
-  for (const Size size : x.shape()) shape.push_back(size);
-  const Tensor positions = reshape(arange(linear.value.numel()), linear.value.shape());
-  std::vector<Tensor> rows;
-  for (Size i = 0; i < positions.numel(); ++i) rows.push_back(linear.pull(positions == i, options));
-  return rows.empty() ? zeros(shape, x.dtype()) : reshape(stack(rows), shape);
+  return Linearized("jacobian", using_argument("jacobian", f), x).jacobian(options);
 }
 
 Tensor hessian(const TensorFunction& f, const Tensor& x, const DerivativeOptions& options) {
-  return jacobian(gradient_of("hessian", f), x, options);
+  return Linearized("hessian", gradient_of("hessian", f), x).jacobian(options);
 }
 
 Tensor hvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,

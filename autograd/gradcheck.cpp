@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include <spool/autograd/checking/blame.hpp>
 #include <spool/autograd/checking/compare.hpp>
@@ -68,6 +69,7 @@ class Subject {
           {fmt::format("output {}", problem_.outputs.size()), output.shape()});
     }
     problem_.evaluate = [this](const Tensors& variables) { return joined_outputs(run(variables)); };
+    problem_.cells_at = [this](const Tensors& variables) { return cells_at(variables); };
 
     const Tensor value = joined_outputs(outputs);
     if (const Size position = kernels::find_nan(value); position >= 0) {
@@ -118,6 +120,17 @@ class Subject {
     return result;
   }
 
+  std::unique_ptr<Overlay> cells_at(const Tensors& variables) const {
+    auto next = variables.begin() + std::ranges::count_if(inputs_, [](const Tensor& x) {
+                  return is_floating(x.dtype());
+                });
+    std::vector<Overlay::Reading> parameters;
+    for (const auto& cell : cells_) parameters.emplace_back(cell, *next++);
+    // While the parameters are still to be found, each is tracked as it is read.
+    return std::make_unique<Overlay>(
+        parameters, [](const Tensor& x) { return x.tracked() ? track(widened(x)) : widened(x); });
+  }
+
   /// The float outputs.
   Tensors run(const Tensors& variables, std::vector<Overlay::Reading>* reads = nullptr) const {
     auto next = variables.begin();
@@ -125,14 +138,10 @@ class Subject {
     for (Tensor& input : inputs) {
       if (is_floating(input.dtype())) input = *next++;
     }
-    std::vector<Overlay::Reading> parameters;
-    for (const auto& cell : cells_) parameters.emplace_back(cell, *next++);
-    // While the parameters are still to be found, each is tracked as it is read.
-    Overlay overlay(parameters,
-                    [](const Tensor& x) { return x.tracked() ? track(widened(x)) : widened(x); });
+    const auto overlay = cells_at(variables);
     const Setting<Generator> same_draws(default_generator(), generator_);
     Tensors outputs = f_(inputs);
-    if (reads != nullptr) *reads = overlay.first_reads();
+    if (reads != nullptr) *reads = overlay->first_reads();
     std::erase_if(outputs, [](const Tensor& output) { return !is_floating(output.dtype()); });
     return outputs;
   }
@@ -153,19 +162,20 @@ GradcheckResult blamed(const Finding& finding, const std::string& details) {
 }
 
 GradcheckResult explain(const Problem& problem, const std::string& output,
-                        const GradcheckResult::Mismatch& worst, int order, Generator& generator) {
+                        const GradcheckResult::Mismatch& worst, int order,
+                        const Resolution& resolution, Generator& generator) {
   const std::string details =
       fmt::format("\n  worst mismatch{}: d({}) / d({} {})\n    analytic {:.9g}, numeric {:.9g}",
                   order == 1 ? "" : fmt::format(" at order {}", order), output, worst.path,
                   worst.index, worst.analytic, worst.numeric);
-  const std::optional<Finding> finding = find_blame(problem, generator);
-  GradcheckResult result =
-      finding
-          ? blamed(*finding, details)
-          : failure(
-                Cause::unknown,
-                "no one op is to blame: the function may branch on its values, or round to f32" +
-                    details);
+  const std::optional<Finding> finding =
+      find_blame(problem, resolution, std::isnan(worst.analytic), generator);
+  GradcheckResult result = finding
+                               ? blamed(*finding, details)
+                               : failure(Cause::unknown,
+                                         "no one op is to blame: the function may branch on its "
+                                         "values, or round to f32, which needs {.step = 1e-3}" +
+                                             details);
   result.mismatch = worst;
   return result;
 }
@@ -178,7 +188,9 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
     fail("gradcheck: the order is {} and the tolerance {}; both must be positive", options.order,
          options.tolerance);
   }
-  const ForwardPass forward;
+  if (!(options.step > 0 && options.step < 1))
+    fail("gradcheck: the step is {}; it must be between 0 and 1", options.step);
+  const EnableGrad recording;
   const DefaultDType in_double(DType::f64);
   // Inputs drawn under the usual seeds must not be the directions in which they are checked.
   Generator generator(0x67726164636865);
@@ -193,7 +205,8 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
       if (order > 1) problem = problem.differentiated(generator);
       const Comparison comparison = compare_derivatives(problem, options, generator);
       if (comparison.mismatch)
-        return explain(problem, comparison.output, *comparison.mismatch, order, generator);
+        return explain(problem, comparison.output, *comparison.mismatch, order,
+                       Resolution(options.step), generator);
       if (comparison.is_drowned && order == 1) {
         return failure(
             Cause::unusable_function,
@@ -209,11 +222,11 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
           "    set_training, clone and save will never reach it";
     }
     return {{true, report}};
+  } catch (const MissingDerivative& error) {
+    return blamed(
+        {Cause::cut_graph, error.op, error.input, std::string("cut graph in ") + error.what()}, "");
   } catch (const BackwardError& error) {
-    const bool has_no_backward = error.op.text == std::string_view("map_xtensor");
-    return blamed({has_no_backward ? Cause::cut_graph : Cause::wrong_backward, error.op,
-                   error.input, error.what()},
-                  "");
+    return blamed({Cause::wrong_backward, error.op, error.input, error.what()}, "");
   }
 }
 

@@ -13,6 +13,9 @@ struct GradcheckOptions {
   double tolerance = 1e-5;
   /// With more input or output elements than this, random directions replace the full Jacobian.
   Size full_jacobian_limit = 500;
+  /// Of the differences, relative to the inputs. A function that rounds to f32, or that iterates
+  /// only to a tolerance, needs about 1e-3.
+  double step = 1e-6;
 };
 
 /// Converts to `bool` and prints a report. After a failure, the fields say what the report says.
@@ -32,6 +35,10 @@ struct GradcheckResult : Verdict {
     unusable_function,
     /// The derivatives disagree, but no one op does.
     unknown,
+    /// `op` rounds to less than f64, which hides a small step. Pass a larger `step`.
+    lost_precision,
+    /// `op` drops some elements, but their slopes are NaN or infinite, and zero times that is NaN.
+    unchosen_branch,
   };
 
   /// The worst disagreement, in one element of an input or a parameter.

@@ -28,9 +28,11 @@ auto place_of(auto& items, const Entry& leaf) {
 }
 
 Gradient added(const Gradient& a, const Gradient& b, const Shape& shape) {
-  if (!a.rows.defined() || !b.rows.defined()) return {a.dense(shape) + b.dense(shape)};
+  const bool is_stale = a.is_stale || b.is_stale;
+  if (!a.rows.defined() || !b.rows.defined())
+    return {a.dense(shape) + b.dense(shape), {}, is_stale};
   auto [rows, values] = kernels::merged({cat({a.rows, b.rows}), cat({a.values, b.values})});
-  return {std::move(values), std::move(rows)};
+  return {std::move(values), std::move(rows), is_stale};
 }
 
 }  // namespace
@@ -93,6 +95,7 @@ void Gradients::set(const Tensor& x, const Tensor& gradient) {
   LeafGradient item{detail::Shared<detail::Link>::join(entry_of(x)),
                     {to(gradient, entry_of(x)->dtype)}};
   if (const auto [place, found] = place_of(items_, *entry_of(x)); found) {
+    item.gradient.is_stale = place->gradient.is_stale;
     *place = std::move(item);
   } else {
     items_.insert(place, std::move(item));

@@ -13,6 +13,8 @@ struct GradientsAccess;
 struct Gradient {
   Tensor values;
   Tensor rows = {};
+  /// Some of it is from an op that was given a value which its Parameter no longer had.
+  bool is_stale = false;
 
   Tensor dense(const Shape& shape) const;
 };

@@ -1,3 +1,4 @@
+#include <array>
 #include <mutex>
 #include <unordered_set>
 
@@ -7,12 +8,17 @@
 
 namespace spool {
 
-const char* OpName::intern(const std::string& name) {
+const char* OpName::intern(std::string_view name) {
+  // An op is recorded under the same name again and again, which should take no lock.
+  constinit thread_local std::array<std::string_view, 64> recent;
+  std::string_view& guess = recent[std::hash<std::string_view>()(name) % recent.size()];
+  if (guess.data() != nullptr && guess == name) return guess.data();
   // Never destroyed, since a tape entry may outlive every static object.
   static auto& names = *new std::unordered_set<std::string>;
   constinit static std::mutex mutex;
   const std::scoped_lock lock(mutex);
-  return names.insert(name).first->c_str();
+  guess = *names.emplace(name).first;
+  return guess.data();
 }
 
 std::string to_string(const OpName& op) {

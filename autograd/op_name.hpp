@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <string>
 
@@ -18,21 +19,26 @@ struct Location {
 
 /// An op's name, and the place where it was written. It converts from a string.
 struct OpName {
+  /// Nothing tells a literal from an array that will be reused, so only spool's own are not copied.
   template <std::size_t Length>
-  constexpr OpName(const char (&literal)[Length], Location place = Location::here())
-      : text(literal), location(place) {}
+  constexpr OpName(const char (&name)[Length], Location place = Location::here())
+      : text(name), location(place) {
+#ifndef SPOOL_BUILDING_LIBRARY
+    if (!std::is_constant_evaluated()) text = intern({name, std::find(name, name + Length, '\0')});
+#endif
+  }
 
-  /// A name made at run time is copied, once, and kept until the process ends.
+  /// A name is copied, once, and kept until the process ends.
   template <std::convertible_to<std::string> Text>
     requires(!std::is_array_v<Text>)
   OpName(const Text& name, Location place = Location::here())
-      : text(intern(name)), location(place) {}
+      : text(intern(std::string(name))), location(place) {}
 
   const char* text;
   Location location;
 
  private:
-  static const char* intern(const std::string& name);
+  static const char* intern(std::string_view name);
 };
 
 /// As `cube (ops.cpp:12)`.

@@ -73,13 +73,13 @@ Tensor CellHandle::value() const {
   if (recorder.sweeping != nullptr) {
     fail(
         "it reads a Parameter or Buffer, which may have changed since the forward pass; capture "
-        "w.value() instead of w");
+        "w.value() instead of w, or run its module under EnableGrad or vjp");
   }
   if (pending()) refuse_pending(cell_->shape);
   if (cell_->leaf && cell_->awaits_load)
     fail("the {} {} {}", cell_->shape, to_string(entry_of(cell_->leaf)->op), cell_->lack());
   const auto lock = lock_if_buffer(*cell_);
-  return recorder.overlay == nullptr ? cell_->value : recorder.overlay->read(cell_);
+  return recorder.overlay == nullptr ? cell_->seen() : recorder.overlay->read(cell_);
 }
 
 void CellHandle::assign(const Tensor& x) const {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <spool/autograd/detail/recorder.hpp>
+#include <spool/autograd/detail/sweep.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/detail/fail.hpp>
 
@@ -23,10 +24,22 @@ std::int32_t edges_needed(const auto& inputs) {
   return edges;
 }
 
+/// A backward function has every reason to use the values that the forward pass saw.
+bool is_stale(const Tensor& input) {
+  const Entry& entry = *entry_of(input);
+  return entry.kind == Entry::Kind::parameter && entry.present_value != &array_of(input) &&
+         recorder.sweeping == nullptr && recorder.revisit == nullptr;
+}
+
 void connect_tracked(Entry& entry, const auto& inputs) {
   Edge* edge = entry.edges().data();
   for (std::int32_t position = 0; const Tensor* input : inputs) {
-    if (input->tracked()) connect(*edge++, *entry_of(*input), position);
+    if (input->tracked()) {
+      connect(*edge, *entry_of(*input), position);
+      if (is_stale(*input)) [[unlikely]]
+        edge->is_stale = true;
+      ++edge;
+    }
     ++position;
   }
   notify(&Observer::on_entry, entry);
@@ -53,33 +66,41 @@ template Recording::Recording(const OpName&, Tensor&, InputsOf<1>, std::size_t, 
 template Recording::Recording(const OpName&, Tensor&, InputsOf<2>, std::size_t, bool);
 template Recording::Recording(const OpName&, Tensor&, Inputs, std::size_t, bool);
 
-Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, JointBackward backward,
-                     const JointOptions& options) {
+Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, Joint joint) {
   const auto pointers = pointers_to(inputs);
   present(op, values, pointers);
   const std::int32_t edges = edges_needed(pointers);
   if (edges == 0) return values;
-  auto shared = std::make_unique<Joint>(
-      Joint{std::move(backward), values, std::ssize(inputs), options.may_omit});
-  for (Tensor& result : shared->results) {
-    if (!options.keeps_results) result = placeholder(result.shape(), result.dtype());
+  auto kept = std::make_unique<Joint>(std::move(joint));
+  kept->results = values;
+  for (Tensor& result : kept->results) {
+    if (!kept->keeps_results) result = placeholder(result.shape(), result.dtype());
   }
+  kept->input_count = std::ssize(inputs);
   const Shared<Link> owner = Entry::make(Entry::Kind::joint, op, {}, DType::f32, edges);
-  Entry& joint = *entry_of(owner);
-  joint.joint = std::move(shared);
-  connect_tracked(joint, pointers);
-  return joint.as_outputs(std::move(values));
+  Entry& entry = *entry_of(owner);
+  entry.joint = std::move(kept);
+  connect_tracked(entry, pointers);
+  return entry.as_outputs(std::move(values));
 }
 
-Tensor without_derivative(Tensor value, TensorList inputs) {
+Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, JointBackward backward,
+                     bool keeps_results) {
+  Joint joint{.backward = std::move(backward), .keeps_results = keeps_results};
+  for (const Tensor& input : inputs) {
+    if (!recorder.paused && input.tracked() && entry_of(input)->kind == Entry::Kind::parameter)
+      joint.parameters.push_back(input);
+  }
+  return record_joint(op, std::move(values), inputs, std::move(joint));
+}
+
+Tensor without_derivative(Tensor value, TensorList inputs, const OpName& op, const char* reason) {
   // The observers see only the op that this value is passed to.
   const Setting<Observer*> unobserved(recorder.observer, nullptr);
-  const auto refuse = [](const Tensor&) -> Tensor {
-    fail(
-        "it has no derivative; pass its result to record with a backward function, or detach its "
-        "inputs. In a backward function, use ops instead to have higher derivatives");
+  const auto refuse = [op, reason](const Tensor&) -> Tensor {
+    throw MissingDerivative(op, -1, reason);
   };
-  Recording recording("map_xtensor", value, Inputs(pointers_to(inputs)),
+  Recording recording(op, value, Inputs(pointers_to(inputs)),
                       inputs.size() * closure_bytes<decltype(refuse)>, false);
   for (const Tensor& input : inputs) recording.add(input, refuse);
   return value;

@@ -42,14 +42,8 @@ using Tensors = std::vector<Tensor>;
 using JointBackward =
     std::function<Tensors(const Tensors& dys, const Tensors& ys, const Needs& needs)>;
 
-struct JointOptions {
-  bool keeps_results = true;
-  /// An undefined gradient means that no output depends on that input, and is no mistake.
-  bool may_omit = false;
-};
-
 Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, JointBackward backward,
-                     const JointOptions& options);
+                     bool keeps_results);
 
 /// Calls a backward function with as many of the arguments as it takes.
 template <class F, class Results>
@@ -76,7 +70,7 @@ std::vector<Tensor> record(const OpName& op, std::vector<Tensor> values, TensorL
     return detail::call_joint(backward, dys, ys, needs);
   };
   return detail::record_joint(op, std::move(values), inputs, call,
-                              {.keeps_results = !std::invocable<const F&, const detail::Tensors&>});
+                              !std::invocable<const F&, const detail::Tensors&>);
 }
 
 /// The joint form with one output: `backward` takes `(dy)`, `(dy, y)` or `(dy, y, needs)`.
@@ -87,7 +81,7 @@ Tensor record(const OpName& op, const Value& value, TensorList inputs, F backwar
     return detail::call_joint(backward, dys[0], ys[0], needs);
   };
   return detail::record_joint(op, {value}, inputs, call,
-                              {.keeps_results = !std::invocable<const F&, const Tensor&>})[0];
+                              !std::invocable<const F&, const Tensor&>)[0];
 }
 
 /// `x` again, such that `f` sees the gradient that flows back through it. If `f` returns a tensor,

@@ -11,6 +11,7 @@ namespace {
 
 /// The value of `x` on an entry with no inputs, which gradcheck traces like an op.
 Tensor restarted(const Tensor& x, const OpName& op, Entry::Kind kind) {
+  const EnableGrad traced;
   Tensor result = detail::value_of(x);
   if (recorder.diagnosing)
     detail::notify(&detail::Observer::on_record, op, detail::Inputs(), std::span(&result, 1));
@@ -24,10 +25,12 @@ Tensor track(const Tensor& x, Location location) {
   if (!is_floating(x.dtype())) {
     detail::fail("track: only floats have gradients, but this tensor is {}", x.dtype());
   }
+  recorder.has_detached = true;
   return restarted(x, {"track", location}, Entry::Kind::leaf);
 }
 
 Tensor detach(const Tensor& x, Location location) {
+  recorder.has_detached = true;
   if (recorder.diagnosing && !recorder.paused && x.tracked()) {
     return restarted(x, {"detach", location}, Entry::Kind::op);
   }
@@ -36,8 +39,24 @@ Tensor detach(const Tensor& x, Location location) {
 
 bool is_recording() { return !recorder.paused; }
 
-NoGrad::NoGrad() : was_paused_(std::exchange(recorder.paused, true)) {}
+NoGrad::NoGrad() : was_paused_(std::exchange(recorder.paused, true)) {
+  recorder.has_detached = true;
+}
 
 NoGrad::~NoGrad() { recorder.paused = was_paused_; }
+
+EnableGrad::EnableGrad() : was_paused_(std::exchange(recorder.paused, false)) {}
+
+EnableGrad::~EnableGrad() { recorder.paused = was_paused_; }
+
+detail::Revisit::Revisit()
+    : op(std::exchange(recorder.sweeping, nullptr)), outer(recorder.revisit) {
+  if (op != nullptr) recorder.revisit = this;
+}
+
+detail::Revisit::~Revisit() {
+  recorder.sweeping = op;
+  recorder.revisit = outer;
+}
 
 }  // namespace spool

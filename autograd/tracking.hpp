@@ -4,6 +4,23 @@
 #include <spool/tensor/tensor.hpp>
 
 namespace spool {
+namespace detail {
+
+struct Entry;
+
+/// If a backward function is running, steps out of it while this lives: Parameters can be read, and
+/// have the values with which its op was recorded.
+struct Revisit {
+  Revisit();
+  Revisit(const Revisit&) = delete;
+  Revisit& operator=(const Revisit&) = delete;
+  ~Revisit();
+
+  Entry* op;
+  const Revisit* outer;
+};
+
+}  // namespace detail
 
 /// A new leaf with the value of the float tensor `x`. Ops on it are recorded, and `backward` gives
 /// its gradient.
@@ -25,6 +42,20 @@ class NoGrad {
 
  private:
   bool was_paused_;
+};
+
+/// Resumes recording on this thread while it lives, under `NoGrad` or in a backward function. There
+/// it also lets modules run, at the weights that the forward pass used.
+class EnableGrad {
+ public:
+  EnableGrad();
+  EnableGrad(const EnableGrad&) = delete;
+  EnableGrad& operator=(const EnableGrad&) = delete;
+  ~EnableGrad();
+
+ private:
+  bool was_paused_;
+  detail::Revisit revisit_;
 };
 
 }  // namespace spool

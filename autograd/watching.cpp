@@ -37,8 +37,8 @@ class NanGuard::Watcher final : public detail::Observer {
   }
 
   void on_gradient(Entry& entry, const Edge& edge, Accumulator& total) override {
+    if (kernels::find_nan(total.latest()) < 0) return;
     const Size position = kernels::find_nan(total.total());
-    if (position < 0) return;
     std::string shapes;
     for (const Edge& each : entry.edges()) shapes += ' ' + to_string(each.input().shape());
     detail::fail(

@@ -21,8 +21,10 @@ Tensor map_xtensor(const Formula& formula, const Inputs&... inputs) {
     return is_floating(value.dtype()) ? detail::converted(value, detail::dtype_of<T>) : value;
   };
   const bool is_double = ((inputs.dtype() == DType::f64) || ...);
-  return detail::without_derivative(is_double ? evaluate(double{}) : evaluate(float{}),
-                                    {Tensor(inputs)...});
+  return detail::without_derivative(
+      is_double ? evaluate(double{}) : evaluate(float{}), {Tensor(inputs)...}, "map_xtensor",
+      "it has no derivative; pass its result to record with a backward function, or detach its "
+      "inputs. In a backward function, use ops instead to have higher derivatives");
 }
 
 }  // namespace spool

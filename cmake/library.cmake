@@ -18,7 +18,8 @@ list(REMOVE_ITEM spool_shared_sources ${spool_vector_sources} "${PROJECT_SOURCE_
 
 function(spool_source_options target)
   spool_library_options(${target})
-  target_compile_definitions(${target} PRIVATE $<$<NOT:$<BOOL:${SPOOL_POOLS}>>:SPOOL_NO_POOLS>)
+  target_compile_definitions(${target} PRIVATE
+    SPOOL_BUILDING_LIBRARY $<$<NOT:$<BOOL:${SPOOL_POOLS}>>:SPOOL_NO_POOLS>)
   # Vectorising straight-line code only packs pointers together, and stalls on their stores.
   target_compile_options(${target} PRIVATE
     -fno-semantic-interposition -fno-plt -ftls-model=initial-exec -fno-tree-slp-vectorize)

@@ -16,8 +16,8 @@ class KVCache {
 
   /// The number of tokens.
   Size length() const { return keys().defined() ? keys().size(-2) : 0; }
-  /// `[..., length, width]`, or undefined before the first `append`. Later calls do not change
-  /// them.
+  /// `[..., length, width]`, or undefined before the first `append` and after `truncate(0)`. Later
+  /// calls do not change them.
   Tensor keys() const { return keys_.value(); }
   Tensor values() const { return values_.value(); }
 

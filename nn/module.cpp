@@ -26,10 +26,15 @@ namespace {
 
 using Replacements = std::unordered_map<const Cell*, std::shared_ptr<Cell>>;
 
+std::unordered_set<const CellHandle*> handles_of(nn::ModuleRef model) {
+  std::unordered_set<const CellHandle*> handles;
+  for_each_cell(model, [&](const Meeting& met) { handles.insert(&met.handle); });
+  return handles;
+}
+
 /// Points the fields of `copy` at their replacements.
 void rebind(nn::ModuleRef original, nn::ModuleRef copy, const Replacements& replacements) {
-  std::unordered_set<const CellHandle*> originals;
-  for_each_cell(original, [&](const Meeting& met) { originals.insert(&met.handle); });
+  const auto originals = handles_of(original);
   for_each_cell(copy, [&](const Meeting& met) {
     if (originals.contains(&met.handle))
       fail("cannot copy the module: it reaches {} through a pointer or a reference",
@@ -60,6 +65,13 @@ auto matching_cells(std::string_view op, nn::ModuleRef a, nn::ModuleRef b) {
 auto cells_to_copy(std::string_view op, nn::ModuleRef target, nn::ModuleRef source) {
   auto cells = matching_cells(op, target, source);
   const auto& [to, from] = cells;
+  if (!to.empty() && std::ranges::equal(to, from, {}, &NamedCell::cell, &NamedCell::cell) &&
+      handles_of(target) != handles_of(source)) {
+    fail(
+        "{}: the target shares all its values with the source, as a plain copy of a module does; "
+        "make it with nn::clone",
+        op);
+  }
   for (std::size_t i = 0; i < to.size(); ++i) {
     if (from[i].cell->awaits_load)
       fail("{}: the source's {} {}", op, from[i].path, from[i].cell->lack());
@@ -207,6 +219,13 @@ void blend(ModuleRef target, ModuleRef source, double weight) {
   replace_values(cells.first, [&](const Cell& cell, std::size_t i) {
     const Tensor& goal = cells.second[i].cell->value;
     if (!is_floating(cell.dtype) || weight == 1) return goal;
+    if (cell.awaits_load) fail("blend: the target's {} {}", cells.first[i].path, cell.lack());
+    if (detail::is_narrow(cell.dtype) && weight > 0 && !detail::are_equal(goal, cell.value)) {
+      fail(
+          "blend: the target's {} is {}, which would round small steps away; convert it with "
+          "nn::to(target, DType::f32)",
+          cells.first[i].path, cell.dtype);
+    }
     // The infinities of a mask have no difference.
     const Tensor is_there = goal == cell.value;
     return cell.value + weight * (where(is_there, 0, goal) - where(is_there, 0, cell.value));

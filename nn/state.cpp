@@ -26,14 +26,29 @@ Readers renamed(Readers readers, const nn::LoadOptions& options, const std::stri
 Tensor read_for(const NamedCell& named, const Reader& read, const nn::LoadOptions& options,
                 const std::string& source) {
   const DType wanted = named.cell->dtype;
-  const Tensor value = read(
-      [&](DType stored) { return is_floating(stored) && is_floating(wanted) ? wanted : stored; });
+  // A transform gets the file's values before they are rounded to a narrow float.
+  const bool converts = is_floating(wanted) && !(options.transform && is_narrow(wanted));
+  const Tensor value =
+      read([&](DType stored) { return converts && is_floating(stored) ? wanted : stored; });
   if (!options.transform) return value;
   return naming(source + ": the transform of " + named.path, [&] {
     Tensor result = options.transform(named.path, value);
     if (!result.defined()) fail("it returned an undefined tensor; rename passes over an entry");
     return result;
   });
+}
+
+/// Older versions of PyTorch had no such Buffer, and nothing is computed from it.
+bool is_batch_count(const NamedCell& named) {
+  return named.kind == FieldKind::buffer && ('.' + named.path).ends_with(".num_batches_tracked");
+}
+
+/// PyTorch takes a scalar as `[1]` too, and converting a whole model makes floats of its integers.
+Tensor in_usual_form(Tensor value, const Cell& cell) {
+  if (cell.shape.empty() && value.shape() == Shape{1}) value = reshape(value, {});
+  if (cell.dtype != DType::i64 || !is_floating(value.dtype())) return value;
+  const bool is_whole = all((value == round(value)) & (abs(value) < 0x1p63)).item() != 0;
+  return is_whole ? converted(value, DType::i64) : value;
 }
 
 io::TensorMap state_of(nn::ModuleRef model, const nn::SaveOptions& options) {
@@ -90,7 +105,7 @@ StagedLoad stage_load(nn::ModuleRef model, Catalogue catalogue, const nn::LoadOp
     const auto& [path, cell, kind, is_first] = named;
     auto entry = state.extract(path);
     if (entry.empty()) continue;
-    Tensor value = read_for(named, entry.mapped(), options, source);
+    Tensor value = in_usual_form(read_for(named, entry.mapped(), options, source), *cell);
     const std::string& first_path = found_at.emplace(cell.get(), path).first->second;
     if (!cell->accepts(value.shape()) || (is_floating(value.dtype()) != is_floating(cell->dtype))) {
       complain(fmt::format("misshapen: {} is {}{}, but the model's is {}{}", path, value.dtype(),
@@ -104,7 +119,7 @@ StagedLoad stage_load(nn::ModuleRef model, Catalogue catalogue, const nn::LoadOp
     }
   }
   for (const NamedCell& named : cells) {
-    if (found_at.contains(named.cell.get())) continue;
+    if (found_at.contains(named.cell.get()) || is_batch_count(named)) continue;
     staged.report.missing.push_back(named.path);
     if (!options.allow_missing) complain("missing: " + named.path);
   }

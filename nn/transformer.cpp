@@ -69,7 +69,7 @@ Tensor TransformerEncoderLayer::operator()(const Tensor& x, const AttentionMasks
 
 Tensor TransformerEncoderLayer::operator()(const Tensor& x, KVCache& cache,
                                            const AttentionMasks& masks) const {
-  return encode(*this, x, cache, masks);
+  return detail::undoing_on_error(cache, [&] { return encode(*this, x, cache, masks); });
 }
 
 TransformerDecoderLayer::TransformerDecoderLayer(Size width, Size heads,

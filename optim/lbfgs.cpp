@@ -145,7 +145,9 @@ double LBFGS::step(nn::ModuleRef model, const std::function<Tensor()>& loss) {
       const double gain = point.loss - next.loss;
       point = next;
       if (gain == 0) history.clear();  // It led nowhere, so the next call starts down the gradient.
-      if (dot(move, change) > 1e-10 * dot(change, change)) history.push_back({move, change});
+      // The curvature must be positive beyond rounding, in whatever units the two have.
+      if (dot(move, change) > 1e-14 * sum(abs(move * change)).item())
+        history.push_back({move, change});
       if (std::ssize(history) > options.history_size) history.erase(history.begin());
       if (largest(move) <= options.tolerance_change || gain < options.tolerance_change) break;
     }

@@ -68,16 +68,19 @@ void Optimizer::step(nn::ModuleRef model, const Gradients& gradients) {
   detail::UpdatePlan plan = detail::plan_update(model, gradients);
   plan.require_complete("step",
                         "use update() and read its report, or freeze the parameters; "
-                        "backward(loss, model) leaves out another model's");
+                        "backward(loss, model) leaves out another model's, but then cannot notice "
+                        "a forgotten field");
   run(plan.jobs);
 }
 
-void Optimizer::run(std::span<detail::UpdateJob> jobs) {
+void Optimizer::run(std::span<detail::UpdateJob> jobs) try {
   const NoGrad no_grad;
   const kernels::FlushDenormals flush;
   for (detail::UpdateJob& job : jobs) job.state = &memory_->states[job.cell];
   apply(jobs);
   detail::notify(&detail::Observer::on_other_work, "(optimizer)");
+} catch (const std::bad_alloc&) {
+  detail::fail("update: out of memory; nothing was changed");
 }
 
 }  // namespace optim

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_map>
+
 #include <spool/autograd/gradients.hpp>
 #include <spool/nn/visitor.hpp>
 #include <spool/tensor/create.hpp>
@@ -19,8 +21,11 @@ struct [[nodiscard]] UpdateReport {
   /// The parameters that had a gradient but are not among the model's fields. Having no path, each
   /// goes by the place where it was made.
   std::vector<Item> unvisited;
+  /// The parameters whose gradient is from an outdated value: one that was kept in a Tensor, and
+  /// given to an op after the Parameter had changed.
+  std::vector<Item> stale = {};
 
-  bool empty() const { return unused.empty() && unvisited.empty(); }
+  bool empty() const { return unused.empty() && unvisited.empty() && stale.empty(); }
 };
 
 std::ostream& operator<<(std::ostream& stream, const UpdateReport& report);
@@ -94,8 +99,7 @@ class WithOptions : public Optimizer {
   /// At every step, `change` edits a copy of the options for this parameter or module:
   /// `adam.adjust(model.bias, [](auto& options) { options.weight_decay = 0; })`.
   void adjust(nn::ModuleRef part, const std::function<void(Options&)>& change) {
-    for (auto& cell : detail::parameter_cells(part))
-      adjustments_.emplace_back(std::move(cell), change);
+    for (const auto& cell : detail::parameter_cells(part)) adjustments_[cell].push_back(change);
   }
 
   double learning_rate() const override { return options.lr; }
@@ -107,14 +111,15 @@ class WithOptions : public Optimizer {
 
   Options options_for(const detail::UpdateJob& job) const {
     Options own = options;
-    for (const auto& [cell, change] : adjustments_) {
-      if (cell == job.cell) change(own);
+    if (const auto found = adjustments_.find(job.cell); found != adjustments_.end()) {
+      for (const auto& change : found->second) change(own);
     }
     return own;
   }
 
  private:
-  std::vector<std::pair<std::shared_ptr<detail::Cell>, std::function<void(Options&)>>> adjustments_;
+  std::unordered_map<std::shared_ptr<detail::Cell>, std::vector<std::function<void(Options&)>>>
+      adjustments_;
 };
 
 /// One parameter, as the formula of a `Rule` sees it.

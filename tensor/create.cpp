@@ -30,11 +30,16 @@ Tensor full(const Shape& shape, double value, DType dtype) {
   return result;
 }
 
-Tensor zeros(const Shape& shape, DType dtype) { return full(shape, 0, dtype); }
-Tensor ones(const Shape& shape, DType dtype) { return full(shape, 1, dtype); }
+Tensor detail::full_of_integer(const Shape& shape, Size value, DType dtype) {
+  if (dtype != DType::i64) return full(shape, static_cast<double>(value), dtype);
+  return kernels::generate<Size>(shape, [value](Size) { return value; });
+}
+
+Tensor zeros(const Shape& shape, DType dtype) { return full(shape, 0.0, dtype); }
+Tensor ones(const Shape& shape, DType dtype) { return full(shape, 1.0, dtype); }
 Tensor full_like(const Tensor& x, double value) { return full(x.shape(), value, x.dtype()); }
-Tensor zeros_like(const Tensor& x) { return full_like(x, 0); }
-Tensor ones_like(const Tensor& x) { return full_like(x, 1); }
+Tensor zeros_like(const Tensor& x) { return full_like(x, 0.0); }
+Tensor ones_like(const Tensor& x) { return full_like(x, 1.0); }
 
 Tensor eye(Size size, DType dtype) {
   Tensor result = zeros({size, size}, dtype);
@@ -91,7 +96,11 @@ Tensor tensor(const Literal& values, std::optional<DType> dtype) {
   for (const Literal* number : numbers) found = detail::promoted(found, number->dtype);
   if (is_floating(found)) {
     const Tensor reals = kernels::generate<double>(shape, [&](Size i) { return numbers[i]->real; });
-    return detail::converted(reals, dtype.value_or(default_dtype()));
+    Tensor result = detail::converted(reals, dtype.value_or(default_dtype()));
+    for (std::size_t i = 0; dtype == DType::i64 && i < numbers.size(); ++i) {
+      if (!is_floating(numbers[i]->dtype)) detail::writable<Size>(result)[i] = numbers[i]->integer;
+    }
+    return result;
   }
   const Tensor integers =
       kernels::generate<Size>(shape, [&](Size i) { return numbers[i]->integer; });

@@ -16,6 +16,21 @@ Tensor zeros_like(const Tensor& x);
 Tensor ones_like(const Tensor& x);
 Tensor full_like(const Tensor& x, double value);
 
+namespace detail {
+Tensor full_of_integer(const Shape& shape, Size value, DType dtype);
+}
+
+/// These two keep an integer exact, where a double would round it.
+template <std::integral T>
+Tensor full(const Shape& shape, T value, DType dtype = default_dtype()) {
+  if (std::unsigned_integral<T> && static_cast<Size>(value) < 0)
+    return full(shape, static_cast<double>(value), dtype);
+  return detail::full_of_integer(shape, static_cast<Size>(value), dtype);
+}
+Tensor full_like(const Tensor& x, std::integral auto value) {
+  return full(x.shape(), value, x.dtype());
+}
+
 /// The identity matrix, `[size, size]`.
 Tensor eye(Size size, DType dtype = default_dtype());
 

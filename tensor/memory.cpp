@@ -1,5 +1,3 @@
-#include <malloc.h>
-
 #include <spool/tensor/detail/pool.hpp>
 #include <spool/tensor/kernels/packing.hpp>
 #include <spool/tensor/kernels/parallel.hpp>
@@ -10,7 +8,6 @@ namespace spool {
 void release_cached_memory() {
   kernels::drop_all_packings();
   kernels::run_on_each_thread(detail::pool::release);
-  malloc_trim(0);
 }
 
 }  // namespace spool

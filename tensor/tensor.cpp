@@ -3,12 +3,16 @@
 
 namespace spool {
 
+constinit thread_local bool detail::has_read_elements = false;
+
 double Tensor::item() const {
   if (numel() != 1) detail::fail("item: needs one element, but the shape is {}", shape());
-  return *detail::elements<double>(packed_as(DType::f64));
+  if (tracked()) detail::has_read_elements = true;
+  return *detail::elements<double>(detail::converted(*this, DType::f64));
 }
 
 Tensor Tensor::packed_as(DType dtype) const {
+  detail::has_read_elements = true;
   return detail::packed(detail::converted(*this, dtype));
 }
 

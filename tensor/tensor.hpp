@@ -97,6 +97,9 @@ struct TensorAccess {
 
 inline Array& array_of(const Tensor& x) { return TensorAccess::array(x); }
 
+/// Set when this thread's user code takes elements out of a tensor, where no tape can follow them.
+extern constinit thread_local bool has_read_elements;
+
 /// `x` without its link to the tape.
 inline Tensor value_of(const Tensor& x) { return TensorAccess::value(x); }
 

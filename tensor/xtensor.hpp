@@ -13,14 +13,16 @@ using XtensorShape = xt::dynamic_shape<std::size_t>;
 /// Row-major elements that the caller keeps alive, as an xtensor expression.
 template <class T>
 auto adapt_packed(T* data, const Shape& shape) {
-  return xt::adapt(std::move(data), static_cast<std::size_t>(shape.numel()), xt::no_ownership(),
-                   XtensorShape(shape.begin(), shape.end()));
+  return xt::adapt<xt::layout_type::row_major>(
+      std::move(data), static_cast<std::size_t>(shape.numel()), xt::no_ownership(),
+      XtensorShape(shape.begin(), shape.end()));
 }
 
 }  // namespace detail
 
-/// A read-only xtensor expression over `x`'s own elements, which it keeps alive. `T` is `float`,
-/// `double`, `std::int64_t` or `bool`, and must match the dtype.
+/// A read-only, row-major xtensor array over `x`'s own elements, which it keeps alive. A strided
+/// view is copied first, since much of xtensor would misread it. `T` is `float`, `double`,
+/// `std::int64_t` or `bool`, and must match the dtype.
 template <detail::Number T>
   requires std::same_as<T, detail::Stored<T>>
 auto as_xtensor(const Tensor& x) {
@@ -28,17 +30,12 @@ auto as_xtensor(const Tensor& x) {
     throw Error("as_xtensor: asked for " + to_string(detail::dtype_of<T>) + " but the tensor is " +
                 to_string(x.dtype()) + "; convert it with to(x, dtype)");
   }
-  const detail::Strides steps = detail::array_of(x).strides();
-  xt::get_strides_t<detail::XtensorShape> strides(steps.begin(), steps.end());
-
-  for (Size axis = 0; axis < x.rank(); ++axis) {
-    if (x.size(axis) == 1) strides[axis] = 0;  // which is how xtensor knows to broadcast it
-  }
+  detail::has_read_elements = true;
+  const auto owner = std::make_shared<Tensor>(detail::packed(x));
   using Buffer = xt::xbuffer_adaptor<const T*, xt::smart_ownership, std::shared_ptr<Tensor>>;
-  return xt::xarray_adaptor<Buffer, xt::layout_type::dynamic, detail::XtensorShape>(
-      Buffer(detail::elements<T>(x), static_cast<std::size_t>(x.numel()),
-             std::make_shared<Tensor>(detail::value_of(x))),
-      detail::XtensorShape(x.shape().begin(), x.shape().end()), strides);
+  return xt::xarray_adaptor<Buffer, xt::layout_type::row_major, detail::XtensorShape>(
+      Buffer(detail::elements<T>(*owner), static_cast<std::size_t>(x.numel()), owner),
+      detail::XtensorShape(x.shape().begin(), x.shape().end()));
 }
 
 /// Evaluates an xtensor expression into a new tensor.

@@ -17,7 +17,7 @@ target_link_libraries(test_main PRIVATE spool::spool Boost::unit_test_framework)
 # Each file is one suite, and one CTest test.
 file(GLOB suites RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS
   tensor/*.cpp autograd/*.cpp nn/*.cpp optim/*.cpp train/training.cpp)
-spool_test_program(spool_tests public_names.cpp ${suites} $<TARGET_OBJECTS:test_main>)
+spool_test_program(spool_tests op_table.cpp public_names.cpp ${suites} $<TARGET_OBJECTS:test_main>)
 target_compile_definitions(spool_tests PRIVATE "SPOOL_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 target_link_libraries(spool_tests PRIVATE
   Boost::unit_test_framework ZLIB::ZLIB nlohmann_json::nlohmann_json)
@@ -43,9 +43,23 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   endforeach()
 endif()
 
+# It changes xtensor's types, so it cannot share a program with the other tests.
+spool_test_program(xtensor_views xtensor_views.cpp $<TARGET_OBJECTS:test_main>)
+target_compile_definitions(xtensor_views PRIVATE XTENSOR_DEFAULT_LAYOUT=xt::layout_type::column_major)
+target_link_libraries(xtensor_views PRIVATE Boost::unit_test_framework xtensor-blas "${SPOOL_OPENBLAS}")
+add_test(NAME xtensor_views COMMAND xtensor_views)
+
+# The sanitizers need all the address space.
+if(SPOOL_POOLS)
+  spool_test_program(memory_limit memory_limit.cpp $<TARGET_OBJECTS:test_main>)
+  target_link_libraries(memory_limit PRIVATE Boost::unit_test_framework)
+  add_test(NAME memory_limit COMMAND memory_limit)
+  set_tests_properties(memory_limit PROPERTIES TIMEOUT 120 ENVIRONMENT OPENBLAS_NUM_THREADS=1)
+endif()
+
 if(SPOOL_MPI)
   spool_test_program(data_parallel train/data_parallel.cpp)
-  target_link_libraries(data_parallel PRIVATE spool::mpi)
+  target_link_libraries(data_parallel PRIVATE spool::mpi MPI::MPI_CXX)
   function(spool_mpi_command result ranks target)
     # Shared memory and loopback only.
     set(${result} ${MPIEXEC_EXECUTABLE} -n ${ranks} --oversubscribe
@@ -60,6 +74,7 @@ if(SPOOL_MPI)
   endfunction()
   spool_mpi_test(two_ranks 2)
   spool_mpi_test(three_ranks 3)
+  spool_mpi_test(started_by_the_program 2 start)
   spool_mpi_test(a_rank_throws 2 throw)
   spool_mpi_test(a_rank_leaves 2 leave)
   set_tests_properties(mpi/a_rank_throws PROPERTIES PASS_REGULAR_EXPRESSION "rank 1: planted failure")

@@ -4,6 +4,7 @@
 
 #include <boost/crc.hpp>
 #include <boost/locale/encoding_utf.hpp>
+#include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
 #include <spool/autograd/ops.hpp>
@@ -17,6 +18,7 @@
 namespace spool {
 
 using detail::fail;
+using protozero::pbf_reader;
 using protozero::pbf_writer;
 
 namespace {
@@ -25,8 +27,11 @@ enum EventField : std::uint8_t {
   event_wall_time = 1,
   event_step = 2,
   event_file_version = 3,
-  event_summary = 5
+  event_summary = 5,
+  event_session_log = 7
 };
+enum SessionField : std::uint8_t { session_status = 1 };
+constexpr std::int32_t session_started = 1;
 enum SummaryField : std::uint8_t { summary_value = 1 };
 enum ValueField : std::uint8_t { value_tag = 1, value_scalar = 2, value_histogram = 5 };
 enum HistogramField : std::uint8_t {
@@ -74,12 +79,55 @@ std::string summary_event(const std::string& tag, Size step, const auto& add_val
   });
 }
 
+/// Calls `visit(tag, step)` for each value in an event.
+void read_event(pbf_reader event, const auto& visit) {
+  using enum protozero::pbf_wire_type;
+  pbf_reader header = event;
+  const Size step = header.next(event_step, varint) ? header.get_int64() : 0;
+  if (!event.next(event_summary, length_delimited)) return;
+  for (pbf_reader summary = event.get_message(); summary.next(summary_value, length_delimited);) {
+    if (pbf_reader value = summary.get_message(); value.next(value_tag, length_delimited))
+      visit(value.get_string(), step);
+  }
+}
+
+/// The same for a file, up to where a crash may have cut it.
+void read_events(const std::filesystem::path& path, const auto& visit) {
+  std::ifstream stream(path, std::ios::binary);
+  const std::uintmax_t size = std::filesystem::file_size(path);
+  std::string event;
+  for (std::uint64_t length = 0;
+       stream.read(reinterpret_cast<char*>(&length), sizeof(length)) && length < size;) {
+    event.resize(length);
+    constexpr int checksum_bytes = 4;
+    if (!stream.ignore(checksum_bytes).read(event.data(), std::ssize(event))) return;
+    stream.ignore(checksum_bytes);
+    try {
+      read_event(pbf_reader(event), visit);
+    } catch (const protozero::exception&) {
+      return;
+    }
+  }
+}
+
 }  // namespace
 
 MetricLog::MetricLog(const std::filesystem::path& folder)
     : path_(folder / fmt::format("events.out.tfevents.{:.6f}.{:08x}", seconds_now(),
                                  std::random_device()())) {
-  detail::naming(folder, [&] { std::filesystem::create_directories(folder); });
+  const auto note = [this](const std::string& tag, Size step) {
+    if (step > last_step_) leading_tags_.clear();
+    last_step_ = std::max(last_step_, step);
+    if (step == last_step_) leading_tags_.insert(tag);
+  };
+  detail::naming(folder, [&] {
+    std::filesystem::create_directories(folder);
+    for (const auto& file : std::filesystem::directory_iterator(folder)) {
+      if (file.is_regular_file() &&
+          file.path().filename().string().starts_with("events.out.tfevents"))
+        read_events(file.path(), note);
+    }
+  });
   stream_.open(path_, std::ios::binary);
   write(
       event_with([](pbf_writer& event) { event.add_string(event_file_version, "brain.Event:2"); }));
@@ -91,7 +139,23 @@ void MetricLog::write(const std::string& event) {
   if (!stream_) fail("{}: cannot write it: {}", path_.string(), std::strerror(errno));
 }
 
+void MetricLog::mark_if_restart(const std::string& tag, Size step) {
+  // The mark hides every tag. One that counts epochs, or notes a setting at step 0, must not set
+  // it.
+  if (step <= 0 || !leading_tags_.contains(tag)) return;
+  leading_tags_.clear();
+  if (step > last_step_) return;
+  const std::string mark = event_with([&](pbf_writer& event) {
+    event.add_int64(event_step, step);
+    pbf_writer(event, event_session_log).add_enum(session_status, session_started);
+  });
+  // TensorBoard takes the first mark that it meets for the start of the run.
+  write(mark);
+  write(mark);
+}
+
 void MetricLog::scalar(const std::string& tag, double value, Size step) {
+  mark_if_restart(tag, step);
   write(summary_event(
       tag, step, [&](pbf_writer& out) { out.add_float(value_scalar, static_cast<float>(value)); }));
 }
@@ -109,6 +173,7 @@ void MetricLog::histogram(const std::string& tag, const Tensor& values, Size ste
       index_add(zeros({buckets}, DType::f64), 0, minimum(places, buckets - 1), ones_like(x))
           .to_vector<double>();
   const auto limits = slice(linspace(low, high, buckets + 1, DType::f64), 0, 1).to_vector<double>();
+  mark_if_restart(tag, step);
   write(summary_event(tag, step, [&](pbf_writer& out) {
     pbf_writer histogram(out, value_histogram);
     histogram.add_double(lowest, low);

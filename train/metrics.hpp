@@ -2,13 +2,15 @@
 
 #include <filesystem>
 #include <fstream>
+#include <set>
 
 #include <spool/tensor/tensor.hpp>
 
 namespace spool {
 
 /// A log that TensorBoard opens: `tensorboard --logdir FOLDER`. Each value is flushed as it is
-/// written.
+/// written. When a resumed run goes back to a step that the folder's earlier files have passed, it
+/// marks the restart, and TensorBoard hides what they have from that step on.
 class MetricLog {
  public:
   /// Makes the folder if need be, and a new event file in it.
@@ -23,9 +25,13 @@ class MetricLog {
 
  private:
   void write(const std::string& event);
+  void mark_if_restart(const std::string& tag, Size step);
 
   std::filesystem::path path_;
   std::ofstream stream_;
+  /// The furthest step in the earlier files, and the tags that reached it.
+  Size last_step_ = 0;
+  std::set<std::string> leading_tags_;
 };
 
 }  // namespace spool

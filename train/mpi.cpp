@@ -135,8 +135,12 @@ double World::sum(double value) const {  // NOLINT(*-to-static)
 }
 
 int run(const std::function<void(const World&)>& body) {
-  int provided = 0;
-  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
+  int was_started = 0, has_ended = 0, provided = 0;
+  MPI_Initialized(&was_started);
+  MPI_Finalized(&has_ended);
+  if (has_ended != 0)
+    fail("mpi::run: MPI has ended, and cannot start again; to run twice, call MPI_Init yourself");
+  if (was_started == 0) MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
   const World world;
   try {
     body(world);
@@ -146,7 +150,7 @@ int run(const std::function<void(const World&)>& body) {
     std::cerr << fmt::format("rank {}: {}\n", world.rank(), error.what());
     MPI_Abort(MPI_COMM_WORLD, 1);
   }
-  return MPI_Finalize();
+  return was_started != 0 ? 0 : MPI_Finalize();
 }
 
 }  // namespace spool::mpi

@@ -35,7 +35,8 @@ class World {
 };
 
 /// Starts MPI, calls `body` and returns 0: `int main() { return mpi::run(train); }`. If `body`
-/// throws on any rank, that rank prints the message and ends the whole job.
+/// throws on any rank, that rank prints the message and ends the whole job. A program that has
+/// started MPI itself also ends it itself.
 int run(const std::function<void(const World&)>& body);
 
 }  // namespace spool::mpi

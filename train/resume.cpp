@@ -132,7 +132,10 @@ void load_training(const Training& run, const std::filesystem::path& path) {
     entries.require_none_left();
 
     model.commit();
-    OptimizerAccess::states(run.optimizer) = std::move(states);
+    // The optimizer may have other models too.
+    detail::OptimizerStates& own = OptimizerAccess::states(run.optimizer);
+    for (const auto& [cell, value] : model.values) own.erase(cell);
+    own.merge(states);
     run.optimizer.set_learning_rate(rate);
     run.generator = Generator(generator[0], generator[1]);
     if (run.schedule != nullptr) run.schedule->position = step;

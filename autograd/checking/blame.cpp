@@ -2,6 +2,7 @@
 #include <cmath>
 #include <deque>
 #include <map>
+#include <numeric>
 
 #include <spool/autograd/checking/blame.hpp>
 #include <spool/autograd/checking/trace.hpp>
@@ -16,28 +17,12 @@ namespace {
 
 using Cause = GradcheckResult::Cause;
 
-constexpr double step = 1e-6;
 /// Each suspect costs a few more runs.
 constexpr std::size_t most_suspects = 24;
 
 bool holds_any(const Tensor& mask) { return any(mask).item() != 0; }
 Tensor finite_part(const Tensor& x) { return where(isfinite(x), x, 0); }
 Tensor differs(const Tensor& a, const Tensor& b) { return (a != b) & !(isnan(a) & isnan(b)); }
-
-/// The gradient for each edge; undefined where the backward function throws or omits it.
-Tensors gradients_of(Entry& entry, const Tensors& dys) {
-  const NoGrad no_grad;
-  std::deque<Accumulator> totals;
-  for (const Edge& edge : entry.edges()) totals.emplace_back(edge.input());
-  Tensors gradients(totals.size());
-  try {
-    pull_back(entry, dys, [&](const Edge& edge) { return &totals[&edge - entry.edges().data()]; });
-  } catch (const BackwardError&) {
-    return gradients;  // The real sweep never came here: only a recorded `detach` leads this way.
-  }
-  std::ranges::transform(totals, gradients.begin(), &Accumulator::total);
-  return gradients;
-}
 
 /// Two runs, a step either side.
 struct Pair {
@@ -72,40 +57,77 @@ struct Suspect {
 
 class Inquiry {
  public:
-  Inquiry(const Problem& problem, Generator& generator)
-      : problem_(problem), generator_(generator), first_(trace(problem)) {
+  Inquiry(const Problem& problem, const Resolution& resolution, Generator& generator)
+      : problem_(problem), resolution_(resolution), generator_(generator), first_(trace(problem)) {
     for (Size k = 0; k < std::ssize(first_.leaves); ++k)
       places_[entry_of(first_.leaves[k])] = -1 - k;
     for (Size call = 0; call < std::ssize(first_.calls); ++call)
       places_[entry_of(first_.calls[call].entry)] = call;
     find_adjoints();
-    choose_directions();
   }
 
-  std::optional<Finding> conclude() {
-    const Pair coarse = run_pair(directions_, step), fine = run_pair(directions_, step / 4);
+  std::optional<Finding> conclude(bool gradient_is_nan) {
+    if (gradient_is_nan && unchosen_) return unchosen_;
+    const Pair free = choose_directions();
+    const Pair coarse = run_pair(directions_, resolution_.step),
+               fine = run_pair(directions_, resolution_.step / 4);
     std::vector<Suspect> suspects;
+    const Trace nudged = retrace(problem_, first_, directions_, resolution_.step * 1e-5);
+    std::optional<Finding> rounding;
     for (std::size_t call = 0; call < first_.calls.size(); ++call) {
       if (directions_.calls[call].empty()) continue;
+      if (!resolution_.is_coarse && rounds_coarsely(call, coarse.ahead, nudged)) {
+        if (!rounding) rounding = lost_precision(first_.calls[call]);
+        continue;
+      }
       if (auto suspect = examine(call, coarse, fine)) suspects.push_back(std::move(*suspect));
     }
     std::ranges::sort(suspects, std::greater{}, [](const Suspect& s) { return s.balance.error(); });
     suspects.resize(std::min(suspects.size(), most_suspects));
 
     std::optional<Finding> cut;
+    const Suspect* hook = nullptr;
     double lost = 0;
     for (const Suspect& suspect : suspects) {
-      const std::optional<Finding> found = find_cut(suspect, coarse);
-      if (!found) return blame_backward(suspect);
-      lost += suspect.balance.numeric - suspect.balance.analytic;
-      if (!cut) cut = found;
+      if (const std::optional<Finding> found = find_cut(suspect, coarse)) {
+        lost += suspect.balance.numeric - suspect.balance.analytic;
+        if (!cut) cut = found;
+      } else if (!is_identity(first_.calls[suspect.call])) {
+        return blame_backward(suspect);
+      } else if (hook == nullptr) {
+        hook = &suspect;
+      }
+    }
+    // A hook may be making up for a cut, as it does in an implicit gradient.
+    if (hook != nullptr) {
+      const Suspect& guilty = sole_cause(suspects, free).value_or(std::cref(*hook));
+      const std::optional<Finding> found = find_cut(guilty, coarse);
+      return found ? found : blame_backward(guilty);
     }
     // Cuts may cancel, as when a maximum is subtracted for safety and then added back.
-    return cut && !(std::abs(lost) <= 1e-7 * largest_flow_) ? cut : kink_;
+    if (cut && !(std::abs(lost) <= resolution_.slope_error / 10 * largest_flow_)) return cut;
+    return rounding ? rounding : kink_;
   }
 
  private:
   Entry& entry_at(std::size_t call) const { return *entry_of(first_.calls[call].entry); }
+
+  /// The gradient for each edge; undefined where the backward function throws or omits it.
+  Tensors gradients_of(Entry& entry, const Tensors& dys) const {
+    const auto same_cells = problem_.cells_at(first_.leaves);
+    const NoGrad no_grad;
+    std::deque<Accumulator> totals;
+    for (const Edge& edge : entry.edges()) totals.emplace_back(edge.input());
+    Tensors gradients(totals.size());
+    try {
+      pull_back(entry, dys,
+                [&](const Edge& edge) { return &totals[&edge - entry.edges().data()]; });
+    } catch (const BackwardError&) {
+      return gradients;  // The real sweep never came here: only a recorded `detach` leads this way.
+    }
+    std::ranges::transform(totals, gradients.begin(), &Accumulator::total);
+    return gradients;
+  }
 
   /// The entry and the result that a tensor's entry stands for.
   static std::pair<const Entry*, std::size_t> source_of(Entry& entry) {
@@ -130,27 +152,88 @@ class Inquiry {
         if (!gradients[e].defined()) continue;
         if (holds_any(!isfinite(gradients[e])) && !kink_)
           note_kink(call, "its slope is infinite or NaN here");
+        if (is_nan_from_zero(call, gradients[e])) note_unchosen(call);
         add(entry.edges()[e].input(), finite_part(gradients[e]));
       }
     }
   }
 
-  /// Gives a random direction to every element that the variables really move.
-  void choose_directions() {
+  /// Whether the NaNs in a gradient of this call are where its adjoint is zero.
+  bool is_nan_from_zero(std::size_t call, const Tensor& gradient) {
+    const Tensor& adjoint = adjoints_[&entry_at(call)][0];
+    if (!adjoint.defined() || !holds_any(isnan(gradient))) return false;
+    const Tensor is_bad = gradient.shape() == adjoint.shape()
+                              ? isnan(gradient)
+                              : !isfinite(first_.calls[call].values[0]);
+    return holds_any(is_bad) && !holds_any(is_bad & (adjoint != 0));
+  }
+
+  /// Gives a random direction to every element that the variables really move. Returns the runs in
+  /// which only they do.
+  Pair choose_directions() {
     for (const auto& variable : problem_.variables)
       directions_.variables.push_back(direction_for(variable.value));
-    const Pair free = run_pair(directions_, step);
+    Pair free = run_pair(directions_, resolution_.step);
     directions_.calls.resize(first_.calls.size());
     for (std::size_t call = 0; call < first_.calls.size(); ++call) {
       if (!adjoints_.contains(entry_of(first_.calls[call].entry))) continue;
       for (std::size_t k = 0; const Tensor& value : first_.calls[call].values) {
         const Tensor moves = differs(free.ahead.calls[call].values[k], value) |
                              differs(free.behind.calls[call].values[k], value);
-        directions_.calls[call].push_back(
-            value.dtype() == DType::f64 ? where(moves, direction_for(value), 0) : Tensor());
+        const bool can_step =
+            value.dtype() == DType::f64 || (resolution_.is_coarse && value.dtype() == DType::f32);
+        directions_.calls[call].push_back(can_step ? where(moves, direction_for(value), 0)
+                                                   : Tensor());
         ++k;
       }
     }
+    return free;
+  }
+
+  /// Whether it works in less than f64, or most of what moves in a step stays put in a tiny one.
+  bool rounds_coarsely(std::size_t index, const Trace& stepped, const Trace& nudged) const {
+    const Call& call = first_.calls[index];
+    const auto is_narrower = [](const Tensor& x) {
+      return x.defined() && is_floating(x.dtype()) && x.dtype() != DType::f64;
+    };
+    for (const Tensor& input : call.inputs) {
+      if (input.tracked() && is_narrower(input)) return true;
+    }
+    for (std::size_t k = 0; const Tensor& value : call.values) {
+      if (is_narrower(value)) return true;
+      const Tensor moves = abs(stepped.calls[index].values[k] - value) > 1e-9 * abs(value);
+      const Tensor sticks = moves & (nudged.calls[index].values[k++] == value);
+      if (2 * sum(sticks).item() > sum(moves).item()) return true;
+    }
+    return false;
+  }
+
+  static bool is_identity(const Call& call) {
+    return std::ranges::any_of(call.inputs, [&](const Tensor& input) {
+      return input.defined() && &array_of(input) == &array_of(call.values[0]);
+    });
+  }
+
+  /// Along the way that the variables really move, the suspects' errors add up to the whole error.
+  /// This is the one without which they cancel, if there is one.
+  std::optional<std::reference_wrapper<const Suspect>> sole_cause(
+      const std::vector<Suspect>& suspects, const Pair& free) const {
+    Directions real = directions_;
+    for (std::size_t call = 0; call < real.calls.size(); ++call) {
+      for (std::size_t k = 0; k < real.calls[call].size(); ++k) {
+        if (real.calls[call][k].defined()) real.calls[call][k] = finite_part(free.slope(call, k));
+      }
+    }
+    std::vector<double> errors;
+    for (const Suspect& suspect : suspects) {
+      const Balance balance = weigh(suspect.call, suspect.weights, free, real);
+      errors.push_back(balance.numeric - balance.analytic);
+    }
+    const double total = std::reduce(errors.begin(), errors.end());
+    for (std::size_t k = 0; k < errors.size(); ++k) {
+      if (std::abs(total - errors[k]) < 1e-3 * std::abs(total)) return suspects[k];
+    }
+    return std::nullopt;
   }
 
   Tensor direction_for(const Tensor& value) {
@@ -181,8 +264,9 @@ class Inquiry {
       if (!weights[k].defined()) continue;
       const Tensor terms = weights[k] * finite_part(runs.slope(call, k));
       balance.numeric += sum(terms).item();
-      balance.allowed += 1e-6 * length_of(terms) +
-                         1e-8 * length_of(weights[k] * finite_part(first_.calls[call].values[k]));
+      balance.allowed += resolution_.slope_error * length_of(terms) +
+                         resolution_.slope_noise *
+                             length_of(weights[k] * finite_part(first_.calls[call].values[k]));
     }
     const Tensors gradients = gradients_of(entry_at(call), weights);
     for (std::size_t e = 0; e < gradients.size(); ++e) {
@@ -190,7 +274,7 @@ class Inquiry {
       if (direction == nullptr || !gradients[e].defined()) continue;
       const Tensor terms = where(*direction == 0, 0, gradients[e] * *direction);
       balance.analytic += sum(terms).item();
-      balance.allowed += 1e-6 * length_of(finite_part(terms));
+      balance.allowed += resolution_.slope_error * length_of(finite_part(terms));
     }
     return balance;
   }
@@ -204,11 +288,12 @@ class Inquiry {
     for (std::size_t k = 0; k < adjoints.size(); ++k) {
       if (!adjoints[k].defined() || !directions_.calls[call][k].defined()) continue;
       const Tensor slope = coarse.slope(call, k), gap = fine.gap(call, k, values[k]);
-      const Tensor noise = 1e-8 * (finite_part(abs(values[k])) + largest_of(finite_part(slope)));
+      const Tensor noise =
+          resolution_.slope_noise * (finite_part(abs(values[k])) + largest_of(finite_part(slope)));
       // Curvature's gap shrinks with the step, and a kink's does not.
       const Tensor kinked = (gap > 100 * noise) & (gap > 0.6 * coarse.gap(call, k, values[k]));
-      const Tensor smooth =
-          (!kinked) & (abs(slope - fine.slope(call, k)) <= noise + 1e-7 * abs(slope));
+      const Tensor smooth = (!kinked) & (abs(slope - fine.slope(call, k)) <=
+                                         noise + resolution_.slope_error / 10 * abs(slope));
       if (!kink_ && holds_any(kinked & (adjoints[k] != 0)))
         note_kink(call, "its slopes to the left and to the right differ here");
       is_smooth &= !holds_any((!smooth) & isfinite(values[k]));
@@ -248,7 +333,7 @@ class Inquiry {
     for (const Edge& edge : entry_at(suspect.call).edges()) {
       if (Tensor* direction = place_of(others, edge)) *direction = zeros_like(*direction);
     }
-    const Trace held = retrace(problem_, first_, others, step);
+    const Trace held = retrace(problem_, first_, others, resolution_.step);
     for (std::size_t k = 0; k < call.values.size(); ++k) {
       const Tensor drift = finite_part(held.calls[suspect.call].values[k] - call.values[k]);
       if (largest_of(drift) > 1e-14 * largest_of(finite_part(call.values[k]))) {
@@ -283,7 +368,8 @@ class Inquiry {
       Tensor* direction = place_of(one, edge);
       if (direction == nullptr) continue;
       *direction = *place_of(directions_, edge);
-      const Balance balance = weigh(suspect.call, suspect.weights, run_pair(one, step), one);
+      const Balance balance =
+          weigh(suspect.call, suspect.weights, run_pair(one, resolution_.step), one);
       if (guilty != nullptr && balance.error() <= worst.error()) continue;
       guilty = &edge;
       worst = balance;
@@ -309,7 +395,37 @@ class Inquiry {
                                 to_string(op), reason)};
   }
 
+  static Finding lost_precision(const Call& call) {
+    const OpName op = call.inside.value_or(call.op);
+    return {Cause::lost_precision, op, -1,
+            fmt::format(
+                "precision is lost in {}: it rounds to less than f64, which hides so small a step\n"
+                "    pass {{.step = 1e-3}}, or keep the dtype of the input",
+                to_string(op))};
+  }
+
+  /// Calls come newest first, so the first is just before the op that drops the elements, and the
+  /// last is where the NaN begins.
+  void note_unchosen(std::size_t call) {
+    const auto takes_it = [&](const Call& later) {
+      return later.entry && std::ranges::any_of(later.inputs, [&](const Tensor& input) {
+               return entry_of(input) == &entry_at(call);
+             });
+    };
+    const auto taker = std::ranges::find_if(first_.calls, takes_it);
+    if (!unchosen_ && taker == first_.calls.end()) return;
+    const OpName op = unchosen_ ? unchosen_->op : taker->op;
+    unchosen_ = Finding{
+        Cause::unchosen_branch, op, -1,
+        fmt::format("NaN through the unchosen branch of {}: {} has no finite slope at the elements "
+                    "that are dropped,\n"
+                    "    and zero times that is NaN; give it a safe input there too, as in\n"
+                    "    where(ok, f(where(ok, x, 1)), 0)",
+                    op.text, first_.calls[call].op.text)};
+  }
+
   const Problem& problem_;
+  Resolution resolution_;
   Generator& generator_;
   Trace first_;
   std::map<const Entry*, Tensors> adjoints_;
@@ -318,14 +434,15 @@ class Inquiry {
   Directions directions_;
   /// The scale of the changes that reach the result.
   double largest_flow_ = 0;
-  std::optional<Finding> kink_;
+  std::optional<Finding> kink_, unchosen_;
 };
 
 }  // namespace
 
-std::optional<Finding> find_blame(const Problem& problem, Generator& generator) {
+std::optional<Finding> find_blame(const Problem& problem, const Resolution& resolution,
+                                  bool gradient_is_nan, Generator& generator) {
   try {
-    return Inquiry(problem, generator).conclude();
+    return Inquiry(problem, resolution, generator).conclude(gradient_is_nan);
   } catch (const Error&) {
     return std::nullopt;  // The moved values took another branch, or broke a check.
   }

@@ -13,6 +13,7 @@ struct Finding {
 };
 
 /// Finds the op behind a mismatch, by testing every op's backward against its own value at once.
-std::optional<Finding> find_blame(const Problem& problem, Generator& generator);
+std::optional<Finding> find_blame(const Problem& problem, const Resolution& resolution,
+                                  bool gradient_is_nan, Generator& generator);
 
 }  // namespace spool::detail

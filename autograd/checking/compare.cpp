@@ -11,7 +11,6 @@
 namespace spool::detail {
 namespace {
 
-constexpr double usual_step = 1e-6;
 constexpr std::size_t most_directions = 8;
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
@@ -30,6 +29,7 @@ class Comparer {
   Comparer(const Problem& problem, const GradcheckOptions& options, Generator& generator)
       : problem_(problem),
         tolerance_(options.tolerance),
+        resolution_(options.step),
         generator_(generator),
         leaves_(problem.leaves()),
         result_(problem.evaluate(leaves_)) {
@@ -125,18 +125,27 @@ class Comparer {
     return value_of(problem_.evaluate(problem_.leaves(direction, step)));
   }
 
-  /// Over a step of a few hundred ulps a function is straight, so its curvature there is rounding.
+  /// NaN if the step leaves the function's domain.
+  Tensor value_or_nan(const Tensors& direction, double step) const {
+    try {
+      return value_at(direction, step);
+    } catch (const Error&) {
+      return full_like(result_, std::numeric_limits<double>::quiet_NaN());
+    }
+  }
+
   void measure_noise() {
     const Tensor value = value_of(result_);
     const Tensor ulps = abs(value) * std::numeric_limits<double>::epsilon();
-    const Tensor moves = abs(value_at(random_direction(), usual_step) - value) > 1e4 * ulps;
+    const Tensor moves =
+        !(abs(value_or_nan(random_direction(), resolution_.step) - value) <= 1e4 * ulps);
     const Tensor scale = 1 + maximum(abs(value), largest_of(where(moves, value, 0)));
     Tensor jitter = ulps;
     for (int probe = 0; probe < 3; ++probe) {
       const Tensors direction = random_direction();
-      const Tensor bend = abs(value_at(direction, 1e-13) + value_at(direction, -1e-13) - 2 * value);
-      // More than this is a jump.
-      jitter = maximum(jitter, where(bend < 1e-10 * scale, bend, 0));
+      const Tensor bend = abs(value_or_nan(direction, resolution_.probe) +
+                              value_or_nan(direction, -resolution_.probe) - 2 * value);
+      jitter = maximum(jitter, where(bend < resolution_.jump * scale, bend, 0));
     }
     // An element may look quiet by chance, so each takes the largest noise of its output. The mere
     // size of one that hardly moves, as in a mask, says nothing of the others.
@@ -148,17 +157,19 @@ class Comparer {
       parts.push_back(full({count}, largest_of(slice(telling, 0, start, start + count))));
       start += count;
     }
-    noise_ = 16 * maximum(jitter, cat(parts));
-    usual_noise_ = 16 * largest_of(largest_of(telling) > 0 ? telling : jitter);
+    const double margin = resolution_.is_coarse ? 4 : 16;
+    noise_ = margin * maximum(jitter, cat(parts));
+    usual_noise_ = margin * largest_of(largest_of(telling) > 0 ? telling : jitter);
   }
 
   /// A relative step that moves the outputs well clear of their noise, given a unit step's effect.
   double step_for(std::size_t k, double effect) const {
     const double longest = std::max(1e-3, 1e-5 / std::max(largest_of(units_[k]), 1e-290));
-    return std::fmax(usual_step, std::fmin(usual_noise_ / (tolerance_ * effect), longest));
+    return std::fmax(resolution_.step, std::fmin(usual_noise_ / (tolerance_ * effect), longest));
   }
 
   Tensors pull(const Tensor& seed) const {
+    const auto same_cells = problem_.cells_at(leaves_);
     const Gradients found =
         sweep({result_}, {seed}, {.retain = true, .targets = TensorList(leaves_)});
     Tensors gradients;
@@ -187,11 +198,20 @@ class Comparer {
   Trial attempt(const Tensors& direction, const Tensor& analytic, double floor, double step) const {
     Trial best;
     Tensor previous;
-    double share = 1;
-    while (share * step > usual_step / 1000) {
-      Tensor numeric = (value_at(direction, share) - value_at(direction, -share)) / (2 * share);
+    // `longest` is the share of the step that the function accepts.
+    double share = 1, longest = 1;
+    while (share * step > longest * resolution_.step / 1000) {
+      Tensor numeric;
+      try {
+        numeric = (value_at(direction, share) - value_at(direction, -share)) / (2 * share);
+      } catch (const Error&) {
+        if (share * step < 1e-12) throw;
+        longest = share /= 8;
+        continue;
+      }
       if (projection_.defined()) numeric = sum(numeric * projection_, 0, {.keepdim = true});
-      Tensor allowed = tolerance_ * (abs(numeric) + floor) + noise_ * std::min(1 / share, 8.0);
+      Tensor allowed =
+          tolerance_ * (abs(numeric) + floor) + noise_ * std::min(1 / share, 8 / longest);
       // What is left of the truncation error is a fraction of how far the estimate last moved.
       const Tensor moved = previous.defined() ? abs(numeric - previous) : Tensor();
       const bool settled = moved.defined() && all(moved <= allowed).item() != 0;
@@ -254,6 +274,7 @@ class Comparer {
 
   const Problem& problem_;
   double tolerance_;
+  Resolution resolution_;
   Generator& generator_;
   Tensors leaves_;
   Tensor result_;
@@ -268,7 +289,7 @@ class Comparer {
   Tensor projection_;
   Tensors steps_;
   Tensors changes_;
-  double largest_step_ = usual_step;
+  double largest_step_ = resolution_.step;
 };
 
 }  // namespace

@@ -19,16 +19,18 @@ Tensors Problem::leaves(const Tensors& direction, double step) const {
 }
 
 Problem Problem::differentiated(Generator& generator) const {
-  Problem next{.variables = variables};
+  Problem next{.variables = variables, .cells_at = cells_at};
   Size count = 0;
   for (const Output& output : outputs) count += output.shape.numel();
   next.variables.push_back({"dy", random_weights({count}, generator)});
   for (const auto& [name, value] : variables)
     next.outputs.push_back({"the gradient of " + name, value.shape()});
-  next.evaluate = [inner = evaluate](const Tensors& all) {
+  next.evaluate = [inner = evaluate, cells_at = cells_at](const Tensors& all) {
     const Tensors own(all.begin(), all.end() - 1);
+    const Tensor result = inner(own);
+    const auto same_cells = cells_at(own);
     const Gradients found =
-        sweep({inner(own)}, {all.back()}, {.create_graph = true, .targets = TensorList(own)});
+        sweep({result}, {all.back()}, {.create_graph = true, .targets = TensorList(own)});
     Tensors gradients;
     for (const Tensor& variable : own) gradients.push_back(found.get_or_zeros(variable));
     return joined_outputs(gradients);

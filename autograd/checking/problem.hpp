@@ -1,10 +1,27 @@
 #pragma once
 
+#include <spool/autograd/detail/cell.hpp>
 #include <spool/autograd/gradcheck.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/random.hpp>
 
 namespace spool::detail {
+
+/// The sizes that follow from the step of the differences, all relative. The usual step suits
+/// rounding to f64; a larger one is taken to mean coarser rounding.
+struct Resolution {
+  explicit Resolution(double its_step) : step(its_step) {}
+
+  double step;
+  bool is_coarse = step > 2e-6;
+  /// Over this much a function is straight, so that its curvature is rounding; unless that is more
+  /// than a `jump`.
+  double probe = is_coarse ? step / 100 : 1e-13;
+  double jump = is_coarse ? step / 10 : 1e-10;
+  /// The rounding error of one op's slope, and its other errors.
+  double slope_noise = is_coarse ? 1e-6 / step : 1e-8;
+  double slope_error = is_coarse ? std::max(10 * step * step, 1e-4) : 1e-6;
+};
 
 /// A pure function from f64 tensors to one f64 vector, which joins all the outputs.
 struct Problem {
@@ -20,6 +37,8 @@ struct Problem {
   std::vector<Variable> variables;
   std::vector<Output> outputs;
   std::function<Tensor(const Tensors&)> evaluate;
+  /// Lets a backward function that runs a module see the Parameters that `evaluate` saw.
+  std::function<std::unique_ptr<Overlay>(const Tensors&)> cells_at;
 
   /// New leaves at the variables' values plus `step * direction`. An undefined direction is zero.
   Tensors leaves(const Tensors& direction = {}, double step = 0) const;

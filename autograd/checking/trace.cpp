@@ -15,6 +15,8 @@ class Tracer final : public Observer {
 
  private:
   void on_record(const OpName& op, Inputs inputs, std::span<Tensor> values) override {
+    // What is not recorded, such as a solver, may take as many steps as it likes.
+    if (recorder.paused) return;
     const std::size_t index = calls_.size();
     Call& call =
         calls_.emplace_back(Call{.op = op, .values = Tensors(values.begin(), values.end())});
@@ -29,7 +31,9 @@ class Tracer final : public Observer {
     if (index >= directions_.calls.size()) return;
     for (std::size_t k = 0; k < directions_.calls[index].size(); ++k) {
       const Tensor& direction = directions_.calls[index][k];
-      if (direction.defined()) values[k] = first_->calls[index].values[k] + step_ * direction;
+      if (direction.defined())
+        values[k] =
+            converted(first_->calls[index].values[k] + step_ * direction, values[k].dtype());
     }
   }
 

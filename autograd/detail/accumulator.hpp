@@ -37,6 +37,11 @@ class Accumulator {
   void add(const ProductGradient& gradient);
   void add(const SliceGradient& gradient);
   void add(const TakenGradient& gradient);
+  void add(const Gradient& gradient);
+  void mark_stale() { deferred().is_stale = true; }
+
+  /// For an observer: as little of the sum as holds what was last added.
+  Tensor latest();
 
   /// The sum so far; undefined if nothing was added.
   Tensor& total() {
@@ -60,12 +65,23 @@ class Accumulator {
     Pending products;
     Pending rows;
     pool::Vector<Tensor> outputs;
+    /// Under `create_graph`, each kind is spread out by one op at the end.
+    pool::Vector<Tensor> slices;
+    pool::Vector<kernels::Range> slice_ranges;
+    pool::Vector<TakenGradient> taken;
+    /// In f64, what a long sum in f32 had come to.
+    Tensor carried;
+    Tensor latest;
+    bool is_stale = false;
   };
 
   void fit(Tensor& gradient) const;
   void add_fitted(Tensor& gradient);
   Deferred& deferred();
+  void count_addition(Size positions = 1);
+  void carry();
   void flush();
+  void flush_recorded();
   const Tensor& writable_total();
   void multiply(const Tensor& left, const Tensor& right);
   void flush_products();
@@ -73,6 +89,7 @@ class Accumulator {
 
   const Entry& target_;
   Tensor dense_;
+  Size additions_ = 0;
   /// Most entries never need it.
   pool::Owner<Deferred> deferred_;
 };

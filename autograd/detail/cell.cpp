@@ -17,6 +17,24 @@ std::string Cell::lack() const {
              : "is still " + describe_sizes(shape) + "; call nn::initialize(model, x) first";
 }
 
+Tensor Cell::value_in_forward() const {
+  const Entry* outdated = nullptr;
+  for (const Revisit* revisit = recorder.revisit; revisit != nullptr; revisit = revisit->outer) {
+    const Entry& op = *revisit->op;
+    if (op.number >= changed_at) continue;
+    outdated = &op;
+    if (!op.joint) continue;
+    for (const Tensor& kept : op.joint->parameters) {
+      if (entry_of(kept) == entry_of(leaf)) return kept;
+    }
+  }
+  if (outdated == nullptr) return value;
+  fail(
+      "it reads the {} {}, which has changed since the forward pass; list nn::parameter_values of "
+      "its module among the inputs of a joint record, which then keeps them",
+      shape, to_string(entry_of(leaf)->op));
+}
+
 void Cell::start() {
   awaits_load = skips_initializers && leaf;
   if (!awaits_load) return store(draw(shape));
@@ -48,6 +66,8 @@ void Cell::store(Tensor x) {
   if (!value.defined() && leaf) entry_of(leaf)->set_sizes(x.shape());
   if (shape != x.shape()) shape = x.shape();
   array_of(x).held_by_parameter.store(true, std::memory_order_relaxed);
+  if (value.defined() && &array_of(value) != &array_of(x)) changed_at = next_entry_number();
+  if (leaf) entry_of(leaf)->present_value = &array_of(x);
   awaits_load = false;
   TensorAccess::set_link(x, frozen ? Shared<Link>() : leaf);
   value = std::move(x);
@@ -87,7 +107,7 @@ Tensor Overlay::read(const std::shared_ptr<Cell>& cell) {
   const auto known = values_.find(cell);
   if (known != values_.end() && filter_ != nullptr) return known->second;
   if (cell->substituted) return outer_ != nullptr ? outer_->read(cell) : cell->value;
-  Tensor value = outer_ != nullptr ? outer_->read(cell) : cell->value;
+  Tensor value = outer_ != nullptr ? outer_->read(cell) : cell->seen();
   if (filter_ != nullptr) value = filter_(value);
   if (values_.emplace(cell, value).second) first_reads_.emplace_back(cell, value);
   return value;
@@ -95,8 +115,10 @@ Tensor Overlay::read(const std::shared_ptr<Cell>& cell) {
 
 void Overlay::write(const std::shared_ptr<Cell>& cell, Tensor value) {
   if (filter_ != nullptr) {
-    const DType dtype = read(cell).dtype();
-    values_[cell] = converted(value, dtype);
+    // As in the cell itself, the new value has the old one's identity.
+    const Tensor old = read(cell);
+    value = converted(value, old.dtype());
+    values_[cell] = old.tracked() ? linked(value, *entry_of(old)) : value;
   } else if (outer_ != nullptr) {
     outer_->write(cell, std::move(value));
   } else {

@@ -30,6 +30,13 @@ struct Cell {
   /// It has its shape, but its initializer was skipped.
   bool awaits_load = false;
 
+  /// The entries numbered below this saw another value.
+  std::uint64_t changed_at = 0;
+
+  /// `value` or, for code that a backward function runs, what that was when its op was recorded.
+  Tensor seen() const { return recorder.revisit == nullptr || !leaf ? value : value_in_forward(); }
+  Tensor value_in_forward() const;
+
   /// Whether its shape is still to be inferred.
   bool pending() const { return !value.defined() && !awaits_load; }
   /// Why there is no value and what to do, as the end of a sentence about the cell.

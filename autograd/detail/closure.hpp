@@ -89,6 +89,8 @@ struct Edge {
   bool has_captures;
   /// It is one of the target's owners, until a sweep takes that over.
   bool owns_target;
+  /// The input was a value that its Parameter no longer had.
+  bool is_stale;
 };
 
 using Inputs = std::span<const Tensor* const>;
@@ -128,7 +130,8 @@ struct Wrt {
   F&& backward;
 };
 
-/// `value`, such that a gradient which reaches it on the way to `inputs` is an error.
-Tensor without_derivative(Tensor value, TensorList inputs);
+/// `value`, such that a gradient which reaches it on the way to `inputs` is an error about the
+/// backward of `op`. `reason` is a literal.
+Tensor without_derivative(Tensor value, TensorList inputs, const OpName& op, const char* reason);
 
 }  // namespace spool::detail

@@ -68,6 +68,8 @@ Tensor placeholder(const Shape& shape, DType dtype) {
   return kernels::expanded(zeros({}, dtype), shape);
 }
 
+Tensor stand_in_for(Entry& entry) { return linked(placeholder(entry.shape(), entry.dtype), entry); }
+
 std::uint64_t next_entry_number() { return entries_made.load(std::memory_order_relaxed); }
 
 Size live_entry_count() {

@@ -7,11 +7,17 @@
 
 namespace spool::detail {
 
+class Subgraph;
+
 struct Joint {
   JointBackward backward;
-  Tensors results;
-  Size input_count;
-  bool may_omit;
+  bool keeps_results = false;
+  Tensors results = {};
+  Size input_count = 0;
+  /// The inputs that are Parameters' values, for a backward function that runs their module.
+  Tensors parameters = {};
+  /// Takes the place of `backward`.
+  std::shared_ptr<const Subgraph> subgraph = {};
 };
 
 /// One entry of the tape, in a pooled block that goes on with its result's sizes, its edges and
@@ -86,7 +92,11 @@ struct Entry : Link {
   /// Kept only if a closure takes it.
   Shared<Array> result;
   std::unique_ptr<Joint> joint;
-  Entry* next_to_destroy = nullptr;
+  union {
+    Entry* next_to_destroy = nullptr;
+    /// A parameter's, to compare with: it may have been freed.
+    const Array* present_value;
+  };
   OpName op;
 
  private:
@@ -122,7 +132,7 @@ inline Entry* entry_of(const Shared<Link>& link) { return static_cast<Entry*>(li
 inline Entry* entry_of(const Tensor& x) { return static_cast<Entry*>(TensorAccess::link(x)); }
 inline void connect(Edge& edge, Entry& input, std::int32_t position) {
   Shared<Link>::join(&input).release();
-  edge = {&input, nullptr, position, false, true};
+  edge = {&input, nullptr, position, false, true, false};
 }
 
 inline Entry& Entry::attach(Tensor& value, Kind kind, const OpName& op, std::int32_t edges,
@@ -145,6 +155,12 @@ inline pool::Vector<const Tensor*> pointers_to(TensorList tensors) {
 
 /// Zeros that take no memory.
 Tensor placeholder(const Shape& shape, DType dtype);
+
+/// A tensor that is tracked as `entry`'s result is, but does not keep that alive.
+Tensor stand_in_for(Entry& entry);
+
+/// Puts a joint op on the tape, if any input is tracked, and returns `values` as its outputs.
+Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, Joint joint);
 
 /// Every entry made from now on has at least this number.
 std::uint64_t next_entry_number();

@@ -6,6 +6,7 @@ namespace spool::detail {
 
 class Observer;
 class Overlay;
+class RecordedBackward;
 
 /// What a thread is doing with the tape.
 struct Recorder {
@@ -18,6 +19,11 @@ struct Recorder {
   std::uint64_t freed = 0;
   /// The op whose backward function is running.
   Entry* sweeping = nullptr;
+  /// The innermost backward function that has been stepped out of.
+  const Revisit* revisit = nullptr;
+  RecordedBackward* recorded_backward = nullptr;
+  /// Set by `detach`, `track` and `NoGrad`, for that to see.
+  bool has_detached = false;
   Observer* observer = nullptr;
   Overlay* overlay = nullptr;
 };
@@ -48,13 +54,6 @@ class Setting {
  private:
   T& variable_;
   T outer_;
-};
-
-/// Runs user code as an ordinary, recorded forward pass, even under NoGrad or in a backward
-/// function.
-struct ForwardPass {
-  Setting<bool> recording{recorder.paused, false};
-  Setting<Entry*> not_sweeping{recorder.sweeping, nullptr};
 };
 
 /// Watches this thread's ops while it lives.

@@ -1,8 +1,10 @@
 #include <exception>
 
 #include <spool/autograd/detail/frontier.hpp>
+#include <spool/autograd/detail/recorded_backward.hpp>
 #include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/detail/routes.hpp>
+#include <spool/autograd/detail/subgraph.hpp>
 #include <spool/autograd/detail/sweep.hpp>
 #include <spool/autograd/ops/arithmetic.hpp>
 #include <spool/tensor/create.hpp>
@@ -27,9 +29,30 @@ void as_backward_of(Entry& entry, std::int32_t position, const auto& body) {
   }
 }
 
+/// Lets `add` give `total` the gradient along one edge.
+void along_edge(Entry& entry, const Edge& edge, Accumulator& total, const auto& add) {
+  as_backward_of(entry, edge.position, add);
+  if (edge.is_stale) [[unlikely]]
+    total.mark_stale();
+  notify(&Observer::on_gradient, entry, edge, total);
+}
+
+void pull_back_subgraph(Entry& entry, std::span<const Tensor> reached,
+                        FunctionRef<Accumulator*(const Edge&)> total_for) {
+  Gradients found;
+  as_backward_of(entry, -1,
+                 [&] { found = entry.joint->subgraph->to_inputs(reached, !recorder.paused); });
+  for (const Edge& edge : entry.edges()) {
+    const Gradient* gradient = GradientsAccess::find(found, edge.target);
+    if (Accumulator* total = gradient == nullptr ? nullptr : total_for(edge))
+      along_edge(entry, edge, *total, [&] { total->add(*gradient); });
+  }
+}
+
 [[gnu::noinline]] void pull_back_joint(Entry& entry, std::span<const Tensor> reached,
                                        FunctionRef<Accumulator*(const Edge&)> total_for) {
   const Joint& joint = *entry.joint;
+  if (joint.subgraph) return pull_back_subgraph(entry, reached, total_for);
   Needs needs{.inputs = std::vector<bool>(joint.input_count)};
   for (const Edge& edge : entry.edges()) needs.inputs[edge.position] = total_for(edge) != nullptr;
   Tensors dys;
@@ -39,19 +62,27 @@ void as_backward_of(Entry& entry, std::int32_t position, const auto& body) {
   }
   Tensors gradients;
   as_backward_of(entry, -1, [&] {
+    const RecordedBackward watch(entry, dys, true);
     gradients = joint.backward(
         dys, recorder.paused ? joint.results : entry.as_outputs(joint.results), needs);
     if (std::ssize(gradients) != joint.input_count) {
       fail("it returned {} gradients for {} inputs", gradients.size(), joint.input_count);
     }
+    for (Tensor& gradient : gradients) {
+      if (!recorder.paused) gradient = watch.checked(std::move(gradient));
+    }
   });
   for (const Edge& edge : entry.edges()) {
-    Tensor& gradient = gradients[edge.position];
-    if (!needs.inputs[edge.position] || (joint.may_omit && !gradient.defined())) continue;
+    if (!needs.inputs[edge.position]) continue;
     Accumulator& total = *total_for(edge);
-    as_backward_of(entry, edge.position, [&] { total.add(std::move(gradient)); });
-    notify(&Observer::on_gradient, entry, edge, total);
+    along_edge(entry, edge, total, [&] { total.add(std::move(gradients[edge.position])); });
   }
+}
+
+[[gnu::noinline]] void apply_recorded(Entry& entry, const Edge& edge, Tensor& dy, const Tensor& y,
+                                      Accumulator& total) {
+  const RecordedBackward watch(entry, {&dy, 1}, edge.has_captures || y.defined());
+  edge.closure->apply({dy, false}, y, total);
 }
 
 /// `dy` is used up.
@@ -62,9 +93,11 @@ void pull_back_op(Entry& entry, Tensor& dy, Shared<Array> result, const auto& to
   for (Edge& edge : edges) {
     Accumulator* total = total_for(edge);
     if (total == nullptr) continue;
-    as_backward_of(entry, edge.position,
-                   [&] { edge.closure->apply({dy, &edge == &edges.back()}, y, *total); });
-    notify(&Observer::on_gradient, entry, edge, *total);
+    along_edge(entry, edge, *total, [&] {
+      if (!recorder.paused) [[unlikely]]
+        return apply_recorded(entry, edge, dy, y, *total);
+      edge.closure->apply({dy, &edge == &edges.back()}, y, *total);
+    });
   }
 }
 
@@ -91,7 +124,7 @@ class Sweep {
       fail("backward: the seed is {} but the result is {}", gradient.shape(), output.shape());
     }
     if (!output.tracked()) return;
-    if (Accumulator* total = total_of(*entry_of(output))) accumulate(*total, gradient);
+    if (Accumulator* total = total_of(*entry_of(output))) total->add(Tensor(gradient));
   }
 
   [[gnu::flatten]] Gradients run() {
@@ -124,8 +157,9 @@ class Sweep {
 
     if (retain_ ? entry.swept.load() : entry.mark_swept()) {
       fail(
-          "backward: {} was already swept, and its graph freed; detach a state that is carried "
-          "between steps, or pass {{.retain = true}} to the first backward",
+          "backward: {} was already swept, and its graph freed. For a second derivative or a "
+          "gradient penalty, pass {{.create_graph = true}} to the first sweep. Otherwise detach a "
+          "state that is carried between steps, or pass {{.retain = true}} to sweep twice",
           to_string(entry.op));
     }
     const std::unique_ptr<Entry, Releaser> to_release(retain_ ? nullptr : &entry);
@@ -172,6 +206,9 @@ void pull_back(Entry& entry, std::span<const Tensor> dys,
 }
 
 Gradients sweep(TensorList outputs, TensorList seeds, const SweepOptions& options) {
+  const Revisit if_nested;
+  // Its gradients depend on tracked values, but will not say so.
+  if (!options.create_graph) has_read_elements = true;
   const Setting<bool> paused(recorder.paused, !options.create_graph);
   const kernels::FlushDenormals flush;
   Sweep sweep(outputs, options);

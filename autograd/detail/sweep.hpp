@@ -16,6 +16,11 @@ struct BackwardError : Error {
   std::int32_t input;
 };
 
+/// A gradient reached a value that was computed off the tape.
+struct MissingDerivative : BackwardError {
+  using BackwardError::BackwardError;
+};
+
 struct SweepOptions {
   bool retain = false;
   bool create_graph = false;

@@ -156,10 +156,11 @@ Tensor atan2(const Operand& y, const Operand& x) {
   const auto angle = [](double a, double b) { return std::atan2(a, b); };
   const auto slope = [](auto dy, auto own, auto other) {
     // Any unit cancels out; this one keeps the squares in range.
-    const auto size = abs(own) + abs(other);
-    const auto unit = where(size == 0, 1, size);
-    const auto a = own / unit, b = other / unit;
-    return dy * b / where(size == 0, 1, (a * a + b * b) * unit);
+    const auto size = where(abs(own) < abs(other), abs(other), abs(own));
+    const auto is_flat = (size == 0) | (size == HUGE_VAL);
+    const auto unit = where(is_flat, 1, size);
+    const auto a = where(is_flat, 0, own) / unit, b = where(is_flat, 0, other) / unit;
+    return dy * b / where(is_flat, 1, (a * a + b * b) * unit);
   };
   return record("atan2",
                 kernels::map([&](auto a, auto b) { return each_lane(angle, a, b); }, rise, run),

@@ -109,7 +109,7 @@ struct Standardizing {
 
   Tensors recorded_gradients(const Tensor& dy) const {
     const Channels channels(x);
-    const Tensor centered = x - channels.mean_of(x);
+    const Tensor centered = deviations();
     const Tensor inverse = rsqrt(channels.mean_of(square(centered)) + epsilon);
     const Tensor normal = centered * inverse;
     return {(dy - channels.mean_of(dy) - normal * channels.mean_of(dy * normal)) *
@@ -123,13 +123,18 @@ struct Standardizing {
     if (needs.inputs[0] && (needs.outputs[1] || needs.outputs[2])) {
       const Channels channels(x);
       gradients[0] +=
-          (channels.spread(dys[1]) + 2 * channels.spread(dys[2]) * (x - channels.mean_of(x))) /
-          channels.count;
+          (channels.spread(dys[1]) + 2 * channels.spread(dys[2]) * deviations()) / channels.count;
     }
     return gradients;
   }
 
  private:
+  /// From the mean, by ops. The origin keeps its rounding error out.
+  Tensor deviations() const {
+    const Tensor shifted = x - for_x(moments.origin);
+    return shifted - Channels(x).mean_of(shifted);
+  }
+
   Tensor for_x(const Tensor& values) const {
     return kernels::reshaped(converted(values, x.dtype()), Channels(x).layout);
   }
@@ -164,6 +169,10 @@ BatchNormResult batch_norm(const Tensor& input, const Tensor& mean, const Tensor
   }
   if (x.numel() == 0) fail("{}: the input {} has no elements to take a mean of", op, x.shape());
   const Standardizing standardizing{x, gain, moments_of(x), epsilon};
+  if (dtype == DType::f32 && !kernels::is_finite(standardizing.moments.variance)) {
+    const auto wide = batch_norm(to(x, DType::f64), {}, {}, gain, shift, epsilon);
+    return {to(wide.output, dtype), to(wide.mean, dtype), to(wide.variance, dtype)};
+  }
   const Tensors results = record("batch_norm",
                                  {standardizing.output(shift), means_of(standardizing.moments),
                                   converted(standardizing.moments.variance, dtype)},

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include <spool/autograd/detail/accumulator.hpp>
 #include <spool/autograd/ops.hpp>
@@ -94,9 +95,12 @@ Tensor index_add(const Tensor& x, Size axis, const Tensor& indices, const Tensor
   if (slices.shape() != wanted)
     fail("index_add: the source is {}, but {} indices into {} need {}", source.shape(),
          indices.numel(), x.shape(), wanted);
-  return x + reshape(detail::spread_taken(alpha == 1 ? slices : alpha * slices, axis,
-                                          at_least_vector(indices), shape),
-                     x.shape());
+  const bool is_whole = alpha == std::round(alpha) && std::abs(alpha) < 0x1p63;
+  const Tensor scaled = alpha == 1 ? slices
+                        : is_whole ? static_cast<Size>(alpha) * slices
+                                   : alpha * slices;
+  return x +
+         reshape(detail::spread_taken(scaled, axis, at_least_vector(indices), shape), x.shape());
 }
 
 Tensor gather(const Tensor& x, Size axis, const Tensor& indices) {

@@ -14,17 +14,9 @@ namespace spool {
 using detail::checked_axis;
 using detail::fail;
 using detail::narrowed;
+using detail::PartBackward;
 
 namespace {
-
-struct PartBackward {
-  kernels::Range range;
-  bool is_stacked;
-
-  Tensor operator()(const Tensor& dy) const {
-    return is_stacked ? select(dy, range.axis, range.start) : narrowed(dy, range);
-  }
-};
 
 /// Joins parts that are known to fit `shape`.
 Tensor join(const OpName& op, TensorList parts, Size axis, const Shape& shape) {
@@ -138,6 +130,10 @@ void detail::chunk_evenly(const Tensor& x, Size axis, std::span<Tensor> parts) {
 }
 
 Tensor pad(const Tensor& x, const std::vector<Size>& amounts, double value) {
+  return detail::padded(x, amounts, full({}, value, x.dtype()));
+}
+
+Tensor detail::padded(const Tensor& x, const std::vector<Size>& amounts, const Tensor& value) {
   if (amounts.size() % 2 != 0 || std::ssize(amounts) > 2 * x.rank()) {
     fail("pad: needs two amounts for each of the last axes of {}, but got {}", x.shape(),
          amounts.size());
@@ -155,7 +151,7 @@ Tensor pad(const Tensor& x, const std::vector<Size>& amounts, double value) {
     const auto border = [&](Size width) {
       Shape shape = result.shape();
       shape[axis] = std::max<Size>(width, 0);
-      return full(shape, value, x.dtype());
+      return kernels::expanded(value, shape);
     };
     result = cat({border(before),
                   narrowed(result, {axis, cut_before, x.size(axis) - cut_before - cut_after}),

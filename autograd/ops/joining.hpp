@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include <spool/tensor/tensor.hpp>
+#include <spool/tensor/create.hpp>
 
 /// Putting tensors together, and taking them apart into views.
 namespace spool {
@@ -23,7 +23,8 @@ std::vector<Tensor> chunk(const Tensor& x, Size count, Size axis = 0);
 
 namespace detail {
 void chunk_evenly(const Tensor& x, Size axis, std::span<Tensor> parts);
-}
+Tensor padded(const Tensor& x, const std::vector<Size>& amounts, const Tensor& value);
+}  // namespace detail
 
 /// Exactly `Count` equal parts: `auto [i, f, g, o] = chunk<4>(gates, -1);`.
 template <std::size_t Count>
@@ -37,6 +38,9 @@ std::array<Tensor, Count> chunk(const Tensor& x, Size axis = 0) {
 /// `amounts` is `{before, after}` for the last axis, then for the one before it, and so on. A
 /// negative amount crops.
 Tensor pad(const Tensor& x, const std::vector<Size>& amounts, double value = 0);
+Tensor pad(const Tensor& x, const std::vector<Size>& amounts, std::integral auto value) {
+  return detail::padded(x, amounts, full({}, value, x.dtype()));
+}
 
 /// Moves elements to higher positions, wrapping around. Without axes, over the flattened tensor.
 Tensor roll(const Tensor& x, const Shape& shifts, const Axes& axes = {});

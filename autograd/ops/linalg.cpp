@@ -1,8 +1,7 @@
 #include <algorithm>
 #include <limits>
 
-#include <spool/autograd/ops.hpp>
-#include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/ops/detail/matrices.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/kernels/lapack.hpp>
@@ -13,21 +12,9 @@ namespace spool::linalg {
 
 using detail::fail;
 using detail::Tensors;
+using namespace detail::matrices;
 
 namespace {
-
-/// These two check an input, and return it in the dtype to compute in.
-Tensor as_matrices(std::string_view op, const Tensor& a) {
-  detail::require_rank(op, a, 2);
-  detail::require_floating(op, a);
-  return detail::as_computed(a);
-}
-
-Tensor as_squares(std::string_view op, const Tensor& input) {
-  Tensor a = as_matrices(op, input);
-  if (a.size(-1) != a.size(-2)) fail("{}: needs square matrices, not {}", op, a.shape());
-  return a;
-}
 
 /// The value of a symmetric input. Averaging the triangles makes a symmetric gradient the true one.
 Tensor symmetric_value(std::string_view op, const Tensor& input) {
@@ -37,16 +24,24 @@ Tensor symmetric_value(std::string_view op, const Tensor& input) {
 }
 
 Tensor symmetrized(const Tensor& a) { return 0.5 * (a + transpose(a)); }
-Tensor identity_like(const Tensor& a) { return eye(a.size(-1), a.dtype()); }
-Tensor as_row(const Tensor& vectors) { return unsqueeze(vectors, -2); }
-Tensor as_column(const Tensor& vectors) { return unsqueeze(vectors, -1); }
-Tensor as_matrix(const Tensor& scalars) { return as_row(as_column(scalars)); }
 
-/// `1 / (values[j] - values[i])` at `[i, j]`, and 0 on the diagonal.
-Tensor inverse_gaps(const Tensor& values) {
-  const Tensor diagonal = eye(values.size(-1), DType::boolean);
-  return where(diagonal, 0, 1 / where(diagonal, 1, as_row(values) - as_column(values)));
+/// `x / divisor`, where a divisor of zero gives zero if no gradient has come that way.
+Tensor unless_idle(const Tensor& is_idle, const Tensor& x, const Tensor& divisor) {
+  const Tensor vanishes = is_idle & (divisor == 0);
+  return where(vanishes, 0, x / where(vanishes, 1, divisor));
 }
+
+/// The pairs of vectors, `[..., n, n]`, that the loss lets turn into each other freely: it uses
+/// neither, and treats their values alike.
+Tensor idle_pairs(const Tensor& is_unused, const Tensor& d_values) {
+  // If it seems to use no vector at all, that may be only because their weights are zero here.
+  const Tensor is_plain = is_unused & ((d_values == 0) | !all(is_unused, -1, {.keepdim = true}));
+  return eye(d_values.size(-1), DType::boolean) |
+         (as_row(is_plain) & as_column(is_plain) & (as_row(d_values) == as_column(d_values)));
+}
+
+/// `values[j] - values[i]` at `[i, j]`.
+Tensor gaps(const Tensor& values) { return as_row(values) - as_column(values); }
 
 /// Calls `solver` on `a` and `b` as matrices of one dtype and one batch shape.
 Tensor with_system(std::string_view op, const Tensor& a, const Tensor& b,
@@ -97,45 +92,6 @@ Tensor substitute(const Tensor& a, const Tensor& b, bool upper, bool unit) {
                 solve_backward(a, transposed, triangle));
 }
 
-/// `a`, with the identity in place of the matrices at which `mask` holds.
-Tensor identity_where(const Tensor& mask, const Tensor& a) {
-  return where(as_matrix(mask), identity_like(a), a);
-}
-
-/// `[..., n]` to `[..., n, n]`: row `i` has 1 in place of value `i`.
-Tensor leaving_out_each(const Tensor& values) {
-  return where(eye(values.size(-1), DType::boolean), 1, as_row(values));
-}
-
-/// The derivative of `det`. It and its own derivative are products of singular values, so they need
-/// neither an inverse nor gaps between those.
-Tensor cofactors(const Tensor& a) {
-  const auto from_diagonal_form = [](const SVD& factors, const Tensor& inner) {
-    const Tensor sign = slogdet(detach(matmul(factors.u, factors.vh))).sign;
-    return as_matrix(sign) * matmul(matmul(factors.u, inner), factors.vh);
-  };
-  const auto backward = [=](const Tensor& dy) {
-    const SVD factors = svd(a);
-    const Tensor turned = matmul(matmul(transpose(factors.u), dy), transpose(factors.vh));
-    const Tensor pairs = prod(leaving_out_each(leaving_out_each(factors.s)), -1);
-    return from_diagonal_form(factors,
-                              diag_embed(sum(pairs * as_row(diagonal(turned, 0, -2, -1)), -1)) -
-                                  pairs * transpose(turned));
-  };
-  const SVD factors = svd(detail::value_of(a));
-  return record("cofactors",
-                from_diagonal_form(factors, diag_embed(prod(leaving_out_each(factors.s), -1))),
-                wrt(a, backward));
-}
-
-Tensor det_backward(const Tensor& a, const Tensor& y) {
-  const Tensor is_irregular = (kernels::log_determinant(a).sign == 0) | (y == 0) | isinf(y);
-  const Tensor regular =
-      as_matrix(where(is_irregular, 0, y)) * transpose(inv(identity_where(is_irregular, a)));
-  if (any(is_irregular).item() == 0) return regular;
-  return where(as_matrix(is_irregular), cofactors(identity_where(!is_irregular, a)), regular);
-}
-
 /// For `m >= n`.
 Tensor tall_qr_backward(const Tensor& dq, const Tensor& dr, const Tensor& q, const Tensor& r) {
   const Tensor m = matmul(r, transpose(dr)) - matmul(transpose(dq), q);
@@ -153,23 +109,52 @@ Tensors svd_backward(const Tensors& dys, const Tensors& ys, const Needs& needs) 
   const Tensor u_du = matmul(transpose(u), du), v_dv = matmul(vh, transpose(dvh));
   const Tensor turns =
       (u_du - transpose(u_du)) * as_row(s) + as_column(s) * (v_dv - transpose(v_dv));
-  const Tensor sums = where(eye(s.size(-1), DType::boolean), 1, as_row(s) + as_column(s));
-  Tensor da = matmul(matmul(u, turns / sums * inverse_gaps(s) + diag_embed(dys[1])), vh);
+  const Tensor is_unused = all(du == 0, -2) & all(dvh == 0, -1);
+  const Tensor is_idle = idle_pairs(is_unused, dys[1]);
+  const Tensor rates =
+      unless_idle(is_idle, unless_idle(is_idle, turns, as_row(s) + as_column(s)), gaps(s));
+  Tensor da = matmul(matmul(u, rates + diag_embed(dys[1])), vh);
   // The vectors of the longer side may also turn out of the space that they span.
-  if (u.size(-2) > s.size(-1)) da += matmul((du - matmul(u, u_du)) / as_row(s), vh);
-  if (vh.size(-1) > s.size(-1)) da += matmul(u / as_row(s), dvh - matmul(transpose(v_dv), vh));
+  if (u.size(-2) > s.size(-1))
+    da += matmul(unless_idle(as_row(is_unused), du - matmul(u, u_du), as_row(s)), vh);
+  if (vh.size(-1) > s.size(-1)) {
+    da += matmul(
+        u, unless_idle(as_column(is_unused), dvh - matmul(transpose(v_dv), vh), as_column(s)));
+  }
   return {da};
 }
 
-Tensor pseudo_inverse_value(const Tensor& a) {
-  const NoGrad no_grad;
-  if (a.numel() == 0) return transpose(a);
-  const auto [u, s, vh] = kernels::singular_factors(a, true);
-  const double epsilon = a.dtype() == DType::f32 ? std::numeric_limits<float>::epsilon()
-                                                 : std::numeric_limits<double>::epsilon();
-  const Tensor cutoff =
-      slice(s, -1, 0, 1) * (epsilon * static_cast<double>(std::max(a.size(-1), a.size(-2))));
-  return matmul(transpose(vh) * as_row(where(s <= cutoff, 0, 1 / s)), transpose(u));
+/// The value of a pseudo-inverse, as `left diag(scales) right`.
+struct InverseFactors {
+  static InverseFactors of(const Tensor& a) {
+    const auto [u, s, vh] = kernels::singular_factors(a, true);
+    const double epsilon = a.dtype() == DType::f32 ? std::numeric_limits<float>::epsilon()
+                                                   : std::numeric_limits<double>::epsilon();
+    const Tensor cutoff =
+        slice(s, -1, 0, 1) * (epsilon * static_cast<double>(std::max(a.size(-1), a.size(-2))));
+    return {transpose(vh), where(s <= cutoff, 0, 1 / s), transpose(u)};
+  }
+
+  InverseFactors transposed() const { return {transpose(right), scales, transpose(left)}; }
+  Tensor product() const { return matmul(left * as_row(scales), right); }
+  /// Forming the product first would multiply the rounding error by the condition number.
+  Tensor times(const Tensor& b) const {
+    return matmul(left, as_column(scales) * matmul(right, detail::value_of(b)));
+  }
+
+  Tensor left, scales, right;
+};
+
+Tensor least_squares(const Tensor& a, const Tensor& b, const InverseFactors& inverse) {
+  const auto backward = [=](const Tensor& dx, const Tensor& x, const Needs& needs) -> Tensors {
+    const Tensor at = transpose(a), db = least_squares(at, dx, inverse.transposed());
+    if (!needs.inputs[0]) return {{}, db};
+    const Tensor off_columns = matmul(b - matmul(a, x), transpose(least_squares(a, db, inverse)));
+    const Tensor off_rows =
+        matmul(least_squares(at, x, inverse.transposed()), transpose(dx - matmul(at, db)));
+    return {off_columns + off_rows - matmul(db, transpose(x)), db};
+  };
+  return record("lstsq", inverse.times(b), {a, b}, backward);
 }
 
 }  // namespace
@@ -198,7 +183,7 @@ Tensor solve_triangular(const Tensor& input, const Tensor& b, const TriangularOp
 Tensor lstsq(const Tensor& input, const Tensor& b) {
   const Tensor a = as_matrices("lstsq", input);
   return with_system("lstsq", a, b, true, [](const Tensor& matrix, const Tensor& sides) {
-    return matmul(pinv(matrix), sides);
+    return least_squares(matrix, sides, InverseFactors::of(matrix));
   });
 }
 
@@ -214,34 +199,13 @@ Tensor pinv(const Tensor& input) {
   const Tensor a = as_matrices("pinv", input);
   // Working on the tall form keeps every square intermediate small.
   if (a.size(-2) < a.size(-1)) return transpose(pinv(transpose(a)));
-  return record("pinv", pseudo_inverse_value(a), wrt(a, [a](const Tensor& dp, const Tensor& p) {
+  return record("pinv", InverseFactors::of(a).product(),
+                wrt(a, [a](const Tensor& dp, const Tensor& p) {
                   const Tensor pt = transpose(p), p_dp = matmul(p, transpose(dp));
                   const Tensor off_columns = matmul(transpose(dp) - matmul(a, p_dp), matmul(p, pt));
                   const Tensor off_rows = matmul(p_dp, identity_like(a) - matmul(p, a));
                   return off_columns + matmul(pt, off_rows - transpose(p_dp));
                 }));
-}
-
-Tensor det(const Tensor& input) {
-  const Tensor a = as_squares("det", input);
-  // In f32 the logarithm would cost the determinant several digits.
-  const auto [sign, log_size] = kernels::log_determinant(detail::converted(a, DType::f64));
-  const Tensor value =
-      kernels::map([](auto s, auto size) { return s * exp(size); }, sign, log_size);
-  return record("det", detail::converted(value, a.dtype()),
-                wrt(a, [a](const Tensor& dy, const Tensor& y) {
-                  return as_matrix(dy) * det_backward(a, y);
-                }));
-}
-
-SignedLog slogdet(const Tensor& input) {
-  const Tensor a = as_squares("slogdet", input);
-  const auto [sign, log_size] = kernels::log_determinant(a);
-  return {sign, record("slogdet", log_size, wrt(a, [a, sign = sign](const Tensor& dy) {
-                         // A singular matrix is no error in a batch whose loss does not use it.
-                         return as_matrix(dy) *
-                                transpose(inv(identity_where((sign == 0) & (dy == 0), a)));
-                       }))};
 }
 
 Tensor cholesky(const Tensor& a, const CholeskyOptions& options) {
@@ -280,8 +244,10 @@ Eigensystem eigh(const Tensor& a) {
              [](const Tensors& dys, const Tensors& ys, const Needs& needs) -> Tensors {
                const Tensor& vectors = ys[1];
                Tensor inner = diag_embed(dys[0]);
-               if (needs.outputs[1])
-                 inner += inverse_gaps(ys[0]) * matmul(transpose(vectors), dys[1]);
+               if (needs.outputs[1]) {
+                 inner += unless_idle(idle_pairs(all(dys[1] == 0, -2), dys[0]),
+                                      matmul(transpose(vectors), dys[1]), gaps(ys[0]));
+               }
                return {symmetrized(matmul(matmul(vectors, inner), transpose(vectors)))};
              });
   return {results[0], results[1]};

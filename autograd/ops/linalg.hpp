@@ -66,8 +66,8 @@ struct Eigensystem {
   Tensor eigenvectors;
 };
 
-/// `a` must be symmetric, and so is its gradient. Where eigenvalues repeat, the vectors' gradient
-/// and the values' second derivative are not finite.
+/// `a` must be symmetric, and so is its gradient. Where eigenvalues repeat, a gradient through
+/// their own vectors, and a second derivative, are not finite.
 Eigensystem eigh(const Tensor& a);
 /// The eigenvalues alone.
 Tensor eigvalsh(const Tensor& a);
@@ -79,8 +79,8 @@ struct SVD {
   Tensor vh;
 };
 
-/// Where singular values repeat, or are zero in a matrix that is not square, the vectors' gradient
-/// and the values' second derivative are not finite.
+/// Where singular values repeat, or are zero in a matrix that is not square, a gradient through
+/// their own vectors, and a second derivative, are not finite.
 SVD svd(const Tensor& a);
 /// The singular values alone.
 Tensor svdvals(const Tensor& a);

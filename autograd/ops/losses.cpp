@@ -29,6 +29,7 @@ Tensor difference(std::string_view op, const Tensor& input, const Tensor& target
 Tensor reduced(const Tensor& losses, Reduction reduction) {
   if (reduction == Reduction::none) return losses;
   if (reduction == Reduction::sum) return sum(losses);
+  if (reduction == Reduction::mean && losses.numel() > 0) return mean(losses);
   const bool by_rows = reduction == Reduction::batchmean && losses.rank() > 0;
   return sum(losses) / std::max<Size>(by_rows ? losses.size(0) : losses.numel(), 1);
 }
@@ -117,9 +118,10 @@ Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberOptions&
   const double delta = options.delta;
   if (!(delta > 0)) fail("huber_loss: delta is {}; it must be positive", delta);
   const Tensor error = difference("huber_loss", input, target);
-  const Tensor size = abs(error);
-  return reduced(where(size < delta, 0.5 * square(error), delta * (size - 0.5 * delta)),
-                 options.reduction);
+  const Tensor size = abs(error), is_small = size < delta;
+  return reduced(
+      where(is_small, 0.5 * square(where(is_small, error, 0)), delta * (size - 0.5 * delta)),
+      options.reduction);
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& target, const ClassLossOptions& options) {

@@ -1,9 +1,10 @@
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/ops.hpp>
-#include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/ops/detail/reduced.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/kernels/rows.hpp>
 
@@ -96,9 +97,15 @@ Tensor rms_norm(const Tensor& x, const Shape& shape, const Tensor& weight,
       epsilon.value_or(rows.dtype() == DType::f32 ? std::numeric_limits<float>::epsilon()
                                                   : std::numeric_limits<double>::epsilon());
   check_epsilon("rms_norm", floor);
-  return scaled_and_shifted("rms_norm",
-                            reshape(rows * rsqrt(row_mean(square(rows)) + floor), x.shape()),
-                            weight, {}, shape, shape);
+  Tensor scaled = rows, squares = row_mean(square(rows)) + floor;
+  if (!detail::are_in_range(squares)) {
+    const Tensor unit =
+        detail::unit_for_squares(maximum(abs(detail::value_of(rows)), std::sqrt(floor)), -1);
+    scaled = rows / unit;
+    squares = row_mean(square(scaled)) + floor / unit / unit;
+  }
+  return scaled_and_shifted("rms_norm", reshape(scaled * rsqrt(squares), x.shape()), weight, {},
+                            shape, shape);
 }
 
 Tensor group_norm(const Tensor& x, Size groups, const Tensor& weight, const Tensor& bias,

@@ -1,8 +1,9 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include <spool/autograd/ops.hpp>
-#include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/ops/detail/reduced.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/kernels/map.hpp>
@@ -12,30 +13,17 @@ namespace spool {
 
 using detail::as_floating;
 using detail::as_number;
+using detail::Reduced;
 using kernels::Reducer;
 
 namespace {
 
-/// The shapes of one reduction.
-struct Reduced {
-  Reduced(std::string_view op, const Tensor& x, const Axes& given, bool keepdim)
-      : axes(detail::checked_axes(op, given, x)), kept(x.shape()) {
-    for (Size axis = 0; axis < x.rank(); ++axis) {
-      if (axes[axis]) count *= std::exchange(kept[axis], 1);
-      if (!axes[axis] || keepdim) result.push_back(kept[axis]);
-    }
-  }
-
-  kernels::AxisSet axes;
-  /// With the reduced axes as size 1.
-  Shape kept;
-  Shape result;
-  Size count = 1;
-};
+/// The kernel takes booleans as they are, and gives i64.
+Tensor as_reducible(const Tensor& x) { return x.dtype() == DType::boolean ? x : as_number(x); }
 
 Tensor extreme(const OpName& op, Reducer reducer, const Tensor& input, const Axes& axes,
                const ReduceOptions& options) {
-  const Tensor x = as_number(input);
+  const Tensor x = as_reducible(input);
   const Reduced reduced(op.text, x, axes, options.keepdim);
   if (reduced.count == 0)
     detail::fail("{}: the reduced axes of {} have no elements", op.text, x.shape());
@@ -55,63 +43,51 @@ Tensor safe_root(const OpName& op, const Tensor& x) {
                 }));
 }
 
-/// Partial products may leave f32's range, and then come back into it.
-Tensor in_double(const Tensor& x, const auto& products) {
-  return detail::widened(x.dtype()) == DType::f32 ? to(products(to(x, DType::f64)), DType::f32)
-                                                  : products(as_number(x));
+/// A power of two, against which the sum of `count` terms is no larger than their mean.
+double unit_for_sum(Size count) { return static_cast<double>(std::bit_ceil(std::size_t(count))); }
+
+Tensor plain_variance(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
+  const auto count = static_cast<double>(Reduced("var", x, axes, false).count);
+  // The second subtraction removes the rounding error of the first mean.
+  Tensor centered = x - mean(x, axes, {.keepdim = true});
+  centered -= mean(centered, axes, {.keepdim = true});
+  return sum(square(centered), axes, {options.keepdim}) / std::max(count - options.correction, 0.0);
 }
 
-/// A tree of products needs no division, so every derivative is exact at zeros too.
-Tensor tree_product(Tensor x, kernels::AxisSet axes) {
-  for (Size axis = 0; axis < x.rank(); ++axis) {
-    while (axes[axis] && x.size(axis) > 1) {
-      const Size half = x.size(axis) / 2;
-      const Tensor pairs = slice(x, axis, 0, half) * slice(x, axis, half, 2 * half);
-      x = 2 * half == x.size(axis) ? pairs : cat({pairs, slice(x, axis, -1)}, axis);
-    }
-  }
-  return x;
-}
+}  // namespace
 
-/// Each round doubles how far back every product reaches, and none divides.
-Tensor running_products(Tensor x, Size axis) {
-  for (Size reach = 1; x.rank() > 0 && reach < x.size(axis); reach *= 2) {
-    x = cat({slice(x, axis, 0, reach), slice(x, axis, reach) * slice(x, axis, 0, -reach)}, axis);
-  }
-  return x;
-}
-
-/// For each vector, a power of two against which its squares stay in range: nearly always 1.
-Tensor unit_for_squares(const Tensor& x, const Reduced& reduced) {
-  const double edge = x.dtype() == DType::f32 ? 0x1p45 : 0x1p400;
+Tensor detail::unit_for_squares(const Tensor& x, const Axes& axes) {
+  const Reduced reduced("", x, axes, true);
+  const double edge = x.dtype() == DType::f32 ? 0x1p35 : 0x1p300;
   const auto unit = [edge](auto top) {
-    return where(top > edge, edge * edge,
-                 where((top > 0) & (top < 1 / edge), 1 / (edge * edge), 1));
+    const auto power = [edge](auto size) {
+      return where(size > edge * edge, edge * edge * edge, where(size > edge, edge, 1));
+    };
+    return where(top == 0, 1, power(top) / power(1 / top));
   };
   const Tensor sizes = kernels::map([](auto value) { return abs(value); }, x);
   return kernels::map(unit, kernels::reduce(Reducer::maximum, sizes, reduced.axes, reduced.kept));
 }
 
-}  // namespace
+bool detail::are_in_range(const Tensor& sums) {
+  return kernels::is_finite(sums, sums.dtype() == DType::f32 ? 1e-30 : 1e-290);
+}
 
 Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   const Reduced reduced("sum", x, axes, options.keepdim);
-  return record("sum", kernels::reduce(Reducer::sum, as_number(x), reduced.axes, reduced.result),
+  return record("sum", kernels::reduce(Reducer::sum, as_reducible(x), reduced.axes, reduced.result),
                 wrt(x, [kept = reduced.kept, shape = x.shape()](const Tensor& dy) {
                   return broadcast_to(reshape(dy, kept), shape);
                 }));
 }
 
-Tensor mean(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+Tensor mean(const Tensor& input, const Axes& axes, const ReduceOptions& options) {
+  const Tensor x = as_floating(input);
   const Size count = Reduced("mean", x, axes, false).count;
-  return sum(as_floating(x), axes, options) / count;
-}
-
-Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
-  const Reduced reduced("prod", x, axes, options.keepdim);
-  if (reduced.count == 0) return sum(x, axes, options) + 1;
-  return reshape(in_double(x, [&](const Tensor& wide) { return tree_product(wide, reduced.axes); }),
-                 reduced.result);
+  const Tensor total = sum(x, axes, options);
+  if (kernels::is_finite(total)) return total / count;
+  const double unit = unit_for_sum(count);
+  return sum(x / unit, axes, options) / (static_cast<double>(count) / unit);
 }
 
 Tensor amax(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
@@ -142,16 +118,19 @@ Tensor logsumexp(const Tensor& input, const Axes& axes, const ReduceOptions& opt
 
 Tensor var(const Tensor& input, const Axes& axes, const VarianceOptions& options) {
   const Tensor x = as_floating(input);
-  const auto count = static_cast<double>(Reduced("var", x, axes, false).count);
-  // The second subtraction removes the rounding error of the first mean.
-  Tensor centered = x - mean(x, axes, {.keepdim = true});
-  centered -= mean(centered, axes, {.keepdim = true});
-  return sum(square(centered), axes, {options.keepdim}) / std::max(count - options.correction, 0.0);
+  const Tensor result = plain_variance(x, axes, options);
+  if (kernels::is_finite(result)) return result;
+  const double unit = unit_for_sum(Reduced("var", x, axes, false).count);
+  return plain_variance(x / unit, axes, options) * (unit * unit);
 }
 
-Tensor stddev(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
-  detail::checked_axes("stddev", axes, x);
-  return safe_root("stddev", var(x, axes, options));
+Tensor stddev(const Tensor& input, const Axes& axes, const VarianceOptions& options) {
+  detail::checked_axes("stddev", axes, input);
+  const Tensor x = as_floating(input), variance = plain_variance(x, axes, options);
+  if (detail::are_in_range(variance)) return safe_root("stddev", variance);
+  const Tensor unit = detail::unit_for_squares(x, axes);
+  return safe_root("stddev", plain_variance(x / unit, axes, options)) *
+         reshape(unit, variance.shape());
 }
 
 Tensor vector_norm(const Tensor& input, double order, const Axes& axes,
@@ -160,7 +139,7 @@ Tensor vector_norm(const Tensor& input, double order, const Axes& axes,
   const Reduced reduced("vector_norm", x, axes, options.keepdim);
   if (std::isnan(order)) detail::fail("vector_norm: the order is NaN");
   if (order == 2) {
-    const Tensor unit = unit_for_squares(x, reduced);
+    const Tensor unit = detail::unit_for_squares(x, axes);
     return safe_root("vector_norm", sum(square(x / unit), axes, options)) *
            reshape(unit, reduced.result);
   }
@@ -186,8 +165,8 @@ Tensor any(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
 }
 
 Tensor all(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
-  detail::checked_axes("all", axes, x);
-  return sum(!x, axes, options) == 0;
+  const Size count = Reduced("all", x, axes, false).count;
+  return sum(to(x, DType::boolean), axes, options) == count;
 }
 
 Tensor cumsum(const Tensor& x, Size axis) {
@@ -195,11 +174,6 @@ Tensor cumsum(const Tensor& x, Size axis) {
   return record(
       "cumsum", kernels::running_sums(as_number(x), axis),
       wrt(x, [axis](const Tensor& dy) { return flip(cumsum(flip(dy, axis), axis), axis); }));
-}
-
-Tensor cumprod(const Tensor& x, Size axis) {
-  axis = detail::checked_axis("cumprod", axis, x);
-  return in_double(x, [axis](const Tensor& wide) { return running_products(wide, axis); });
 }
 
 }  // namespace spool

@@ -1,10 +1,11 @@
 #include <algorithm>
 
-#include <spool/autograd/detail/entry.hpp>
+#include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/adjoints.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/tensor/create.hpp>
+#include <spool/tensor/kernels/copy.hpp>
 #include <spool/tensor/kernels/indexing.hpp>
 
 namespace spool {
@@ -68,18 +69,16 @@ struct Picks {
   }
 };
 
-}  // namespace
-
-Tensor Tensor::operator[](std::initializer_list<Index> indices) const {
-  Size unused = rank();
+Tensor indexed(const Tensor& x, std::span<const Index> indices) {
+  Size unused = x.rank();
   for (const Index& index : indices) unused -= axes_used_by(index);
   const auto ellipses = std::ranges::count_if(
       indices, [](const Index& index) { return std::holds_alternative<Ellipsis>(index); });
   if (unused < 0)
-    fail("index: there are indices for {} axes, but the shape is {}", rank() - unused, shape());
+    fail("index: there are indices for {} axes, but the shape is {}", x.rank() - unused, x.shape());
   if (ellipses > 1) fail("index: there may be only one ellipsis, not {}", ellipses);
 
-  Tensor result = *this;
+  Tensor result = x;
   std::optional<Picks> picks;
   Size axis = 0;
   for (const Index& index : indices) {
@@ -104,25 +103,75 @@ Tensor Tensor::operator[](std::initializer_list<Index> indices) const {
   return picks ? picks->apply(result) : result;
 }
 
+/// Whether `indexed` gives a view.
+bool are_plain(std::span<const Index> indices) {
+  return std::ranges::none_of(indices, [](const Index& index) {
+    const auto* range = std::get_if<Slice>(&index);
+    return std::holds_alternative<Tensor>(index) || (range != nullptr && range->step < 0);
+  });
+}
+
+/// `indexed`, for a tensor that is only a means to an end.
+Tensor indexed_unseen(const Tensor& x, std::span<const Index> indices) {
+  const detail::Setting<detail::Observer*> unobserved(detail::recorder.observer, nullptr);
+  return indexed(x, indices);
+}
+
+/// `value` has the dtype of `x`, and broadcasts to the view that the plain `indices` give.
+Tensor with_view(const Tensor& x, const std::vector<Index>& indices, const Tensor& value) {
+  Tensor result = kernels::copied(x);
+  kernels::copy_into(indexed_unseen(result, indices), value);
+  const auto outside = [indices](const Tensor& dy) {
+    return with_view(dy, indices, zeros({}, dy.dtype()));
+  };
+  const auto inside = [indices](const Tensor& dy) {
+    // A view would keep all of `dy` alive.
+    const Tensor part = indexed(dy, indices);
+    return is_recording() ? part : kernels::copied(part);
+  };
+  return record("with_slice", std::move(result), wrt(x, outside), wrt(value, inside));
+}
+
+/// The same for row-major `places`, of which none is repeated, and as many `values`.
+Tensor with_elements(const Tensor& x, const Tensor& places, const Tensor& values) {
+  Tensor result = kernels::copied(x);
+  kernels::put_rows(kernels::reshaped(result, {x.numel()}), places, values);
+  const auto outside = [places](const Tensor& dy) {
+    return with_elements(dy, places, zeros(places.shape(), dy.dtype()));
+  };
+  return record("with_slice", std::move(result), wrt(x, outside),
+                wrt(values, [places](const Tensor& dy) { return flatten(dy)[places]; }));
+}
+
+}  // namespace
+
+Tensor Tensor::operator[](std::initializer_list<Index> indices) const {
+  return indexed(*this, indices);
+}
+
 Tensor Tensor::operator[](const Tensor& indices) const {
-  const std::initializer_list<Index> list{indices};
-  return (*this)[list];
+  return indexed(*this, std::array{Index(indices)});
 }
 
 Tensor with_slice(const Tensor& x, std::initializer_list<Index> indices, const Operand& value) {
-  const Tensor places = reshape(arange(x.numel()), x.shape())[indices];
+  const bool is_plain = are_plain(indices);
+  const Tensor places = indexed_unseen(
+      is_plain ? detail::value_of(x) : kernels::reshaped(arange(x.numel()), x.shape()), indices);
   const Tensor blank = detail::placeholder(places.shape(), x.dtype());
   const detail::Promoted both("with_slice", blank, value, detail::AtLeast::boolean);
   if (!kernels::broadcasts_to(both.b().shape(), places.shape())) {
     fail("with_slice: the value {} does not broadcast to the slice {}", both.b().shape(),
          places.shape());
   }
-  // Each element comes from its own place in x, or from its place in the value after x.
-  const Tensor sources = arange(x.numel());
-  kernels::put_rows(sources, places, arange(x.numel(), x.numel() + places.numel()));
-  const Tensor written = detail::is_narrow(x.dtype()) ? to(both.b(), x.dtype()) : both.b();
-  const Tensor both_flat = cat({flatten(x), flatten(broadcast_to(written, places.shape()))});
-  return detail::taken(both_flat, 0, reshape(sources, x.shape()));
+  const DType dtype = detail::is_narrow(x.dtype()) ? x.dtype() : both.b().dtype();
+  const Tensor base = to(x, dtype), written = to(both.b(), dtype);
+  if (is_plain) return with_view(base, indices, written);
+  const Tensor turns = arange(places.numel()), all_places = flatten(places);
+  const Tensor last_turns = detail::uninitialized({x.numel()}, DType::i64);
+  kernels::put_rows(last_turns, all_places, turns);
+  const Tensor wins = kernels::take(last_turns, 0, all_places) == turns;
+  return with_elements(base, all_places[wins],
+                       flatten(broadcast_to(written, places.shape()))[wins]);
 }
 
 Tensor masked_select(const Tensor& x, const Tensor& mask) {

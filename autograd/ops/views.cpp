@@ -140,13 +140,20 @@ Tensor detail::narrowed(const Tensor& x, const kernels::Range& range) {
                 wrt(x, [range](const Tensor& dy) { return SliceGradient{dy, range}; }));
 }
 
-Tensor detail::spread_slice(const Tensor& values, const kernels::Range& range, const Shape& shape) {
-  if (values.rank() < shape.size())
-    return spread_slice(unsqueeze(values, range.axis), range, shape);
-  Tensor result = zeros(shape, values.dtype());
-  kernels::copy_into(kernels::sliced(result, range), values);
-  return record("spread_slice", std::move(result),
-                wrt(values, [range](const Tensor& dy) { return narrowed(dy, range); }));
+Tensor detail::PartBackward::operator()(const Tensor& dy) const {
+  return lacks_axis ? select(dy, range.axis, range.start) : narrowed(dy, range);
+}
+
+Tensor detail::spread_slices(TensorList parts, std::span<const kernels::Range> ranges,
+                             const Shape& shape) {
+  Tensor result = zeros(shape, parts[0].dtype());
+  for (std::size_t k = 0; k < parts.size(); ++k)
+    kernels::add_into_slice(result, ranges[k], parts[k]);
+  Recording recording("spread_slices", result, Inputs(pointers_to(parts)),
+                      parts.size() * closure_bytes<PartBackward>, false);
+  for (std::size_t k = 0; k < parts.size(); ++k)
+    recording.add(parts[k], PartBackward{ranges[k], parts[k].rank() < shape.size()});
+  return result;
 }
 
 Tensor diagonal(const Tensor& x, Size offset, Size first, Size second) {

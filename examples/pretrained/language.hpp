@@ -17,14 +17,18 @@ void with_language_model(const std::filesystem::path& folder, DType dtype, const
   config.fail("the model_type " + type + " is neither gpt2 nor llama");
 }
 
-/// The `count` tokens after `[time]` tokens, each the likeliest in its turn.
-std::vector<Size> generate(const auto& model, Tensor tokens, Size count) {
+/// Up to `count` tokens after `[time]` tokens, each the likeliest in its turn. Any of `ends` stops
+/// it.
+std::vector<Size> generate(const auto& model, Tensor tokens, Size count,
+                           const std::vector<Size>& ends = {}) {
   const NoGrad no_grad;
   Caches caches;
   std::vector<Size> generated;
   while (std::ssize(generated) < count) {
     tokens = reshape(argmax(model(tokens, caches)[-1]), {1});
-    generated.push_back(tokens.to_vector<Size>()[0]);
+    const Size next = tokens.to_vector<Size>()[0];
+    if (std::ranges::count(ends, next) > 0) break;
+    generated.push_back(next);
   }
   return generated;
 }
@@ -50,6 +54,7 @@ void fine_tune(const auto& model, const Tensor& text, const Tuning& tuning) {
   for (Size step = 0; step < tuning.steps; ++step) {
     const Tensor starts = randint(text.numel() - window + 1, {tuning.batch, 1});
     const Tensor loss = next_token_loss(model, text[starts + arange(window)]);
+    if (!std::isfinite(loss.item())) throw Error("the loss is no longer finite; try a lower --lr");
     optimizer.options.lr = schedule.next();
     optimizer.step(model, backward(loss));
     bar.advance("loss " + std::to_string(loss.item()));

@@ -21,6 +21,11 @@ struct Request {
 
 void print(const nlohmann::json& result) { std::cout << result << '\n' << std::flush; }
 
+std::vector<Size> end_tokens(const Config& config) {
+  const auto ends = config.get<nlohmann::json>("eos_token_id", nlohmann::json::array());
+  return ends.is_array() ? ends.get<std::vector<Size>>() : std::vector{ends.get<Size>()};
+}
+
 void tune(auto model, const Request& request) {
   const io::TensorMap tokens = io::load_npz(request.input);
   const Tensor &text = tokens.at("text"), &prompt = tokens.at("prompt");
@@ -30,11 +35,17 @@ void tune(auto model, const Request& request) {
   }
   nn::freeze(model);
   model.adapt(request.rank);
-  if (!request.load_adapter.empty()) nn::load(model, request.load_adapter, {.allow_missing = true});
-  print({{"before", generate(model, prompt, request.new_tokens)}});
+  if (!request.load_adapter.empty()) {
+    const auto report = nn::load(model, request.load_adapter, {.allow_missing = true});
+    for (const std::string& path : report.missing) {
+      if (path.find("lora_") != path.npos) throw Error(request.load_adapter + " has no " + path);
+    }
+  }
+  const std::vector<Size> ends = end_tokens(Config(request.folder));
+  print({{"before", generate(model, prompt, request.new_tokens, ends)}});
   if (request.tuning.steps == 0) return;
   fine_tune(model, text, request.tuning);
-  print({{"after", generate(model, prompt, request.new_tokens)}});
+  print({{"after", generate(model, prompt, request.new_tokens, ends)}});
   if (!request.save_adapter.empty())
     nn::save(model, request.save_adapter, {.trainable_only = true});
 }

@@ -4,6 +4,7 @@ on a text file, and write before and after. timm's ResNet-18 and ResNet-34 class
 import argparse
 import codecs
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -76,11 +77,14 @@ def tune(arguments: argparse.Namespace, folder: Path, scratch: Path) -> None:
     files = ("--folder", folder, "--input", scratch / "tokens.npz")
     for result in results(arguments, "tune", *files, *flags):
         for when, new in result.items():
-            print(f"--- {when} fine-tuning\n{tokenizer.decode(prompt + new)}", flush=True)
+            source = f", with {arguments.load}" if arguments.load and when == "before" else ""
+            print(f"--- {when} fine-tuning{source}\n{tokenizer.decode(prompt + new)}", flush=True)
 
 
 def classify(arguments: argparse.Namespace, folder: Path, scratch: Path, recipe: Any) -> None:
     """Crops and scales the picture as in the model's training."""
+    if arguments.save or arguments.load:
+        sys.exit("--save and --load are for language models; a picture is only classified")
     side = recipe["input_size"][-1]
     picture = ImageOps.exif_transpose(Image.open(arguments.file))
     if picture.mode.startswith("I"):
@@ -116,6 +120,18 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"{arguments.file} is not a file")
     if arguments.save and (arguments.save.is_dir() or not arguments.save.parent.is_dir()):
         parser.error(f"--save needs a file in a folder that exists, not {arguments.save}")
+    if arguments.save and arguments.save.exists():
+        if arguments.save.samefile(arguments.file):
+            parser.error(f"--save would overwrite the text, {arguments.file}")
+        if not arguments.save.stat().st_mode & 0o222 or not os.access(arguments.save, os.W_OK):
+            parser.error(f"--save cannot write {arguments.save}: it is read-only")
+    if arguments.save and not os.access(arguments.save.parent, os.W_OK):
+        parser.error(f"--save cannot write in the folder {arguments.save.parent}")
+    for name, least in {"steps": 0, "new_tokens": 0, "batch": 1, "length": 1, "rank": 1}.items():
+        if getattr(arguments, name) < least:
+            parser.error(f"--{name.replace('_', '-')} must be at least {least}")
+    if not arguments.lr > 0:
+        parser.error("--lr must be positive")
     if arguments.save and arguments.steps == 0:
         parser.error("with --steps 0 there is nothing to --save")
     return arguments

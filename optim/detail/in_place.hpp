@@ -18,30 +18,34 @@ class InPlace {
   /// Counts this parameter's updates, from 1.
   Size step() const { return job_->state->steps + 1; }
 
-  /// `formula(value, gradient, state...)` returns the next `{value, state...}`. `slots` say which
-  /// of the parameter's state tensors it takes, and a new one is filled with `first`.
+  /// `formula(value, gradient, state...)` returns the next `{value, state...}`. `Slots` number
+  /// the state tensors that it takes, from 0, and a new one is filled with `first`.
   template <std::size_t... Slots, class Formula>
-  void apply(const Formula& formula, [[maybe_unused]] double first = 0) const {
+  void apply(const Formula& formula, [[maybe_unused]] double first = 0) {
     Cell& cell = *job_->cell;
     Tensors& state = job_->state->tensors;
+    Tensor &values = job_->gradient.values, &rows = job_->gradient.rows;
     if (!is_ready_) {
       (prepare_state(Slots, first), ...);
-      if (kernels::is_exclusive(cell.value)) return;
-      return cell.store(kernels::copied(cell.value));
+      if (!kernels::is_exclusive(cell.value)) cell.store(kernels::copied(cell.value));
+      // A strided gradient would need room to pass through.
+      if (!array_of(values).contiguous) values = packed(values);
+      if (rows.defined())
+        picked_ = {kernels::take(cell.value, 0, rows), kernels::take(state[Slots], 0, rows)...};
+      return;
     }
     kernels::make_writable(cell.value);
-    const auto run = [&](const Tensor& gradient, const Tensor& value, const auto&... own) {
+    cell.changed_at = next_entry_number();
+    const auto run = [&](const Tensor& value, const auto&... own) {
       kernels::map_into<1 + sizeof...(Slots)>(
-          formula, std::array{&value, &own..., &value, &gradient, &own...});
+          formula, std::array<const Tensor*, 3 + 2 * sizeof...(Slots)>{&value, &own..., &value,
+                                                                       &values, &own...});
     };
-    const auto& [values, rows] = job_->gradient;
     if (!rows.defined()) {
-      run(values, cell.value, state[Slots]...);
+      run(cell.value, state[Slots]...);
     } else {
       // The rows that have a gradient are stepped aside, and the others in place with none.
-      const std::array picked{kernels::take(cell.value, 0, rows),
-                              kernels::take(state[Slots], 0, rows)...};
-      std::apply([&](const auto&... parts) { run(values, parts...); }, picked);
+      run(picked_[0], picked_[1 + Slots]...);
       const auto coast = [formula](auto value, auto... own) {
         return formula(value, decltype(value)(0), own...);
       };
@@ -50,9 +54,8 @@ class InPlace {
             coast, std::array<const Tensor*, 2 + 2 * sizeof...(Slots)>{
                        &cell.value, &state[Slots]..., &cell.value, &state[Slots]...});
       }
-      std::size_t next = 0;
-      kernels::put_rows(cell.value, rows, picked[next++]);
-      (kernels::put_rows(state[Slots], rows, picked[next++]), ...);
+      kernels::put_rows(cell.value, rows, picked_[0]);
+      (kernels::put_rows(state[Slots], rows, picked_[1 + Slots]), ...);
     }
     ++job_->state->steps;
   }
@@ -86,6 +89,8 @@ class InPlace {
   }
 
   UpdateJob* job_;
+  /// For a sparse gradient, its rows of the value and of each state tensor.
+  pool::Vector<Tensor> picked_;
   bool is_ready_ = false;
 };
 

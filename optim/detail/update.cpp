@@ -13,6 +13,8 @@ std::ostream& operator<<(std::ostream& stream, const UpdateReport& report) {
     stream << "no gradient: " << detail::printable(path) << ' ' << shape << '\n';
   for (const auto& [place, shape] : report.unvisited)
     stream << "not among the model's fields: " << place << ' ' << shape << '\n';
+  for (const auto& [path, shape] : report.stale)
+    stream << "stale value: " << detail::printable(path) << ' ' << shape << '\n';
   return stream;
 }
 
@@ -33,13 +35,13 @@ UpdatePlan plan_update(nn::ModuleRef model, const Gradients& gradients) {
           "convert the model with nn::to(model, DType::f32)",
           met.visitor.path(), cell.dtype);
     }
-    if (const Gradient* gradient = GradientsAccess::find(gradients, cell.leaf.get())) {
-      plan.jobs.push_back({cell_of(met.handle), *gradient});
-    } else {
-      plan.report.unused.push_back({met.visitor.path(), cell.shape});
-    }
+    const Gradient* gradient = GradientsAccess::find(gradients, cell.leaf.get());
+    if (gradient != nullptr && !gradient->is_stale)
+      return plan.jobs.push_back({cell_of(met.handle), *gradient});
+    (gradient == nullptr ? plan.report.unused : plan.report.stale)
+        .push_back({met.visitor.path(), cell.shape});
   });
-  if (plan.jobs.empty() && plan.report.unused.empty()) {
+  if (plan.jobs.empty() && plan.report.empty()) {
     fail(
         "update: the model has nothing to train: its parameters are frozen, or not listed in "
         "SPOOL_FIELDS");
@@ -62,6 +64,10 @@ void UpdatePlan::require_complete(std::string_view op, std::string_view remedy) 
   if (!report.unvisited.empty()) {
     lines << "List the member that holds such a parameter in SPOOL_FIELDS, or it is never trained "
              "or saved.\n";
+  }
+  if (!report.stale.empty()) {
+    lines << "A Tensor keeps the value that it was given; read the Parameter anew at each step, or "
+             "detach the old value.\n";
   }
   fail("{}: the gradients do not match the model; nothing was changed\n{}If this is meant, {}", op,
        lines.str(), remedy);

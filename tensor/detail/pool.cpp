@@ -2,8 +2,11 @@
 #include <atomic>
 #include <bit>
 #include <cstdlib>
+#include <mutex>
 
+#include <malloc.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <spool/tensor/detail/fail.hpp>
@@ -60,10 +63,7 @@ std::byte* from_system(std::size_t bytes, std::size_t boundary = alignment) {
   // The kernel may promise more than it has, and kill the process when the pages are touched.
   if (bytes > installed() || !obtain()) {
     release();
-    if (bytes > installed() || !obtain()) {
-      fail("cannot allocate {} MiB; this machine has {} MiB", bytes / mebibyte,
-           installed() / mebibyte);
-    }
+    if (bytes > installed() || !obtain()) refuse(bytes, "");
   }
   if (is_huge) madvise(block, bytes, MADV_HUGEPAGE);
   return static_cast<std::byte*>(block);
@@ -133,8 +133,48 @@ struct Budget {
 
 constinit thread_local Budget budget;
 
+/// The free small blocks of threads that have ended. Otherwise each short thread would start slabs
+/// of its own, which any one of its results would then keep whole.
+class Bequests {
+ public:
+  void take_all_from_thread() {
+    const std::scoped_lock lock(mutex_);
+    for (std::size_t size_class = 0; size_class < small_classes; ++size_class) {
+      const std::size_t bytes = bytes_of(size_class);
+      while (cache.lists[size_class] != nullptr && blocks_.room >= bytes)
+        blocks_.push(size_class, bytes, cache.pop(size_class, bytes));
+    }
+  }
+
+  /// Moves up to `count` blocks to this thread, and returns one more; or null if there are none.
+  std::byte* give(std::size_t size_class, std::size_t count) {
+    const std::scoped_lock lock(mutex_);
+    const std::size_t bytes = bytes_of(size_class);
+    if (blocks_.lists[size_class] == nullptr) return nullptr;
+    std::byte* first = blocks_.pop(size_class, bytes);
+    for (; count > 0 && blocks_.lists[size_class] != nullptr; --count)
+      deallocate_any(blocks_.pop(size_class, bytes), bytes);
+    return first;
+  }
+
+  void release() {
+    const std::scoped_lock lock(mutex_);
+    for (std::size_t size_class = 0; size_class < small_classes; ++size_class) {
+      while (blocks_.lists[size_class] != nullptr)
+        to_system(blocks_.pop(size_class, bytes_of(size_class)), size_class);
+    }
+  }
+
+ private:
+  std::mutex mutex_;
+  Cache blocks_{.room = slack};
+};
+
+constinit Bequests bequests;
+
 struct CacheCloser {
   ~CacheCloser() {
+    bequests.take_all_from_thread();
     budget.shrink_to(0);
     budget.set_allowance(0);
     budget.closed = true;
@@ -146,6 +186,18 @@ struct CacheCloser {
 void release() {
   budget.shrink_to(0);
   budget = {.allowance = budget.allowance, .most_used = budget.allowance, .closed = budget.closed};
+  bequests.release();
+  malloc_trim(0);
+}
+
+void refuse(std::size_t bytes, const char* purpose) {
+  std::string limit = fmt::format("this machine has {} MiB", installed() / mebibyte);
+  for (const auto& [resource, flag] : {std::pair(RLIMIT_DATA, 'd'), std::pair(RLIMIT_AS, 'v')}) {
+    if (rlimit own{}; getrlimit(resource, &own) == 0 && own.rlim_cur != RLIM_INFINITY)
+      limit = fmt::format("the process has a limit of {} MiB (ulimit -{})", own.rlim_cur / mebibyte,
+                          flag);
+  }
+  fail("cannot allocate {} MiB{}; {}", bytes / mebibyte, purpose, limit);
 }
 
 std::byte* allocate_any(std::size_t bytes) {
@@ -158,6 +210,7 @@ std::byte* allocate_any(std::size_t bytes) {
     budget.grow_by(count * whole, size_class);
   }
   if (!Slab::holds(size_class)) return from_system(whole);
+  if (std::byte* block = bequests.give(size_class, count - 1)) return block;
   std::byte* slab = from_system(Slab::used_bytes, Slab::bytes);
   new (slab) Slab{count};
   for (std::size_t i = count; --i > 0;) deallocate_any(slab + alignment + i * whole, whole);

@@ -54,8 +54,11 @@ extern constinit thread_local Cache cache;
 std::byte* allocate_any(std::size_t bytes);
 void deallocate_any(std::byte* block, std::size_t bytes) noexcept;
 
-/// Gives this thread's free blocks back to `malloc`.
+/// Gives this thread's free blocks back to the system.
 void release();
+
+/// Throws the error for a request that the system has refused.
+[[noreturn]] void refuse(std::size_t bytes, const char* purpose);
 
 /// Throws `Error` if there is not that much memory.
 [[gnu::always_inline]] inline std::byte* allocate(std::size_t bytes) {

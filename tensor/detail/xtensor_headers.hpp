@@ -18,6 +18,15 @@ struct xt::rebind_container<X, xt::svector<T, N> > {
 };
 #endif
 
+#include <xtensor/xexpression_traits.hpp>
+
+// xtensor has this for C++17 alone. Without it, a shape of any rank is taken for one of rank 4.
+template <>
+struct xt::detail::xtype_for_shape<xt::dynamic_shape<std::size_t> > {
+  template <class T, xt::layout_type Layout>
+  using type = xt::xarray<T, Layout>;
+};
+
 #include <xtensor/xadapt.hpp>
 #include <xtensor/xarray.hpp>
 #include <xtensor/xio.hpp>

@@ -1,11 +1,17 @@
 #include <mutex>
+#include <vector>
 
+#include <sys/mman.h>
+
+#include <spool/tensor/detail/pool.hpp>
 #include <spool/tensor/kernels/blas_call.hpp>
 
 extern "C" {
 int openblas_get_parallel();
 int openblas_get_num_threads();
 void openblas_set_num_threads(int count);
+void* blas_memory_alloc(int position);
+void blas_memory_free(void* buffer);
 // These are there if OpenBLAS's OpenMP build has brought them.
 [[gnu::weak]] int omp_get_max_threads();
 [[gnu::weak]] void omp_set_num_threads(int count);
@@ -29,11 +35,45 @@ constinit std::mutex library;
 constinit int calls_running = 0;
 constinit int programs_count = 1;
 
+/// A little more than the buffer that OpenBLAS maps for each call that runs at once.
+constexpr std::size_t buffer_bytes = std::size_t{130} << 20;
+
+bool has_room_for_buffer() {
+  auto* room =
+      mmap(nullptr, buffer_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return room != MAP_FAILED && munmap(room, buffer_bytes) == 0;
+}
+
+constinit std::mutex buffers;
+constinit int buffers_mapped = 0, buffers_claimed = 0;
+
 }  // namespace
 
+BlasCall::Buffer::Buffer() {
+  const std::scoped_lock lock(buffers);
+  if (buffers_claimed == buffers_mapped) {
+    // Holding that many at once makes it map a new one, which it then keeps.
+    std::vector<std::unique_ptr<void, decltype(&blas_memory_free)>> held;
+    while (std::ssize(held) <= buffers_mapped) {
+      if (!has_room_for_buffer()) detail::pool::release();
+      if (!has_room_for_buffer()) detail::pool::refuse(buffer_bytes, " for OpenBLAS");
+      held.emplace_back(blas_memory_alloc(0), blas_memory_free);
+    }
+    ++buffers_mapped;
+  }
+  ++buffers_claimed;
+}
+
+BlasCall::Buffer::~Buffer() {
+  const std::scoped_lock lock(buffers);
+  --buffers_claimed;
+}
+
 BlasCall::BlasCall() {
+  if (threading() == Threading::serial) alone_ = std::unique_lock(library);
+  buffer_.emplace();
   switch (threading()) {
-    case Threading::serial: library.lock(); break;
+    case Threading::serial: break;
     case Threading::pthreads:
       if (const std::scoped_lock lock(library); calls_running++ == 0) {
         programs_count = openblas_get_num_threads();
@@ -49,7 +89,7 @@ BlasCall::BlasCall() {
 
 BlasCall::~BlasCall() {
   switch (threading()) {
-    case Threading::serial: library.unlock(); break;
+    case Threading::serial: break;
     case Threading::pthreads:
       if (const std::scoped_lock lock(library); --calls_running == 0)
         openblas_set_num_threads(programs_count);

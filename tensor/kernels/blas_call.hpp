@@ -1,5 +1,8 @@
 #pragma once
 
+#include <mutex>
+#include <optional>
+
 namespace spool::kernels {
 
 /// Held around every BLAS and LAPACK call. OpenBLAS is kept to the calling thread, so that spool's
@@ -13,6 +16,16 @@ class BlasCall {
   ~BlasCall();
 
  private:
+  /// Makes sure that OpenBLAS has a buffer free, since it would try forever to map one.
+  struct Buffer {
+    Buffer();
+    Buffer(const Buffer&) = delete;
+    Buffer& operator=(const Buffer&) = delete;
+    ~Buffer();
+  };
+
+  std::unique_lock<std::mutex> alone_;
+  std::optional<Buffer> buffer_;
   int openmp_threads_ = 0;
 };
 

@@ -49,6 +49,46 @@ void for_each_element(const Tensor& table, Size axis, const Tensor& indices, con
   });
 }
 
+/// Calls `add(totals, values)` on `target` or, where f32 would lose digits because an index comes
+/// up very often, on a copy in f64.
+void add_precisely(const Tensor& target, Size axis, const Tensor& indices, const Tensor& source,
+                   Size most_terms, const auto& add) {
+  constexpr Size longest_sum = 512;
+  bool is_long = false;
+  if (target.dtype() == DType::f32 && most_terms > longest_sum) {
+    const Tensor positions = packed(indices);
+    // Indices that share a counter can only make a sum seem longer.
+    detail::pool::Vector<Size> counts(std::min(target.size(axis), indices.numel()));
+    for (const Size index : values_of(positions))
+      is_long |=
+          ++counts[index < std::ssize(counts) ? index : index % std::ssize(counts)] > longest_sum;
+  }
+  const Tensor values = packed(source);
+  if (!is_long) {
+    return with_number(target.dtype(),
+                       [&]<class T>(T) { add(writable<T>(target), elements<T>(values)); });
+  }
+  const Tensor totals = converted(target, DType::f64);
+  add(writable<double>(totals), elements<float>(values));
+  copy_into(target, totals);
+}
+
+/// `take` from a table that would cost more to pack than the result does to fill.
+template <class T>
+void take_strided(const Tensor& x, Size axis, const Tensor& indices, T* out) {
+  const AroundAxes around(x.shape(), axis);
+  const Strides strides = strides_of(x);
+  const Tensor positions = packed(indices);
+  const Scratch<Size> within(around.inner);
+  for (Size i = 0; i < around.inner; ++i) within[i] = offset_of(i, x.shape(), strides, x.rank());
+  for (Size outer = 0; outer < around.outer; ++outer) {
+    const T* table = elements<T>(x) + offset_of(outer, x.shape(), strides, axis);
+    for (const Size index : values_of(positions)) {
+      for (Size i = 0; i < around.inner; ++i) *out++ = table[index * strides[axis] + within[i]];
+    }
+  }
+}
+
 }  // namespace
 
 void check_indices(std::string_view op, const Tensor& indices, Size size) {
@@ -70,8 +110,11 @@ Tensor take(const Tensor& x, Size axis, const Tensor& indices) {
   shape.erase(axis);
   for (Size k = 0; k < indices.rank(); ++k) shape.insert(axis + k, indices.size(k));
   Tensor result = uninitialized(shape, x.dtype());
-  const Tensor table = packed(x);
+  if (result.numel() == 0) return result;
   with_element(x.dtype(), [&]<class T>(T) {
+    if (!array_of(x).contiguous && 2 * result.numel() < x.numel())
+      return take_strided(x, axis, indices, writable<T>(result));
+    const Tensor table = packed(x);
     for_each_slice(
         x.shape(), axis, indices,
         [in = elements<T>(table), out = writable<T>(result)](Size from, Size to, Size length) {
@@ -82,19 +125,16 @@ Tensor take(const Tensor& x, Size axis, const Tensor& indices) {
 }
 
 void add_at(const Tensor& target, Size axis, const Tensor& indices, const Tensor& source) {
-  const Tensor slices = packed(source);
-  with_number(target.dtype(), [&]<class T>(T) {
-    for_each_slice(
-        target.shape(), axis, indices,
-        [in = elements<T>(slices), out = writable<T>(target)](Size to, Size from, Size length) {
-          for (Size i = 0; i < length; ++i) out[to + i] += in[from + i];
-        });
+  add_precisely(target, axis, indices, source, indices.numel(), [&](auto* out, const auto* in) {
+    for_each_slice(target.shape(), axis, indices, [=](Size to, Size from, Size length) {
+      for (Size i = 0; i < length; ++i) out[to + i] += in[from + i];
+    });
   });
 }
 
 void put_rows(const Tensor& target, const Tensor& indices, const Tensor& source) {
   const Tensor rows = packed(source);
-  with_number(target.dtype(), [&]<class T>(T) {
+  with_element(target.dtype(), [&]<class T>(T) {
     for_each_slice(
         target.shape(), 0, indices,
         [in = elements<T>(rows), out = writable<T>(target)](Size to, Size from, Size length) {
@@ -116,28 +156,27 @@ Tensor gather_elements(const Tensor& x, Size axis, const Tensor& indices) {
 
 void scatter_add_elements(const Tensor& target, Size axis, const Tensor& indices,
                           const Tensor& source) {
-  const Tensor values = packed(source);
-  with_number(target.dtype(), [&]<class T>(T) {
-    for_each_element(target, axis, indices,
-                     [in = elements<T>(values), out = writable<T>(target)](Size to, Size from) {
-                       out[to] += in[from];
-                     });
+  const Size most_terms = indices.numel() == 0 || indices.rank() == 0 ? 1 : indices.size(axis);
+  add_precisely(target, axis, indices, source, most_terms, [&](auto* out, const auto* in) {
+    for_each_element(target, axis, indices, [=](Size to, Size from) { out[to] += in[from]; });
   });
 }
 
 Tensor repeated_positions(const Tensor& counts) {
-  const Tensor numbers = packed(converted(counts, DType::i64));
-  Size total = 0;
-  for (const Size count : values_of(numbers)) {
-    if (count < 0 || __builtin_add_overflow(total, count, &total)) {
-      detail::fail("repeat_interleave: cannot repeat an element {} times", count);
+  const Tensor numbers = packed(counts);
+  const auto repeat = [&]<class T>(T) {
+    const std::span each(elements<T>(numbers), numbers.numel());
+    Size total = 0;
+    for (const Size count : each) {
+      if (count < 0 || __builtin_add_overflow(total, count, &total))
+        detail::fail("repeat_interleave: cannot repeat an element {} times", count);
     }
-  }
-  Tensor result = uninitialized({total}, DType::i64);
-  Size* out = writable<Size>(result);
-  for (Size position = 0; const Size count : values_of(numbers))
-    out = std::fill_n(out, count, position++);
-  return result;
+    Tensor result = uninitialized({total}, DType::i64);
+    Size* out = writable<Size>(result);
+    for (Size position = 0; const Size count : each) out = std::fill_n(out, count, position++);
+    return result;
+  };
+  return counts.dtype() == DType::boolean ? repeat(bool{}) : repeat(Size{});
 }
 
 Rows merged(const Rows& rows) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <spool/tensor/kernels/blas.hpp>
+#include <spool/tensor/kernels/deep_product.hpp>
 #include <spool/tensor/kernels/matmul.hpp>
 #include <spool/tensor/kernels/narrow_product.hpp>
 #include <spool/tensor/kernels/packing.hpp>
@@ -25,13 +26,14 @@ bool prefers_blas(const Product<T>& product) {
   return is_for_blas(m, k, n, blas_vector_bytes()) && suits_blas(product);
 }
 
+/// Only products that would run on tiles anyway, so that packing changes no bit of a result.
 template <class T>
 bool repays_packing(const Product<T>& product) {
   const auto& b = product.b;
   const bool is_small_and_in_rows = b.column_stride == 1 && b.rows * b.columns <= 8192;
   return product.a.rows > 1 && product.a.rows <= most_rows_for_packing && b.columns > 1 &&
          b.rows * b.columns <= most_packed_elements && !is_small_and_in_rows &&
-         !prefers_blas(product);
+         b.rows <= deepest_product && !suits_few_rows(product) && !prefers_blas(product);
 }
 
 /// Calls `body(part, its first column)` on ranges of whole panels.
@@ -96,6 +98,8 @@ bool is_for_blas(Size m, Size k, Size n, Size blas_bytes) {
 
 template <class T>
 void multiply(const Product<T>& product) {
+  if (product.a.columns > deepest_product)
+    return multiply_by_halves(product, [](const Product<T>& half) { multiply(half); });
   if (suits_row_kernel(product)) return multiply_row(product);
   if (suits_few_rows(product)) return multiply_few_rows(product);
   if (prefers_blas(product)) return multiply_with_blas(product);

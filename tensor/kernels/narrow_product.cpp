@@ -1,3 +1,4 @@
+#include <spool/tensor/kernels/deep_product.hpp>
 #include <spool/tensor/kernels/matmul.hpp>
 #include <spool/tensor/kernels/narrow_lanes.hpp>
 #include <spool/tensor/kernels/narrow_product.hpp>
@@ -27,6 +28,8 @@ Matrix<const float> widened(const Matrix<const Stored>& block, float* room) {
 
 template <Narrow Stored>
 void multiply(const Product<float, Stored>& product) {
+  if (product.a.columns > deepest_product)
+    return multiply_by_halves(product, [](const Product<float, Stored>& half) { multiply(half); });
   if (suits_few_rows(product)) return multiply_few_rows(product);
   const Size depth = product.b.rows, width = product.b.columns;
   const Size layer = even_part(depth, block_depth), block = std::min<Size>(width, 256);

@@ -83,7 +83,11 @@ void run_parts(Size parts, detail::FunctionRef<void(Size)> body) {
   }
   for (Size part = 1; part < parts; ++part) {
     if (workers[part].started) continue;
-    std::thread([part] { workers[part].serve(part); }).detach();
+    try {
+      std::thread([part] { workers[part].serve(part); }).detach();
+    } catch (const std::exception&) {
+      break;  // The system has no room for it, so this thread will take its part.
+    }
     workers[part].started = true;
   }
 

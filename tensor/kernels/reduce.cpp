@@ -4,6 +4,7 @@
 
 #include <spool/tensor/kernels/copy.hpp>
 #include <spool/tensor/kernels/folds.hpp>
+#include <spool/tensor/kernels/lane_functions.hpp>
 #include <spool/tensor/kernels/matrix.hpp>
 #include <spool/tensor/kernels/reduce.hpp>
 #include <spool/tensor/kernels/short_rows.hpp>
@@ -184,9 +185,26 @@ void sum_along_middle(const T* in, const AroundAxes& axes, T* out) {
   }
 }
 
+/// Converts a piece at a time to i64, which takes eight times the memory. The axes are kept.
+Tensor reduce_booleans(Reducer reducer, const Tensor& x, AxisSet axes) {
+  Shape kept = x.shape();
+  for (Size axis = 0; axis < x.rank(); ++axis) kept[axis] = axes[axis] ? 1 : kept[axis];
+  if (x.numel() <= Size{1} << 16) return reduce(reducer, converted(x, DType::i64), axes, kept);
+  const Size axis = std::ranges::max_element(x.shape()) - x.shape().begin();
+  const Size half = x.size(axis) / 2;
+  const std::array halves{
+      reduce_booleans(reducer, sliced(x, {axis, 0, half}), axes),
+      reduce_booleans(reducer, sliced(x, {axis, half, x.size(axis) - half}), axes)};
+  if (!axes[axis]) return joined(halves, axis, kept);
+  Shape both = kept;
+  both[axis] = 2;
+  return reduce(reducer, joined(halves, axis, both), AxisSet().set(axis), kept);
+}
+
 }  // namespace
 
 Tensor reduce(Reducer reducer, const Tensor& x, AxisSet axes, const Shape& shape) {
+  if (x.dtype() == DType::boolean) return reshaped(reduce_booleans(reducer, x, axes), shape);
   if (axes.none()) return reshaped(x, shape);
   if (!is_row_major(array_of(x))) {
     const Axes order = memory_order(x);
@@ -247,6 +265,17 @@ double sum_of_squares(const Tensor& x) {
   });
   const bool out_of_range = x.dtype() == DType::f32 && (std::isinf(total) || total < 1e-25);
   return out_of_range ? sum_of_squares(converted(in, DType::f64)) : total;
+}
+
+bool is_finite(const Tensor& x, double least) {
+  if (!is_floating(x.dtype()) || x.numel() == 0) return true;
+  const Tensor in = packed(x);
+  return with_float(x.dtype(), [&]<class T>(T) {
+    const auto is_outside = [least](Lanes<T> value) {
+      return where((abs(value) >= least) & (abs(value) < HUGE_VAL), Lanes<T>(0), 1);
+    };
+    return sum_row(is_outside, in.numel(), elements<T>(in)) == 0;
+  });
 }
 
 Size find_nan(const Tensor& x) {

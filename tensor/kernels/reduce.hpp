@@ -10,7 +10,7 @@ using AxisSet = std::bitset<Shape::max_rank>;
 
 enum class Reducer : std::uint8_t { sum, maximum, minimum };
 
-/// Reduces a float or integer tensor over `axes`. `shape` is what is left, with or without them.
+/// Reduces over `axes`. `shape` is what is left, with or without them. Booleans give i64.
 Tensor reduce(Reducer reducer, const Tensor& x, AxisSet axes, const Shape& shape);
 
 /// Undoes a broadcast: sums `x` down to `shape`.
@@ -20,6 +20,9 @@ Tensor running_sums(const Tensor& x, Size axis);
 
 /// The sum of the squares of a float tensor's elements, without overflow in f32.
 double sum_of_squares(const Tensor& x);
+
+/// Whether every element is finite, and has a magnitude of at least `least`.
+bool is_finite(const Tensor& x, double least = 0);
 
 /// The row-major position of the first NaN or, if there is none, -1.
 Size find_nan(const Tensor& x);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <spool/tensor/kernels/caches.hpp>
+#include <spool/tensor/kernels/deep_product.hpp>
 #include <spool/tensor/kernels/folds.hpp>
 #include <spool/tensor/kernels/narrow_lanes.hpp>
 #include <spool/tensor/kernels/row_product.hpp>
@@ -12,6 +13,7 @@ namespace {
 /// As many sums as the registers hold, which hides their latency.
 constexpr Size most_vectors = 10;
 constexpr Size few_rows = 6;
+constexpr Size longest_sum = 1024;
 
 /// The row `x` times a matrix whose rows are contiguous, and fill `Vectors` vectors.
 template <class T, Size Vectors>
@@ -34,6 +36,11 @@ template <class T, Size Vectors>
 
 template <class T>
 void combine_all_rows(const T* x, const Matrix<const T>& b, T* out) {
+  if (b.rows > longest_sum) {
+    return multiply_by_halves(
+        Product<T>{{x, 1, b.rows, b.rows}, b, {out, 1, b.columns, b.columns}},
+        [](const Product<T>& half) { combine_all_rows(half.a.data, half.b, half.result.data); });
+  }
   static constexpr auto by_vectors = []<Size... Less>(std::integer_sequence<Size, Less...>) {
     return std::array{&combine_rows<T, Less + 1>...};
   }(std::make_integer_sequence<Size, most_vectors>{});

@@ -31,6 +31,32 @@ Tensor map_rows(const Body& body, const Tensor& first, const std::same_as<Tensor
   return result;
 }
 
+/// Returns the scale.
+template <class T>
+T normalize_row(const T* in, Size width, double epsilon, T* out) {
+  // Measuring from the first element keeps a large common offset out of the sums.
+  const double share = 1 / static_cast<double>(width);
+  const auto origin = Lanes<T>::all(in[0]);
+  const Lanes<T> mean = share * sum_row([=](auto value) { return value - origin; }, width, in);
+  const auto centered = [=](auto value) { return (value - origin) - mean; };
+  const double variance =
+      share * sum_row([=](auto value) { return centered(value) * centered(value); }, width, in);
+  const T scale = 1 / std::sqrt(static_cast<T>(variance + epsilon));
+  map_row([=](auto value) { return centered(value) * scale; }, width, std::array{out}, in);
+  return scale;
+}
+
+/// The same for a row whose squares may be out of range.
+template <class T>
+[[gnu::noinline]] T normalize_extreme_row(const T* in, Size width, double epsilon, T* out) {
+  double unit = std::sqrt(epsilon);
+  for (Size i = 0; i < width; ++i) unit = std::max<double>(unit, std::abs(in[i]));
+  unit = unit > 0 && std::isfinite(unit) ? std::ldexp(1.0, std::ilogb(unit)) : 1;
+  const Scratch<T> scaled(width);
+  for (Size i = 0; i < width; ++i) scaled[i] = static_cast<T>(in[i] / unit);
+  return static_cast<T>(normalize_row(scaled.data(), width, epsilon / unit / unit, out) / unit);
+}
+
 }  // namespace
 
 Tensor softmax_rows(const Tensor& x) {
@@ -102,15 +128,10 @@ Normalized normalize_rows(const Tensor& x, double epsilon) {
   if (!shape.empty()) shape[-1] = std::min<Size>(shape[-1], 1);
   Tensor scales = uninitialized(shape, x.dtype());
   const auto body = [&]<class T>(Size row, Size width, T* out, const T* in) {
-    // Measuring from the first element keeps a large common offset out of the sums.
-    const double share = 1 / static_cast<double>(width);
-    const auto origin = Lanes<T>::all(in[0]);
-    const Lanes<T> mean = share * sum_row([=](auto value) { return value - origin; }, width, in);
-    const auto centered = [=](auto value) { return (value - origin) - mean; };
-    const double variance =
-        share * sum_row([=](auto value) { return centered(value) * centered(value); }, width, in);
-    const T scale = 1 / std::sqrt(static_cast<T>(variance + epsilon));
-    map_row([=](auto value) { return centered(value) * scale; }, width, std::array{out}, in);
+    T scale = normalize_row(in, width, epsilon, out);
+    if (!(scale > std::sqrt(std::numeric_limits<T>::min()) &&
+          scale < std::sqrt(std::numeric_limits<T>::max()) / 1e4)) [[unlikely]]
+      scale = normalize_extreme_row(in, width, epsilon, out);
     writable<T>(scales)[row] = scale;
   };
   Tensor value = map_rows(body, x);

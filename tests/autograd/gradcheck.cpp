@@ -296,4 +296,62 @@ BOOST_AUTO_TEST_CASE(an_undeclared_dropout_is_pointed_out) {
   BOOST_TEST(!mentions(gradcheck(nn::Dropout(0.5), randn({2})).report, {"SPOOL_FIELDS"}));
 }
 
+BOOST_AUTO_TEST_CASE(rounding_to_f32_is_named_and_a_larger_step_sees_past_it) {
+  using Cause = GradcheckResult::Cause;
+  const auto in_floats = [](double error) {
+    return [error](const Tensor& x) {
+      std::vector<float> values = x.to_vector<float>();
+      for (float& value : values) value = std::sin(value);
+      const Tensor y = record("kernel", to(tensor(values, x.shape()), x.dtype()),
+                              wrt(x, [=](const Tensor& dy) { return (1 + error) * dy * cos(x); }));
+      return tanh(2 * y) + x;
+    };
+  };
+  const nn::Linear layer(4, 4);
+  const auto narrowing = [&](const Tensor& x) { return layer(tanh(to(layer(x), DType::f32))); };
+  for (const Size rows : {1, 3, 300}) {
+    BOOST_TEST_INFO_SCOPE(rows << " rows");
+    const Tensor x = randn({rows, 4});
+    for (const auto& result :
+         {gradcheck(in_floats(0), x), gradcheck(in_floats(0.05), x), gradcheck(narrowing, x)}) {
+      BOOST_TEST((result.cause == Cause::lost_precision), result.report);
+      BOOST_TEST(mentions(result.report, {"precision is lost", ".step"}));
+    }
+    for (const double step : {1e-2, 1e-3}) {
+      BOOST_TEST(gradcheck({.step = step}, in_floats(0), x));
+      BOOST_TEST(gradcheck({.step = step}, narrowing, x));
+      const auto both = [&](const Tensor& t) { return in_floats(0.05)(narrowing(t)); };
+      for (const auto& result :
+           {gradcheck({.step = step}, in_floats(0.05), x), gradcheck({.step = step}, both, x)})
+        BOOST_TEST((result.cause == Cause::wrong_backward && result.op == "kernel"),
+                   step << ' ' << result.report);
+    }
+  }
+  CHECK_ERROR(gradcheck({.step = 0}, sin, ones({1})), "step");
+}
+
+BOOST_AUTO_TEST_CASE(nan_through_an_unchosen_branch_is_explained) {
+  const Tensor x = tensor({-1.0, 2.0});
+  const std::vector<TensorFunction> unsafe{
+      [](const Tensor& t) { return where(t > 0, sqrt(t), 0); },
+      [](const Tensor& t) { return where(t > 0, exp(sqrt(t)), t); },
+      [](const Tensor& t) { return where(t == -1, 0, 1 / (t + 1)); }};
+  for (const TensorFunction& f : unsafe) {
+    const GradcheckResult result = gradcheck(f, x);
+    BOOST_TEST((result.cause == GradcheckResult::Cause::unchosen_branch), result.report);
+    BOOST_TEST(result.op == "where");
+  }
+  BOOST_TEST(
+      gradcheck([](const Tensor& t) { return where(t > 0, sqrt(where(t > 0, t, 1)), 0); }, x));
+}
+
+BOOST_AUTO_TEST_CASE(a_step_that_leaves_the_domain_is_shortened) {
+  for (const Size count : {8, 20, 40}) {
+    const Tensor points = linspace(0, 1, count, DType::f64);
+    const Tensor kernel =
+        exp(-square(points - unsqueeze(points, 1))) + 1e-6 * eye(count, DType::f64);
+    BOOST_TEST(gradcheck([](const Tensor& k) { return linalg::cholesky(k); }, kernel));
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()

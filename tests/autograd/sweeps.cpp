@@ -278,4 +278,27 @@ BOOST_AUTO_TEST_CASE(a_checkpoint_replays_a_write_to_a_buffer_in_its_dtype) {
       same(slope([&](const Tensor& x) { return checkpoint(f, x); }, ones({2})), full({2}, 2)));
 }
 
+BOOST_AUTO_TEST_CASE(a_second_derivative_without_create_graph_asks_for_it) {
+  const Tensor x = track(ones({})), y = exp(x), first = grad(y, x);
+  CHECK_ERROR(grad(first, x), "create_graph");
+  CHECK_ERROR(backward(y + square(first)), "create_graph");
+}
+
+BOOST_AUTO_TEST_CASE(slices_and_picks_of_one_tensor_add_up_at_every_order) {
+  const auto f = [](const Tensor& x) {
+    return x[0] * x[1] * sum(slice(x, 1, 1), 1) * sum(x[tensor({{2, 2}})], {0, 1}) *
+           sum(index_select(x, 1, tensor({0, 0})), 1) * x[tensor(1)] * sum(x, 0);
+  };
+  BOOST_TEST(gradcheck({.order = 3}, f, randn({3, 3})));
+}
+
+BOOST_AUTO_TEST_CASE(a_nan_guard_sees_a_nan_in_one_slice_of_a_gradient) {
+  const NanGuard guard;
+  const Tensor x = track(ones({3}));
+  const auto blown = [&](double by) {
+    return hook(x[1], [=](const Tensor& dy) { return by * dy; });
+  };
+  CHECK_ERROR(backward(blown(inf) + blown(-inf)), "NaN at [1]", "select");
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -138,4 +138,15 @@ BOOST_AUTO_TEST_CASE(cached_memory_can_be_released_while_another_thread_uses_pac
   BOOST_TEST(all_close);
 }
 
+BOOST_AUTO_TEST_CASE(short_threads_hand_their_free_blocks_on) {
+  Tensors results(400);
+  for (std::size_t first = 0; first < results.size(); first += 4) {
+    std::vector<std::jthread> workers;
+    for (std::size_t i = first; i < first + 4; ++i)
+      workers.emplace_back([&results, i] { results[i] = linalg::det(full({1, 1}, i)); });
+  }
+  release_cached_memory();
+  BOOST_TEST(close(stack(results), arange(400.0)));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

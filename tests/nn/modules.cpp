@@ -267,4 +267,34 @@ BOOST_AUTO_TEST_CASE(updating_a_parameter_changes_neither_the_tensor_it_came_fro
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_plain_copy_cannot_be_the_target_of_its_original) {
+  const nn::Linear model(2, 2);
+  const std::vector<nn::Linear> copies{model};
+  CHECK_ERROR(nn::blend(copies[0], model, 0.01), "clone");
+  CHECK_ERROR(nn::copy_state(copies[0], model), "clone");
+  const nn::Linear narrow = nn::to(nn::Linear(2, 2), DType::bf16);
+  CHECK_ERROR(nn::blend(narrow, model, 0.001), "round small steps away");
+}
+
+BOOST_AUTO_TEST_CASE(a_batch_count_loads_in_every_form_that_pytorch_takes) {
+  const nn::BatchNorm1d norm(2);
+  io::TensorMap state = nn::state_dict(norm);
+  for (const Tensor& count : {tensor({5}), tensor(6.0), tensor({7.0}, DType::f16)}) {
+    state["num_batches_tracked"] = count;
+    nn::load_state_dict(norm, state);
+    BOOST_TEST(nn::state_dict(norm).at("num_batches_tracked").item() == count.item());
+  }
+  state["num_batches_tracked"] = tensor(0.5);
+  CHECK_ERROR(nn::load_state_dict(norm, state), "misshapen");
+  state.erase("num_batches_tracked");
+  BOOST_TEST(nn::load_state_dict(norm, state).missing.empty());
+}
+
+BOOST_AUTO_TEST_CASE(a_transform_comes_before_rounding_to_a_narrow_float) {
+  const nn::Linear layer = nn::to(nn::Linear(1, 1, {.bias = false}), DType::f16);
+  nn::load_state_dict(layer, {{"weight", tensor({{1e5}})}},
+                      {.transform = [](const std::string&, const Tensor& x) { return x / 1000; }});
+  BOOST_TEST(layer.weight.item() == 100);
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -139,4 +139,34 @@ BOOST_AUTO_TEST_CASE(lbfgs_solves_rosenbrock_and_restores_the_model_on_an_error)
   BOOST_TEST(calls < 80);
 }
 
+BOOST_AUTO_TEST_CASE(lbfgs_keeps_its_curvature_at_any_scale) {
+  const Tensor x = linspace(0, 1e4, 1000, DType::f64);
+  const Parameter line(zeros({2}, DType::f64));
+  int evaluations = 0;
+  optim::LBFGS().step(
+      line, [&] { return ++evaluations, sum(square(line[0] * x + line[1] - (3 * x + 50))); });
+  BOOST_TEST(close(line, tensor({3.0, 50.0})));
+  BOOST_TEST(evaluations < 60);
+}
+
+BOOST_AUTO_TEST_CASE(an_old_value_used_anew_is_reported_and_not_stepped) {
+  const Parameter w(tensor(1.0));
+  optim::SGD sgd({.lr = 0.1});
+  const Tensor old = w, earlier = square(w);
+  const auto twice = [](const Tensor& z) { return z + z; };
+  const Tensor checkpointed = checkpoint(twice, w.value());
+  sgd.step(w, backward(square(old)));
+  const UpdateReport report = sgd.update(w, backward(square(old)));
+  BOOST_TEST((report.stale.size() == 1 && report.unused.empty()));
+  CHECK_ERROR(sgd.step(w, backward(w * old)), "stale");
+  CHECK_ERROR(sgd.step(w, backward(checkpoint(twice, old))), "stale");
+  CHECK_ERROR(sgd.step(w, backward(square(w)) += backward(square(old))), "stale");
+  BOOST_TEST(close(w, tensor(0.8)));
+
+  sgd.step(w, backward(earlier, {.create_graph = true}));
+  sgd.step(w, backward(checkpointed));
+  sgd.step(w, backward(w * detach(old)));
+  BOOST_TEST(close(w, tensor(0.3)));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 #include <zlib.h>
 
+#include <spool/tensor/kernels/denormals.hpp>
+
 #include "../support.hpp"
 
 using namespace std::string_literals;
@@ -137,6 +139,23 @@ BOOST_AUTO_TEST_CASE(saving_through_a_link_keeps_the_link) {
   }
   std::filesystem::create_symlink("loop.npy", folder / "loop.npy");
   CHECK_ERROR(io::save_npy(folder / "loop.npy", tensor(1)), "loop.npy");
+}
+
+BOOST_AUTO_TEST_CASE(a_read_only_file_is_not_replaced) {
+  const auto path = write("kept.npy", "precious");
+  std::filesystem::permissions(path, std::filesystem::perms::owner_read);
+  CHECK_ERROR(io::save_npy(path, ones({1})), "read-only");
+  CHECK_ERROR(io::save_npz(path, {{"x", ones({1})}}), "read-only");
+  CHECK_ERROR(io::save_safetensors(path, {{"x", ones({1})}}), "read-only");
+  BOOST_TEST(read(path) == "precious");
+}
+
+BOOST_AUTO_TEST_CASE(a_header_may_start_with_a_space_and_a_tiny_half_needs_no_denormals) {
+  const std::string header = R"( {"x":{"dtype":"F16","shape":[1],"data_offsets":[0,2]}})";
+  const auto path = write(
+      "spaced", static_cast<char>(header.size()) + std::string(7, '\0') + header + '\x01' + '\0');
+  const kernels::FlushDenormals as_under_fast_math;
+  BOOST_TEST(io::load(path).tensors.at("x").item() == 0x1p-24);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

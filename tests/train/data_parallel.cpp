@@ -1,5 +1,8 @@
 // Run under mpirun. Without an argument, checks that the ranks match one process on the joined
 // batch. With "throw" or "leave", the last rank does that, and the job must end with a message.
+// With "start", the program starts and ends MPI itself.
+
+#include <mpi.h>
 
 #include <spool/spool.hpp>
 #include <spool/train/mpi.hpp>
@@ -49,6 +52,11 @@ void match_one_process(const mpi::World& world) {
 
 int main(int argc, char** argv) {
   const std::string fault = argc > 1 ? argv[1] : "";
+  if (fault == "start") {
+    MPI_Init(&argc, &argv);
+    const int status = mpi::run(match_one_process) + mpi::run(match_one_process);
+    return status + MPI_Finalize();
+  }
   return mpi::run([&](const mpi::World& world) {
     const bool is_last = world.rank() + 1 == world.size();
     if (is_last && fault == "throw") throw Error("planted failure");

@@ -124,4 +124,45 @@ BOOST_AUTO_TEST_CASE(a_model_can_take_its_weights_from_a_saved_run) {
   BOOST_TEST(same_state(model, other));
 }
 
+BOOST_AUTO_TEST_CASE(loading_one_model_leaves_the_optimizers_state_of_another) {
+  const std::array models{nn::Linear(2, 2), nn::Linear(2, 2)};
+  const auto train = [](const auto& pair, optim::Adam& adam, double input) {
+    adam.step(pair, backward(sum(square(pair[1](pair[0](full({2}, input)))))));
+  };
+  optim::Adam unbroken({.lr = 0.1}), resumed;
+  train(models, unbroken, 1);
+  const auto loaded = nn::clone(models);
+  for (const int k : {0, 1}) {
+    save_training({models[k], unbroken}, folder / "run.safetensors");
+    load_training({loaded[k], resumed}, folder / "run.safetensors");
+  }
+  train(models, unbroken, -3);
+  train(loaded, resumed, -3);
+  BOOST_TEST(same_state(loaded, models));
+}
+
+BOOST_AUTO_TEST_CASE(a_log_marks_a_restart_only_where_it_goes_back) {
+  // In TensorBoard's event.proto: the step, then a session log whose status is START.
+  const auto marks_step = [](const MetricLog& log, char step) {
+    return read(log.path()).find(std::string{'\x10', step, '\x3a', '\x02', '\x08', '\x01'}) !=
+           std::string::npos;
+  };
+  const auto run = [&](Size first, Size last) {
+    MetricLog log(folder);
+    log.scalar("width", 64, 0);
+    log.scalar("by epoch", 1, 1);
+    for (Size step = first; step <= last; ++step) log.scalar("loss", 1, step);
+    std::vector<int> marked;
+    for (char step = 0; step < 12; ++step) {
+      if (marks_step(log, step)) marked.push_back(step);
+    }
+    return marked;
+  };
+  BOOST_TEST(run(0, 5).empty());
+  write("events.out.tfevents.cut",
+        std::string("\x09\0\0\0\0\0\0\0????\xff\xff\xff\xff\xff\xff\xff\xff\xff????\x01", 26));
+  BOOST_TEST(run(3, 7) == std::vector{3});
+  BOOST_TEST(run(8, 9).empty());
+}
+
 BOOST_AUTO_TEST_SUITE_END()

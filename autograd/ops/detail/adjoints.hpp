@@ -8,9 +8,18 @@ namespace spool::detail {
 /// Undoes a broadcast.
 Tensor sum_to(const Tensor& x, const Shape& shape);
 
-/// A slice, and zeros of `shape` but for `values` in that slice.
+/// A slice, and zeros of `shape` with each of `parts` added in its slice. A part may lack the axis
+/// of a single position.
 Tensor narrowed(const Tensor& x, const kernels::Range& range);
-Tensor spread_slice(const Tensor& values, const kernels::Range& range, const Shape& shape);
+Tensor spread_slices(TensorList parts, std::span<const kernels::Range> ranges, const Shape& shape);
+
+/// The backward function of a part of a joined tensor.
+struct PartBackward {
+  kernels::Range range;
+  bool lacks_axis;
+
+  Tensor operator()(const Tensor& dy) const;
+};
 
 /// The slices at checked `indices` of any rank, and zeros of `shape` with such slices added.
 Tensor taken(const Tensor& x, Size axis, const Tensor& indices);

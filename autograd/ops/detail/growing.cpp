@@ -42,6 +42,7 @@ void Growing::append(const Tensor& more) {
 }
 
 void Growing::truncate(Size length) {
+  if (length == 0) *this = {};
   if (value_.defined()) value_ = slice(value_, -2, 0, length);
 }
 

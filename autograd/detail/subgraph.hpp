@@ -1,0 +1,42 @@
+#pragma once
+
+#include <spool/autograd/gradients.hpp>
+#include <spool/autograd/record.hpp>
+
+namespace spool::detail {
+
+/// Many ops, which the tape holds as one joint op. In `dys`, an output that nothing reached is
+/// undefined.
+class Subgraph {
+ public:
+  virtual ~Subgraph() = default;
+
+  /// It leaves out an input on which no reached output depends.
+  virtual Gradients to_inputs(std::span<const Tensor> dys, bool create_graph) const = 0;
+  /// `dys`, each with what reaches that output through the others.
+  virtual Tensors to_outputs(std::span<const Tensor> dys, bool create_graph) const = 0;
+
+  bool outputs_feed_each_other = false;
+};
+
+/// Lets `grad` see the ways from one output of a Subgraph to another, which are not on the tape.
+class HiddenWays {
+ public:
+  HiddenWays(const Tensor& y, TensorList xs);
+
+  /// `xs`, and the outputs that they may feed.
+  TensorList targets() const { return targets_; }
+  /// Adds those ways to the result of a sweep to `targets()`.
+  void add_to(Gradients& gradients, bool create_graph) const;
+
+ private:
+  struct Family {
+    std::shared_ptr<const Subgraph> subgraph;
+    Tensors outputs;
+  };
+
+  Tensors targets_;
+  std::vector<Family> families_;
+};
+
+}  // namespace spool::detail
