@@ -1,94 +1,14 @@
-// How time and memory grow, and what a steady step allocates. Each measurement has a process of
-// its own, so that its peak memory is its own. Exits with 1 if a target is missed.
-
-#include <atomic>
-#include <fstream>
+// How time and memory grow, and what a steady step allocates. Exits with 1 if a limit is passed.
 
 #include <fmt/format.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "measuring.hpp"
 #include "models.hpp"
 
 using namespace spool;
 
 namespace {
-std::atomic<Size> allocations = 0;
-}
-
-// These stand in front of glibc's, to count the calls.
-// NOLINTBEGIN(*-reserved-identifier,*-naming,*-parameter-name)
-extern "C" {
-void* __libc_malloc(std::size_t);
-void* __libc_memalign(std::size_t, std::size_t);
-void* malloc(std::size_t bytes) noexcept { return ++allocations, __libc_malloc(bytes); }
-int posix_memalign(void** block, std::size_t alignment, std::size_t bytes) noexcept {
-  ++allocations;
-  *block = __libc_memalign(alignment, bytes);
-  return *block == nullptr ? ENOMEM : 0;
-}
-}
-// NOLINTEND(*-reserved-identifier,*-naming,*-parameter-name)
-
-namespace {
-
-double status_mebibytes(std::string_view field) {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != field) {
-  }
-  double kibibytes = 0;
-  status >> kibibytes;
-  return kibibytes / 1024;
-}
-
-double peak_mebibytes() { return status_mebibytes("VmHWM:"); }
-
-struct Cost {
-  double microseconds;
-  /// Above the peak before the model was made.
-  double mebibytes;
-  double allocations;
-};
-
-Cost measure(const std::function<Step()>& make, bool is_timed = true) {
-  static auto* shared = static_cast<Cost*>(
-      mmap(nullptr, sizeof(Cost), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
-  if (fork() == 0) {
-    const double before = peak_mebibytes();
-    const Step step = make();
-    const double time = is_timed ? fastest_microseconds(step) : 0;
-    const Size earlier = allocations;
-    step();
-    const auto count = static_cast<double>(allocations - earlier);
-    *shared = {time, peak_mebibytes() - before, count};
-    _exit(0);
-  }
-  int status = 0;
-  wait(&status);
-  if (status != 0) throw Error("a measurement failed");
-  return *shared;
-}
-
-/// Two costs, measured in turn for some rounds, with the fastest time of each.
-std::pair<Cost, Cost> measure_both(const std::function<Step()>& first,
-                                   const std::function<Step()>& second) {
-  std::pair costs(measure(first), measure(second));
-  for (int round = 1; round < 5; ++round) {
-    costs.first.microseconds = std::min(costs.first.microseconds, measure(first).microseconds);
-    costs.second.microseconds = std::min(costs.second.microseconds, measure(second).microseconds);
-  }
-  return costs;
-}
-
-bool all_met = true;
-
-void report(const std::string& what, double value, double limit) {
-  fmt::print("| {} | {:.2f} | {}{} |\n", what, value, limit, value <= limit ? "" : ", missed");
-  std::fflush(stdout);
-  all_met &= value <= limit;
-}
 
 Step embedding_step(Size vocabulary) {
   return [embed = nn::Embedding(vocabulary, 64), ids = randint(1000, {64}),
@@ -155,6 +75,7 @@ int main() {
   set_num_threads(1);
   fmt::print("| measure | result | at most |\n|---|--:|--:|\n");
   std::fflush(stdout);
+  report_patterns();
   double most_allocations = 0;
   for (const Workload& workload : workloads) {
     const auto [small, large] =
@@ -170,11 +91,6 @@ int main() {
     most_allocations = std::max(most_allocations, small.allocations);
   }
   report("calls of `malloc` in a steady step, worst workload", most_allocations, 0);
-  const auto time_ratio = [](auto make, auto argument, auto usual) {
-    const auto [own, other] =
-        measure_both([=] { return make(argument); }, [=] { return make(usual); });
-    return own.microseconds / other.microseconds;
-  };
   report("SGD on an Embedding, 1,000 times the vocabulary: time",
          time_ratio(embedding_step, 1'000'000, 1000), 1.2);
   report("a gradient that decays into denormals: time", time_ratio(decaying_step, 1e-20, 1e20),
@@ -187,9 +103,6 @@ int main() {
   report("seconds to compile and link `examples/02_custom_cell.cpp` at `-O2`",
          fastest_microseconds(compile_example) / 1e6, 3);
 
-  const auto memory_of = [](const Step& step) {
-    return measure([&] { return step; }, false).mebibytes;
-  };
   for (const bool sweeps : {true, false}) {
     report(fmt::format("MiB gained from 1,000 to 100,000 steps of changing shapes, {} `backward`",
                        sweeps ? "with" : "without"),
@@ -222,5 +135,5 @@ int main() {
       1e6 *
           (vector_norm(long_lstm(cell, x, 25)[cell.weight_hh] - plain) / vector_norm(plain)).item(),
       10);
-  return all_met ? 0 : 1;
+  return all_limits_met() ? 0 : 1;
 }

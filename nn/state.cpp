@@ -119,7 +119,8 @@ StagedLoad stage_load(nn::ModuleRef model, Catalogue catalogue, const nn::LoadOp
     }
   }
   for (const NamedCell& named : cells) {
-    if (found_at.contains(named.cell.get()) || is_batch_count(named)) continue;
+    if (found_at.contains(named.cell.get()) || (is_batch_count(named) && !options.allow_missing))
+      continue;
     staged.report.missing.push_back(named.path);
     if (!options.allow_missing) complain("missing: " + named.path);
   }

@@ -4,7 +4,9 @@
 
 namespace {
 
-Tensor definite(const Tensor& x) { return matmul(x, transpose(x)) + eye(3, x.dtype()); }
+Tensor definite(const Tensor& x) {
+  return x + transpose(x) + 3 * vector_norm(x) * eye(3, x.dtype());
+}
 Tensor image(const Tensor& x) { return reshape(x, {1, 1, 3, 3}); }
 Tensor wide(const Tensor& x) { return slice(x, 0, 0, 2); }
 Tensor ids() { return tensor({2, 0, 2}); }
@@ -47,7 +49,7 @@ const std::vector<OpCheck> op_checks{
     OP(outer(x[0], y[1])), OP(einsum("ii,ij,kj->k", {x, y, p})),
 
     OP(softmax(x, 0)), OP(log_softmax(x)), OP(normalize(x)), OP(layer_norm(x, {3}, y[0], p[0])),
-    OP(rms_norm(x, {3}, y[0])), OP(group_norm(x, 1, y[0], p[0])), OP(batch_norm(x, {}, {}, y[0], p[0])),
+    OP(rms_norm(x, {3}, y[0], 1e-6)), OP(group_norm(x, 1, y[0], p[0])), OP(batch_norm(x, {}, {}, y[0], p[0])),
     OP(batch_norm(x, y[1], p[1], y[0], p[0])), OP(rotary_embedding(cat({x, y}, 1), {.offset = 2})),
     OP(scaled_dot_product_attention(x, y, p, {.mask = p, .is_causal = true, .dropout = 0.2})),
 
@@ -60,7 +62,7 @@ const std::vector<OpCheck> op_checks{
     OP(max_pool1d(x, 2)), OP(max_pool2d(image(x), 2, {.ceil_mode = true})), OP(avg_pool1d(x, 2, {.padding = 1})),
     OP(avg_pool2d(image(x), 2, {.stride = 1})),
 
-    OP(solve(definite(x), y)), OP(solve_triangular(p + eye(3, p.dtype()), y, {.left = false})), OP(inv(definite(x))),
+    OP(solve(x, y)), OP(solve_triangular(p + eye(3, p.dtype()), y, {.left = false})), OP(inv(x)),
     OP(lstsq(transpose(wide(x)), y)), OP(pinv(wide(x))), OP(det(x)), OP(slogdet(x)), OP(cholesky(definite(x))),
     OP(qr(wide(x))), OP(qr(transpose(wide(x)))), OP(eigh(definite(x))), OP(eigvalsh(definite(x))),
     OP(svd(wide(x))), OP(svd(transpose(wide(x)))), OP(svdvals(x))};

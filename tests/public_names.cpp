@@ -10,8 +10,10 @@ std::set<std::string> declared_in(const std::string& folder, const std::regex& d
   for (const auto& file : std::filesystem::directory_iterator(source_folder / folder)) {
     std::ifstream header(file.path());
     std::smatch match;
+    bool is_detail = false;
     for (std::string line; file.path().extension() == ".hpp" && std::getline(header, line);) {
-      if (std::regex_search(line, match, declaration)) names.insert(match[1]);
+      is_detail = line == "namespace detail {" || (is_detail && !line.starts_with('}'));
+      if (!is_detail && std::regex_search(line, match, declaration)) names.insert(match[1]);
     }
   }
   return names;

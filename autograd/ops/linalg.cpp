@@ -149,7 +149,10 @@ Tensor least_squares(const Tensor& a, const Tensor& b, const InverseFactors& inv
   const auto backward = [=](const Tensor& dx, const Tensor& x, const Needs& needs) -> Tensors {
     const Tensor at = transpose(a), db = least_squares(at, dx, inverse.transposed());
     if (!needs.inputs[0]) return {{}, db};
-    const Tensor off_columns = matmul(b - matmul(a, x), transpose(least_squares(a, db, inverse)));
+    // Otherwise the square of the inverse could leave the range.
+    const Tensor unit = as_matrix(sum(inverse.scales, -1) + all(inverse.scales == 0, -1));
+    const Tensor off_columns =
+        matmul((b - matmul(a, x)) * unit, transpose(least_squares(a, db / unit, inverse)));
     const Tensor off_rows =
         matmul(least_squares(at, x, inverse.transposed()), transpose(dx - matmul(at, db)));
     return {off_columns + off_rows - matmul(db, transpose(x)), db};

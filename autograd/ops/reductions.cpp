@@ -35,23 +35,39 @@ Tensor extreme(const OpName& op, Reducer reducer, const Tensor& input, const Axe
   return to(record(op, value, wrt(x, backward)), detail::widened(input.dtype()));
 }
 
-/// A square root whose gradient at zero is zero.
-Tensor safe_root(const OpName& op, const Tensor& x) {
-  return record(op, kernels::map([](auto value) { return sqrt(value); }, x),
-                wrt(x, [](const Tensor& dy, const Tensor& y) {
-                  return where(y == 0, 0, dy / where(y == 0, 1, y + y));
-                }));
+/// `sqrt(sum(x²) / divisor)`, whose gradient at zero is zero. Neither leaves the range on the way.
+Tensor root_of_squares(const OpName& op, const Tensor& x, const Axes& axes, bool keepdim,
+                       double divisor) {
+  const Reduced reduced(op.text, x, axes, keepdim);
+  const auto sums_of = [&](const auto& formula, const auto&... inputs) {
+    return kernels::reduce(Reducer::sum, kernels::map(formula, inputs...), reduced.axes,
+                           reduced.kept);
+  };
+  Tensor sums = sums_of([](auto value) { return value * value; }, x), unit = ones({}, x.dtype());
+  if (!detail::are_in_range(sums)) {
+    unit = detail::unit_for_squares(x, axes);
+    sums = sums_of([](auto value, auto by) { return (value / by) * (value / by); }, x, unit);
+  }
+  const Tensor roots = kernels::map(
+      [divisor](auto total, auto by) { return sqrt(total / divisor) * by; }, sums, unit);
+  const auto backward = [x, divisor, kept = reduced.kept](const Tensor& dy, const Tensor& y) {
+    const Tensor is_zero = y == 0;
+    return x / reshape(where(is_zero, 1, y), kept) * reshape(where(is_zero, 0, dy / divisor), kept);
+  };
+  return record(op, kernels::reshaped(roots, reduced.result), wrt(x, backward));
 }
 
 /// A power of two, against which the sum of `count` terms is no larger than their mean.
 double unit_for_sum(Size count) { return static_cast<double>(std::bit_ceil(std::size_t(count))); }
 
-Tensor plain_variance(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
-  const auto count = static_cast<double>(Reduced("var", x, axes, false).count);
-  // The second subtraction removes the rounding error of the first mean.
-  Tensor centered = x - mean(x, axes, {.keepdim = true});
-  centered -= mean(centered, axes, {.keepdim = true});
-  return sum(square(centered), axes, {options.keepdim}) / std::max(count - options.correction, 0.0);
+/// The second subtraction removes the rounding error of the first mean.
+Tensor centered(const Tensor& x, const Axes& axes) {
+  const Tensor rough = x - mean(x, axes, {.keepdim = true});
+  return rough - mean(rough, axes, {.keepdim = true});
+}
+
+double degrees_of_freedom(Size count, const VarianceOptions& options) {
+  return std::max(static_cast<double>(count) - options.correction, 0.0);
 }
 
 }  // namespace
@@ -116,21 +132,20 @@ Tensor logsumexp(const Tensor& input, const Axes& axes, const ReduceOptions& opt
                 }));
 }
 
-Tensor var(const Tensor& input, const Axes& axes, const VarianceOptions& options) {
-  const Tensor x = as_floating(input);
-  const Tensor result = plain_variance(x, axes, options);
-  if (kernels::is_finite(result)) return result;
-  const double unit = unit_for_sum(Reduced("var", x, axes, false).count);
-  return plain_variance(x / unit, axes, options) * (unit * unit);
+Tensor var(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
+  const Size count = Reduced("var", x, axes, false).count;
+  const Tensor deviations = centered(as_floating(x), axes);
+  const double divisor = degrees_of_freedom(count, options);
+  const Tensor total = sum(square(deviations), axes, {options.keepdim});
+  if (kernels::is_finite(total)) return total / divisor;
+  const double unit = unit_for_sum(count);
+  return sum(square(deviations / unit), axes, {options.keepdim}) / (divisor / unit / unit);
 }
 
-Tensor stddev(const Tensor& input, const Axes& axes, const VarianceOptions& options) {
-  detail::checked_axes("stddev", axes, input);
-  const Tensor x = as_floating(input), variance = plain_variance(x, axes, options);
-  if (detail::are_in_range(variance)) return safe_root("stddev", variance);
-  const Tensor unit = detail::unit_for_squares(x, axes);
-  return safe_root("stddev", plain_variance(x / unit, axes, options)) *
-         reshape(unit, variance.shape());
+Tensor stddev(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
+  const Size count = Reduced("stddev", x, axes, false).count;
+  return root_of_squares("stddev", centered(as_floating(x), axes), axes, options.keepdim,
+                         degrees_of_freedom(count, options));
 }
 
 Tensor vector_norm(const Tensor& input, double order, const Axes& axes,
@@ -138,11 +153,7 @@ Tensor vector_norm(const Tensor& input, double order, const Axes& axes,
   const Tensor x = as_floating(input);
   const Reduced reduced("vector_norm", x, axes, options.keepdim);
   if (std::isnan(order)) detail::fail("vector_norm: the order is NaN");
-  if (order == 2) {
-    const Tensor unit = detail::unit_for_squares(x, axes);
-    return safe_root("vector_norm", sum(square(x / unit), axes, options)) *
-           reshape(unit, reduced.result);
-  }
+  if (order == 2) return root_of_squares("vector_norm", x, axes, options.keepdim, 1);
   if (order == 1 || (reduced.count == 0 && order > 0)) return sum(abs(x), axes, options);
   if (order == 0) return sum(abs(sign(x)) + isnan(x), axes, options);
   if (std::isinf(order))

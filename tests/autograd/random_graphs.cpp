@@ -32,7 +32,9 @@ class Graph {
   }
 
   Tensor operator()(const Tensor& x) const { return loss(advanced({x, weight}, 0, size())); }
-  static Tensor loss(const Tensors& values) { return sum(sin(values.back() + values[2])); }
+  static Tensor loss(const Tensors& values) {
+    return sum(sin(values.back() + values[2] + values[0]));
+  }
   std::size_t size() const { return steps_.size(); }
 
   Parameter weight{randn({3, 3})};

@@ -1,0 +1,83 @@
+#include "measuring.hpp"
+
+#include <atomic>
+#include <fstream>
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <spool/tensor/tensor.hpp>
+
+using namespace spool;
+
+namespace {
+std::atomic<Size> allocations = 0;
+bool all_met = true;
+}  // namespace
+
+// These stand in front of glibc's, to count the calls.
+// NOLINTBEGIN(*-reserved-identifier,*-naming,*-parameter-name)
+extern "C" {
+void* __libc_malloc(std::size_t);
+void* __libc_memalign(std::size_t, std::size_t);
+void* malloc(std::size_t bytes) noexcept { return ++allocations, __libc_malloc(bytes); }
+int posix_memalign(void** block, std::size_t alignment, std::size_t bytes) noexcept {
+  ++allocations;
+  *block = __libc_memalign(alignment, bytes);
+  return *block == nullptr ? ENOMEM : 0;
+}
+}
+// NOLINTEND(*-reserved-identifier,*-naming,*-parameter-name)
+
+double status_mebibytes(std::string_view field) {
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != field) {
+  }
+  double kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes / 1024;
+}
+
+Cost measure(const std::function<Step()>& make, bool is_timed) {
+  static auto* shared = static_cast<Cost*>(
+      mmap(nullptr, sizeof(Cost), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  if (fork() == 0) {
+    const double before = status_mebibytes("VmHWM:");
+    const Step step = make();
+    const double time = is_timed ? fastest_microseconds(step) : 0;
+    const Size earlier = allocations;
+    step();
+    const auto count = static_cast<double>(allocations - earlier);
+    *shared = {time, status_mebibytes("VmHWM:") - before, count};
+    _exit(0);
+  }
+  int status = 0;
+  wait(&status);
+  if (status != 0) throw Error("a measurement failed");
+  return *shared;
+}
+
+std::pair<Cost, Cost> measure_both(const std::function<Step()>& first,
+                                   const std::function<Step()>& second) {
+  std::pair costs(measure(first), measure(second));
+  for (int round = 1; round < 5; ++round) {
+    costs.first.microseconds = std::min(costs.first.microseconds, measure(first).microseconds);
+    costs.second.microseconds = std::min(costs.second.microseconds, measure(second).microseconds);
+  }
+  return costs;
+}
+
+void report(const std::string& what, double value, double limit) {
+  fmt::print("| {} | {:.2f} | {}{} |\n", what, value, limit, value <= limit ? "" : ", missed");
+  std::fflush(stdout);
+  all_met &= value <= limit;
+}
+
+bool all_limits_met() { return all_met; }
+
+double memory_of(const Step& step) {
+  return measure([&] { return step; }, false).mebibytes;
+}

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+
+#include "timing.hpp"
+
+// Each measurement has a process of its own, so that its peak memory is its own.
+
+struct Cost {
+  double microseconds;
+  /// Above the peak before the model was made.
+  double mebibytes;
+  double allocations;
+};
+
+Cost measure(const std::function<Step()>& make, bool is_timed = true);
+
+/// Two costs, measured in turn for some rounds, with the fastest time of each.
+std::pair<Cost, Cost> measure_both(const std::function<Step()>& first,
+                                   const std::function<Step()>& second);
+
+/// The time of `make(argument)` over that of `make(usual)`.
+double time_ratio(const auto& make, auto argument, auto usual) {
+  const auto [own, other] =
+      measure_both([=] { return make(argument); }, [=] { return make(usual); });
+  return own.microseconds / other.microseconds;
+}
+
+double memory_of(const Step& step);
+
+/// A field of /proc/self/status.
+double status_mebibytes(std::string_view field);
+
+/// Prints a row of the table.
+void report(const std::string& what, double value, double limit);
+bool all_limits_met();
+
+/// The rows for patterns of use whose cost could easily grow faster than their size.
+void report_patterns();
