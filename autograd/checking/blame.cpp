@@ -1,13 +1,10 @@
 #include <algorithm>
 #include <cmath>
-#include <deque>
 #include <map>
 #include <numeric>
 
+#include <spool/autograd/checking/adjoints.hpp>
 #include <spool/autograd/checking/blame.hpp>
-#include <spool/autograd/checking/trace.hpp>
-#include <spool/autograd/detail/recorder.hpp>
-#include <spool/autograd/detail/sweep.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/fail.hpp>
@@ -15,13 +12,9 @@
 namespace spool::detail {
 namespace {
 
-using Cause = GradcheckResult::Cause;
-
 /// Each suspect costs a few more runs.
 constexpr std::size_t most_suspects = 24;
 
-bool holds_any(const Tensor& mask) { return any(mask).item() != 0; }
-Tensor finite_part(const Tensor& x) { return where(isfinite(x), x, 0); }
 Tensor differs(const Tensor& a, const Tensor& b) { return (a != b) & !(isnan(a) & isnan(b)); }
 
 /// Two runs, a step either side.
@@ -58,16 +51,20 @@ struct Suspect {
 class Inquiry {
  public:
   Inquiry(const Problem& problem, const Resolution& resolution, Generator& generator)
-      : problem_(problem), resolution_(resolution), generator_(generator), first_(trace(problem)) {
+      : problem_(problem),
+        resolution_(resolution),
+        generator_(generator),
+        first_(trace(problem)),
+        adjoints_(problem, first_, generator),
+        kink_(adjoints_.kink) {
     for (Size k = 0; k < std::ssize(first_.leaves); ++k)
       places_[entry_of(first_.leaves[k])] = -1 - k;
     for (Size call = 0; call < std::ssize(first_.calls); ++call)
       places_[entry_of(first_.calls[call].entry)] = call;
-    find_adjoints();
   }
 
   std::optional<Finding> conclude(bool gradient_is_nan) {
-    if (gradient_is_nan && unchosen_) return unchosen_;
+    if (gradient_is_nan && adjoints_.unchosen) return adjoints_.unchosen;
     const Pair free = choose_directions();
     const Pair coarse = run_pair(directions_, resolution_.step),
                fine = run_pair(directions_, resolution_.step / 4);
@@ -110,64 +107,6 @@ class Inquiry {
   }
 
  private:
-  Entry& entry_at(std::size_t call) const { return *entry_of(first_.calls[call].entry); }
-
-  /// The gradient for each edge; undefined where the backward function throws or omits it.
-  Tensors gradients_of(Entry& entry, const Tensors& dys) const {
-    const auto same_cells = problem_.cells_at(first_.leaves);
-    const NoGrad no_grad;
-    std::deque<Accumulator> totals;
-    for (const Edge& edge : entry.edges()) totals.emplace_back(edge.input());
-    Tensors gradients(totals.size());
-    try {
-      pull_back(entry, dys,
-                [&](const Edge& edge) { return &totals[&edge - entry.edges().data()]; });
-    } catch (const BackwardError&) {
-      return gradients;  // The real sweep never came here: only a recorded `detach` leads this way.
-    }
-    std::ranges::transform(totals, gradients.begin(), &Accumulator::total);
-    return gradients;
-  }
-
-  /// The entry and the result that a tensor's entry stands for.
-  static std::pair<const Entry*, std::size_t> source_of(Entry& entry) {
-    if (entry.kind != Entry::Kind::output) return {&entry, 0};
-    return {&entry.edges()[0].input(), entry.edges()[0].position};
-  }
-
-  void find_adjoints() {
-    const auto add = [&](Entry& entry, const Tensor& gradient) {
-      const auto [source, k] = source_of(entry);
-      Tensors& sums = adjoints_[source];
-      sums.resize(std::max(sums.size(), k + 1));
-      sums[k] = sums[k].defined() ? sums[k] + gradient : gradient;
-    };
-    if (first_.result.tracked())
-      add(*entry_of(first_.result), random_weights(first_.result.shape(), generator_));
-    for (std::size_t call = first_.calls.size(); call-- > 0;) {
-      if (!adjoints_.contains(entry_of(first_.calls[call].entry))) continue;
-      Entry& entry = entry_at(call);
-      const Tensors gradients = gradients_of(entry, adjoints_[&entry]);
-      for (std::size_t e = 0; e < gradients.size(); ++e) {
-        if (!gradients[e].defined()) continue;
-        if (holds_any(!isfinite(gradients[e])) && !kink_)
-          note_kink(call, "its slope is infinite or NaN here");
-        if (is_nan_from_zero(call, gradients[e])) note_unchosen(call);
-        add(entry.edges()[e].input(), finite_part(gradients[e]));
-      }
-    }
-  }
-
-  /// Whether the NaNs in a gradient of this call are where its adjoint is zero.
-  bool is_nan_from_zero(std::size_t call, const Tensor& gradient) {
-    const Tensor& adjoint = adjoints_[&entry_at(call)][0];
-    if (!adjoint.defined() || !holds_any(isnan(gradient))) return false;
-    const Tensor is_bad = gradient.shape() == adjoint.shape()
-                              ? isnan(gradient)
-                              : !isfinite(first_.calls[call].values[0]);
-    return holds_any(is_bad) && !holds_any(is_bad & (adjoint != 0));
-  }
-
   /// Gives a random direction to every element that the variables really move. Returns the runs in
   /// which only they do.
   Pair choose_directions() {
@@ -176,7 +115,7 @@ class Inquiry {
     Pair free = run_pair(directions_, resolution_.step);
     directions_.calls.resize(first_.calls.size());
     for (std::size_t call = 0; call < first_.calls.size(); ++call) {
-      if (!adjoints_.contains(entry_of(first_.calls[call].entry))) continue;
+      if (!adjoints_.reach(first_.calls[call])) continue;
       for (std::size_t k = 0; const Tensor& value : first_.calls[call].values) {
         const Tensor moves = differs(free.ahead.calls[call].values[k], value) |
                              differs(free.behind.calls[call].values[k], value);
@@ -268,9 +207,9 @@ class Inquiry {
                          resolution_.slope_noise *
                              length_of(weights[k] * finite_part(first_.calls[call].values[k]));
     }
-    const Tensors gradients = gradients_of(entry_at(call), weights);
+    const Tensors gradients = adjoints_.pulled_back(first_.calls[call], weights);
     for (std::size_t e = 0; e < gradients.size(); ++e) {
-      const Tensor* direction = place_of(directions, entry_at(call).edges()[e]);
+      const Tensor* direction = place_of(directions, first_.calls[call].edges()[e]);
       if (direction == nullptr || !gradients[e].defined()) continue;
       const Tensor terms = where(*direction == 0, 0, gradients[e] * *direction);
       balance.analytic += sum(terms).item();
@@ -281,7 +220,7 @@ class Inquiry {
 
   std::optional<Suspect> examine(std::size_t call, const Pair& coarse, const Pair& fine) {
     const Tensors& values = first_.calls[call].values;
-    const Tensors& adjoints = adjoints_[&entry_at(call)];
+    const Tensors& adjoints = adjoints_.of(first_.calls[call]);
     Tensors random(values.size()), real(values.size());
     bool is_smooth = true;
     double rounding = 0;
@@ -295,7 +234,7 @@ class Inquiry {
       const Tensor smooth = (!kinked) & (abs(slope - fine.slope(call, k)) <=
                                          noise + resolution_.slope_error / 10 * abs(slope));
       if (!kink_ && holds_any(kinked & (adjoints[k] != 0)))
-        note_kink(call, "its slopes to the left and to the right differ here");
+        kink_ = kink_at(first_.calls[call], "its slopes to the left and to the right differ here");
       is_smooth &= !holds_any((!smooth) & isfinite(values[k]));
       random[k] = where(smooth, random_weights(values[k].shape(), generator_), 0);
       real[k] = where(smooth, adjoints[k], 0);
@@ -316,8 +255,7 @@ class Inquiry {
   std::optional<Finding> find_cut(const Suspect& suspect, const Pair& runs) const {
     const Call& call = first_.calls[suspect.call];
     const std::string op = to_string(call.op);
-    if (entry_at(suspect.call).edges().empty())
-      return cut_at(call, -1, op + " drops a gradient that matters");
+    if (call.edges().empty()) return cut_at(call, -1, op + " drops a gradient that matters");
     for (int k = 0; const Tensor& input : call.inputs) {
       if (input.defined() && !input.tracked() &&
           holds_any(differs(input, runs.ahead.calls[suspect.call].inputs[k]))) {
@@ -330,7 +268,7 @@ class Inquiry {
       ++k;
     }
     Directions others = directions_;
-    for (const Edge& edge : entry_at(suspect.call).edges()) {
+    for (const Edge& edge : call.edges()) {
       if (Tensor* direction = place_of(others, edge)) *direction = zeros_like(*direction);
     }
     const Trace held = retrace(problem_, first_, others, resolution_.step);
@@ -344,14 +282,6 @@ class Inquiry {
     return std::nullopt;
   }
 
-  static Finding cut_at(const Call& call, int input, const std::string& reason) {
-    if (!call.inside) return {Cause::cut_graph, call.op, input, "cut graph: " + reason};
-    return {Cause::cut_graph, *call.inside, -1,
-            fmt::format("cut graph in the backward of {}, which must use only tracked tensors and "
-                        "its y:\n    {}",
-                        to_string(*call.inside), reason)};
-  }
-
   /// Moves one input at a time, to see whose backward function is wrong.
   Finding blame_backward(const Suspect& suspect) const {
     Directions still = directions_;
@@ -360,10 +290,9 @@ class Inquiry {
       for (Tensor& direction : results)
         direction = direction.defined() ? zeros_like(direction) : direction;
     }
-    const auto edges = entry_at(suspect.call).edges();
     const Edge* guilty = nullptr;
     Balance worst = suspect.balance;
-    for (const Edge& edge : edges) {
+    for (const Edge& edge : first_.calls[suspect.call].edges()) {
       Directions one = still;
       Tensor* direction = place_of(one, edge);
       if (direction == nullptr) continue;
@@ -374,67 +303,20 @@ class Inquiry {
       guilty = &edge;
       worst = balance;
     }
-    // One tensor passed twice cannot be moved in one place only.
-    std::string inputs;
-    for (const Edge& edge : edges) {
-      if (guilty != nullptr && &edge.input() != &guilty->input()) continue;
-      inputs += fmt::format("{}{}", inputs.empty() ? "" : " or ", edge.position);
-    }
-    const OpName& op = first_.calls[suspect.call].op;
-    return {Cause::wrong_backward, op, guilty == nullptr ? -1 : guilty->position,
-            fmt::format("wrong backward: {}, for its input {}\n"
-                        "    along a random direction, its backward gives {:.6g} but its value "
-                        "changes by {:.6g}",
-                        to_string(op), inputs, worst.analytic, worst.numeric)};
-  }
-
-  void note_kink(std::size_t call, std::string_view reason) {
-    const OpName op = first_.calls[call].inside.value_or(first_.calls[call].op);
-    kink_ = Finding{Cause::kink, op, -1,
-                    fmt::format("kink in {}: {}\n    no op is to blame; check at another point",
-                                to_string(op), reason)};
-  }
-
-  static Finding lost_precision(const Call& call) {
-    const OpName op = call.inside.value_or(call.op);
-    return {Cause::lost_precision, op, -1,
-            fmt::format(
-                "precision is lost in {}: it rounds to less than f64, which hides so small a step\n"
-                "    pass {{.step = 1e-3}}, or keep the dtype of the input",
-                to_string(op))};
-  }
-
-  /// Calls come newest first, so the first is just before the op that drops the elements, and the
-  /// last is where the NaN begins.
-  void note_unchosen(std::size_t call) {
-    const auto takes_it = [&](const Call& later) {
-      return later.entry && std::ranges::any_of(later.inputs, [&](const Tensor& input) {
-               return entry_of(input) == &entry_at(call);
-             });
-    };
-    const auto taker = std::ranges::find_if(first_.calls, takes_it);
-    if (!unchosen_ && taker == first_.calls.end()) return;
-    const OpName op = unchosen_ ? unchosen_->op : taker->op;
-    unchosen_ = Finding{
-        Cause::unchosen_branch, op, -1,
-        fmt::format("NaN through the unchosen branch of {}: {} has no finite slope at the elements "
-                    "that are dropped,\n"
-                    "    and zero times that is NaN; give it a safe input there too, as in\n"
-                    "    where(ok, f(where(ok, x, 1)), 0)",
-                    op.text, first_.calls[call].op.text)};
+    return wrong_backward(first_.calls[suspect.call], guilty, worst.analytic, worst.numeric);
   }
 
   const Problem& problem_;
   Resolution resolution_;
   Generator& generator_;
   Trace first_;
-  std::map<const Entry*, Tensors> adjoints_;
+  Adjoints adjoints_;
   /// A call's index, or -1 minus a variable's.
   std::map<const Entry*, Size> places_;
   Directions directions_;
   /// The scale of the changes that reach the result.
   double largest_flow_ = 0;
-  std::optional<Finding> kink_, unchosen_;
+  std::optional<Finding> kink_;
 };
 
 }  // namespace

@@ -215,7 +215,7 @@ class Comparer {
       // What is left of the truncation error is a fraction of how far the estimate last moved.
       const Tensor moved = previous.defined() ? abs(numeric - previous) : Tensor();
       const bool settled = moved.defined() && all(moved <= allowed).item() != 0;
-      if (moved.defined()) allowed += where(isfinite(moved), moved / 5, 0);
+      if (moved.defined()) allowed += finite_part(moved / 5);
       const Tensor error = abs(numeric - analytic);
       const Trial trial{
           analytic, numeric,

@@ -57,7 +57,7 @@ Tensor joined_outputs(const Tensors& outputs) {
 }
 
 Tensor step_sizes(const Tensor& x) {
-  const Tensor sizes = where(isfinite(x), abs(x), 0);
+  const Tensor sizes = finite_part(abs(x));
   const double typical = x.numel() == 0 ? 0 : mean(sizes).item();
   return where(isfinite(x), maximum(sizes, typical > 0 ? typical : 1), 0);
 }
@@ -70,5 +70,8 @@ Tensor random_weights(const Shape& shape, Generator& generator) {
 double largest_of(const Tensor& x) { return x.numel() == 0 ? 0 : amax(abs(x)).item(); }
 
 double length_of(const Tensor& x) { return vector_norm(x).item(); }
+
+bool holds_any(const Tensor& mask) { return any(mask).item() != 0; }
+Tensor finite_part(const Tensor& x) { return where(isfinite(x), x, 0); }
 
 }  // namespace spool::detail

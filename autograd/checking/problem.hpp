@@ -64,4 +64,8 @@ Tensor random_weights(const Shape& shape, Generator& generator);
 double length_of(const Tensor& x);
 double largest_of(const Tensor& x);
 
+bool holds_any(const Tensor& mask);
+/// Zero where `x` is infinite or NaN.
+Tensor finite_part(const Tensor& x);
+
 }  // namespace spool::detail

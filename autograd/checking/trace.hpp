@@ -14,6 +14,8 @@ struct Call {
   /// As the op computed them, before any replacement.
   Tensors values = {};
   Shared<Link> entry = {};
+
+  std::span<Edge> edges() const { return entry_of(entry)->edges(); }
 };
 
 /// One run of a problem, op by op.

@@ -151,11 +151,11 @@ BOOST_AUTO_TEST_CASE(tiny) {
 }
 
 BOOST_AUTO_TEST_CASE(constant) {
-  // Such a matrix has no vectors of its own, and its scores swallow a mask.
+  // Such a matrix has repeated eigenvalues and no vectors of its own. Its scores swallow a mask.
   for (const double value : {0.0, 0.1, 101325.3}) {
     BOOST_TEST_CONTEXT(value) {
       compare_all([=] { return full({3, 3}, value); }, all_alike,
-                  {"eigh(", "svd(", "qr(", "scaled_dot"});
+                  {"eigh(", "eigvalsh(", "svd(", "qr(", "scaled_dot"});
     }
   }
 }

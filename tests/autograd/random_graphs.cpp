@@ -78,7 +78,7 @@ BOOST_AUTO_TEST_CASE(every_way_to_differentiate_agrees_with_central_differences)
       const auto part = [&](const Tensors& values, std::size_t first, std::size_t last) {
         return graph.advanced(values, first, last);
       };
-      const auto nested = [&](const Tensors& values) {
+      const auto nested = [part](const Tensors& values) {
         return part(checkpoint(part, values, 2, 4), 4, 5);
       };
       return Graph::loss(checkpoint(nested, checkpoint(part, Tensors{x, graph.weight}, 0, 2)));

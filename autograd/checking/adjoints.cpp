@@ -1,0 +1,79 @@
+#include <algorithm>
+#include <deque>
+
+#include <spool/autograd/checking/adjoints.hpp>
+#include <spool/autograd/detail/recorder.hpp>
+#include <spool/autograd/detail/sweep.hpp>
+#include <spool/autograd/ops.hpp>
+
+namespace spool::detail {
+
+std::pair<const Entry*, std::size_t> source_of(Entry& entry) {
+  if (entry.kind != Entry::Kind::output) return {&entry, 0};
+  return {&entry.edges()[0].input(), entry.edges()[0].position};
+}
+
+Adjoints::Adjoints(const Problem& problem, const Trace& trace, Generator& generator)
+    : problem_(problem), trace_(trace) {
+  if (trace.result.tracked())
+    add(*entry_of(trace.result), random_weights(trace.result.shape(), generator));
+  for (std::size_t index = trace.calls.size(); index-- > 0;) {
+    const Call& call = trace.calls[index];
+    if (!reach(call)) continue;
+    const Tensors gradients = pulled_back(call, of(call));
+    for (std::size_t e = 0; e < gradients.size(); ++e) {
+      if (!gradients[e].defined()) continue;
+      if (holds_any(!isfinite(gradients[e])) && !kink)
+        kink = kink_at(call, "its slope is infinite or NaN here");
+      if (is_nan_from_zero(call, gradients[e])) note_unchosen(call);
+      add(call.edges()[e].input(), finite_part(gradients[e]));
+    }
+  }
+}
+
+Tensors Adjoints::pulled_back(const Call& call, const Tensors& dys) const {
+  const auto same_cells = problem_.cells_at(trace_.leaves);
+  const NoGrad no_grad;
+  std::deque<Accumulator> totals;
+  for (const Edge& edge : call.edges()) totals.emplace_back(edge.input());
+  Tensors gradients(totals.size());
+  try {
+    pull_back(*entry_of(call.entry), dys,
+              [&](const Edge& edge) { return &totals[&edge - call.edges().data()]; });
+  } catch (const BackwardError&) {
+    return gradients;  // The real sweep never came here: only a recorded `detach` leads this way.
+  }
+  std::ranges::transform(totals, gradients.begin(), &Accumulator::total);
+  return gradients;
+}
+
+void Adjoints::add(Entry& entry, const Tensor& gradient) {
+  const auto [source, k] = source_of(entry);
+  Tensors& sums = sums_[source];
+  sums.resize(std::max(sums.size(), k + 1));
+  sums[k] = sums[k].defined() ? sums[k] + gradient : gradient;
+}
+
+/// Whether the NaNs in a gradient of this call are where its adjoint is zero.
+bool Adjoints::is_nan_from_zero(const Call& call, const Tensor& gradient) const {
+  const Tensor& adjoint = of(call)[0];
+  if (!adjoint.defined() || !holds_any(isnan(gradient))) return false;
+  const Tensor is_bad =
+      gradient.shape() == adjoint.shape() ? isnan(gradient) : !isfinite(call.values[0]);
+  return holds_any(is_bad) && !holds_any(is_bad & (adjoint != 0));
+}
+
+/// Calls come newest first, so the first is just before the op that drops the elements, and the
+/// last is where the NaN begins.
+void Adjoints::note_unchosen(const Call& call) {
+  const auto takes_it = [&](const Call& later) {
+    return later.entry && std::ranges::any_of(later.inputs, [&](const Tensor& input) {
+             return entry_of(input) == entry_of(call.entry);
+           });
+  };
+  const auto taker = std::ranges::find_if(trace_.calls, takes_it);
+  if (unchosen || taker != trace_.calls.end())
+    unchosen = unchosen_branch(unchosen ? unchosen->op : taker->op, call.op);
+}
+
+}  // namespace spool::detail
