@@ -4,7 +4,7 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/nn/init.hpp>
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/kernels/sampling.hpp>
+#include <spool/tensor/random.hpp>
 
 namespace spool::nn {
 
@@ -40,7 +40,7 @@ Initializer uniform(double low, double high) {
   if (!(low <= high)) detail::fail("init::uniform: the range [{}, {}) is empty", low, high);
   return [=](const Shape& shape, DType dtype) {
     detail::require_floating("init::uniform", dtype);
-    return kernels::draw_uniform(shape, dtype, default_generator(), {high - low, low});
+    return detail::uniform_between(low, high, shape, dtype);
   };
 }
 
@@ -49,7 +49,7 @@ Initializer normal(double mean, double deviation) {
     detail::fail("init::normal: the deviation is {}; it must not be negative", deviation);
   return [=](const Shape& shape, DType dtype) {
     detail::require_floating("init::normal", dtype);
-    return kernels::draw_normal(shape, dtype, default_generator(), {deviation, mean});
+    return detail::normal_around(mean, deviation, shape, dtype);
   };
 }
 

@@ -64,4 +64,12 @@ Tensor multinomial(const Tensor& weights, Size count, const MultinomialOptions& 
   return kernels::draw_classes(weights, count, options.replacement, generator);
 }
 
+Tensor detail::uniform_between(double low, double high, const Shape& shape, DType dtype) {
+  return kernels::draw_uniform(shape, dtype, default_generator(), {high - low, low});
+}
+
+Tensor detail::normal_around(double mean, double deviation, const Shape& shape, DType dtype) {
+  return kernels::draw_normal(shape, dtype, default_generator(), {deviation, mean});
+}
+
 }  // namespace spool

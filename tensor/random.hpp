@@ -58,4 +58,10 @@ struct MultinomialOptions {
 Tensor multinomial(const Tensor& weights, Size count, const MultinomialOptions& options = {},
                    Generator& generator = default_generator());
 
+namespace detail {
+/// As `rand` and `randn` scaled and shifted, in no more memory than the result.
+Tensor uniform_between(double low, double high, const Shape& shape, DType dtype);
+Tensor normal_around(double mean, double deviation, const Shape& shape, DType dtype);
+}  // namespace detail
+
 }  // namespace spool

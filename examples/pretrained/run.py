@@ -17,7 +17,12 @@ from huggingface_hub import snapshot_download
 from PIL import Image, ImageOps
 from tokenizers import Tokenizer
 
-MODEL_FILES = ["config.json", "tokenizer.json", "model*.safetensors", "model.safetensors.index.json"]
+MODEL_FILES = [
+    "config.json",
+    "tokenizer.json",
+    "model*.safetensors",
+    "model.safetensors.index.json",
+]
 # UTF-32's first mark starts with UTF-16's, so it is tried first.
 MARKED_ENCODINGS = {
     "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),

@@ -10,26 +10,29 @@ namespace {
 
 template <class T>
 [[gnu::flatten]] void copy_matrix(const Matrix<const T> from, const Matrix<T> to) {
-  for (Size row = 0; row < to.rows; ++row) {
-    const T* source = from.at(row, 0);
-    T* target = to.at(row, 0);
-    if constexpr (std::floating_point<T>) {
-      if (to.column_stride == 1 && from.column_stride == 1) {
-        map_row(std::identity{}, to.columns, std::array{target}, source);
-        continue;
-      }
-      if (to.column_stride == 1 && from.column_stride == 0) {
+  const auto each_row = [=](const auto& copy) {
+    for (Size row = 0; row < to.rows; ++row) copy(from.at(row, 0), to.at(row, 0));
+  };
+  if (to.column_stride == 1 && from.column_stride == 0) {
+    return each_row([=](const T* source, T* target) {
+      if constexpr (std::floating_point<T>) {
         map_row([value = Lanes<T>::all(*source)] { return value; }, to.columns, std::array{target});
-        continue;
+      } else {
+        std::fill_n(target, to.columns, T{*source});
       }
+    });
+  }
+  if constexpr (std::floating_point<T>) {
+    if (to.column_stride == 1 && from.column_stride == 1) {
+      return each_row([=](const T* source, T* target) {
+        map_row(std::identity{}, to.columns, std::array{target}, source);
+      });
     }
-    if (to.column_stride == 1 && from.column_stride == 0) {
-      std::fill_n(target, to.columns, T{*source});
-      continue;
-    }
+  }
+  each_row([=](const T* source, T* target) {
     for (Size i = 0; i < to.columns; ++i)
       target[i * to.column_stride] = source[i * from.column_stride];
-  }
+  });
 }
 
 /// Fills each of `count` short rows with its element of the contiguous `column`.

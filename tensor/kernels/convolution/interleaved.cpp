@@ -1,9 +1,12 @@
+#include <cstring>
+
 #include <spool/tensor/kernels/convolution/methods.hpp>
 #include <spool/tensor/kernels/layout.hpp>
 #include <spool/tensor/kernels/map.hpp>
 #include <spool/tensor/kernels/matmul.hpp>
 #include <spool/tensor/kernels/packing.hpp>
 #include <spool/tensor/kernels/reduce.hpp>
+#include <spool/tensor/kernels/short_rows.hpp>
 #include <spool/tensor/kernels/tiles.hpp>
 
 namespace spool::kernels {
@@ -41,25 +44,45 @@ struct Lowering {
   }
 
   /// Calls `visit(run in the image or null for padding, its offset in the patches, its length)`.
+  /// A short length inside the image is a constant.
   template <class T>
   [[gnu::flatten]] void for_each_run(const Images<T> images, Size group, Size first, Size count,
                                      const auto& visit) const {
     const Slide rows = window.rows, columns = window.columns;
+    const Size channels = in, patch = depth, line = columns.kernel * channels;
+    // Between these columns of the output, a row of the window is one run.
     const bool joins_taps = columns.dilation == 1 && window.groups == 1;
-    const Size length = in;
-    Size offset = 0;
-    for (Cursor at(first, rows.output, columns.output); count-- > 0; at.advance()) {
-      const Size left = columns.source(at.column, 0);
-      const Size step =
-          joins_taps && left >= 0 && left + columns.kernel <= images.width ? columns.kernel : 1;
+    const Size left = columns.inside(0).first;
+    const Size right = joins_taps ? columns.inside(columns.kernel - 1).second : 0;
+    const auto along = [&](T* row, Size begin, Size end, Size offset) {
+      const auto tap_by_tap = [&](Size position) {
+        for (Size j = 0; j < columns.kernel; ++j) {
+          const Size column = columns.source(position, j);
+          visit(column >= 0 && column < images.width ? row + column * images.channels : nullptr,
+                offset + j * channels, channels);
+        }
+      };
+      for (; begin < end && begin < left; ++begin, offset += patch) tap_by_tap(begin);
+      const auto whole_lines = [&](auto length) {
+        for (const Size stop = std::min(end, right); begin < stop; ++begin, offset += patch)
+          visit(row + columns.source(begin, 0) * channels, offset, length);
+      };
+      line < short_row ? with_constant_below<short_row>(line, whole_lines) : whole_lines(line);
+      for (; begin < end; ++begin, offset += patch) tap_by_tap(begin);
+    };
+    for (Size done = 0; done < count;) {
+      const Cursor at(first + done, rows.output, columns.output);
+      const Size span = std::min(count - done, columns.output - at.column);
       for (Size i = 0; i < rows.kernel; ++i) {
-        for (Size j = 0; j < columns.kernel; j += step, offset += step * length) {
-          const Size row = rows.source(at.row, i), column = left + j * columns.dilation;
-          visit(
-              images.has(row, column) ? images.at(at.image, row, column) + group * length : nullptr,
-              offset, step * length);
+        const Size row = rows.source(at.row, i), offset = done * patch + i * line;
+        if (images.has(row, 0)) {
+          along(images.at(at.image, row, 0) + group * channels, at.column, at.column + span,
+                offset);
+        } else {
+          for (Size k = 0; k < span; ++k) visit(static_cast<T*>(nullptr), offset + k * patch, line);
         }
       }
+      done += span;
     }
   }
 
@@ -74,10 +97,15 @@ struct Lowering {
   Matrix<const T> unfold(const Images<const T>& images, Size group, Size first, Size count,
                          T* patches) const {
     if (is_pointwise()) return rows_of(images, group, first, count);
-    for_each_run(images, group, first, count, [patches](const T* run, Size offset, Size length) {
+    for_each_run(images, group, first, count, [patches](const T* run, Size offset, auto length) {
       const std::array to{patches + offset};
-      if (run == nullptr) return map_row([] { return Lanes<T>(0); }, length, to);
-      map_row(std::identity{}, length, to, run);
+      if constexpr (!std::integral<decltype(length)>) {
+        std::memcpy(to[0], run, length * sizeof(T));
+      } else if (run == nullptr) {
+        map_row([] { return Lanes<T>(0); }, length, to);
+      } else {
+        map_row(std::identity{}, length, to, run);
+      }
     });
     return {patches, count, depth, depth};
   }
