@@ -1,4 +1,5 @@
 #include <spool/autograd/backward.hpp>
+#include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/detail/subgraph.hpp>
 #include <spool/autograd/detail/sweep.hpp>
 #include <spool/tensor/create.hpp>
@@ -24,9 +25,13 @@ Gradients sweep_from(std::string_view op, const Tensor& loss, std::optional<Tens
          loss.shape());
   }
   const Tensor seed = options.seed.defined() ? options.seed : ones_like(loss);
-  return detail::sweep(
-      {loss}, {seed},
-      {.retain = options.retain, .create_graph = options.create_graph, .targets = targets});
+  // From inside a backward function, it could otherwise free the graph that is being swept.
+  const bool is_nested =
+      detail::recorder.sweeping != nullptr || detail::recorder.revisit != nullptr;
+  return detail::sweep({loss}, {seed},
+                       {.retain = options.retain || is_nested,
+                        .create_graph = options.create_graph,
+                        .targets = targets});
 }
 
 }  // namespace

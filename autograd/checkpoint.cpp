@@ -6,10 +6,10 @@
 #include <spool/autograd/detail/subgraph.hpp>
 #include <spool/autograd/detail/sweep.hpp>
 #include <spool/autograd/ops.hpp>
-#include <spool/tensor/allclose.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/kernels/denormals.hpp>
 #include <spool/tensor/random.hpp>
+#include <spool/tensor/threads.hpp>
 
 namespace spool::detail {
 namespace {
@@ -24,17 +24,20 @@ Tensors sources_of(TensorList results, std::uint64_t first) {
   return sources;
 }
 
-/// Equal, but for the rounding that another thread count may bring. That is measured by the smaller
-/// of the elements that differ, since the huge ones of a mask would excuse anything.
-bool repeats(const Tensor& again, const Tensor& first) {
+/// Equal but for rounding, which may be of terms that are larger than their sum. Far larger
+/// elements, such as those of a mask, excuse nothing.
+bool repeats(const Tensor& again, const Tensor& first, bool has_same_threads) {
   const NoGrad no_grad;
   if (again.shape() != first.shape()) return false;
   const Tensor differs = (again != first) & !(isnan(again) & isnan(first));
   if (any(differs).item() == 0) return true;
-  const Tensor now = again[differs], before = first[differs];
-  const Tensor sizes = sort(maximum(abs(now), abs(before))).values;
-  const double typical = sizes[sizes.numel() / 4].item();
-  return std::isfinite(typical) && allclose(now, before, {.rtol = 1e-4, .atol = 1e-3 * typical});
+  const double tolerance =
+      (first.dtype() == DType::f64 ? 1e-12 : 1e-5) * (has_same_threads ? 1 : 10);
+  const Tensor errors = abs(again[differs] - first[differs]), sizes = abs(first[differs]);
+  if (all(isfinite(errors)).item() == 0) return false;
+  const Tensor is_far = errors > tolerance * sizes;
+  const Tensor nearby = sizes <= 1e5 * amax(where(is_far, sizes + errors, 0));
+  return (amax(where(is_far, errors, 0)) <= tolerance * amax(where(nearby, sizes, 0))).item() != 0;
 }
 
 /// All that a checkpointed function needs to run again as it first did.
@@ -42,6 +45,7 @@ struct Segment final : Subgraph {
   std::function<Tensors()> rerun;
   Generator generator = default_generator();
   DType dtype = default_dtype();
+  int threads = num_threads();
   std::vector<Overlay::Reading> readings;
   /// Which of the function's results came from its own ops, and their values.
   std::vector<std::size_t> outputs;
@@ -80,8 +84,11 @@ struct Segment final : Subgraph {
     Tensors chosen;
     for (const std::size_t output : outputs) chosen.push_back(results.at(output));
     const auto identity = [](const Tensor& x) { return entry_of(x); };
+    const auto is_repeat = [this](const Tensor& again, const Tensor& before) {
+      return repeats(again, before, num_threads() == threads);
+    };
     if (!std::ranges::equal(sources_of(chosen, first), inputs, {}, identity, identity) ||
-        !std::ranges::equal(chosen, values, repeats)) {
+        !std::ranges::equal(chosen, values, is_repeat)) {
       fail(
           "the function gave another result when it ran again; it must draw only from the "
           "default generator, and what it refers to must not change");

@@ -136,10 +136,13 @@ Jvp jvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,
         const DerivativeOptions& options) {
   check_direction("jvp", x, direction);
   const Linearized linear("jvp", using_argument("jvp", f), x);
-  // A pullback is linear in dy, so its own pullback is the Jacobian.
+  // A pullback is linear in dy, so its own pullback is the Jacobian. At a dy of zero a solver would
+  // stop at once, and at a large one a hook might clip.
+  Generator draws;
+  const Tensor small =
+      (0.5 + rand(linear.value.shape(), detail::widened(linear.value.dtype()), draws)) / 1024;
   const Linearized transposed(
-      "jvp", [&](const Tensor& dy) { return linear.pull(dy, {.create_graph = true}); },
-      zeros_like(linear.value));
+      "jvp", [&](const Tensor& dy) { return linear.pull(dy, {.create_graph = true}); }, small);
   return {options.create_graph ? linear.value : detach(linear.value),
           transposed.pull(direction, options)};
 }

@@ -4,6 +4,7 @@
 #include <spool/autograd/detail/cell.hpp>
 #include <spool/autograd/parameter.hpp>
 #include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/kernels/encoding.hpp>
 
 namespace spool {
 namespace detail {
@@ -89,7 +90,11 @@ void CellHandle::assign(const Tensor& x) const {
   const auto lock = lock_if_buffer(*cell_);
   if (recorder.overlay != nullptr && cell_->value.defined())
     return recorder.overlay->write(cell_, value_of(x));
-  cell_->store(cell_->adopt(x));
+  // Whoever holds the old tensor then still holds the present value.
+  Tensor adopted = cell_->adopt(x);
+  if (!cell_->leaf || !cell_->value.defined() ||
+      kernels::bytes_of(adopted) != kernels::bytes_of(cell_->value))
+    cell_->store(std::move(adopted));
 }
 
 void CellHandle::reset() const {

@@ -24,11 +24,16 @@ std::int32_t edges_needed(const auto& inputs) {
   return edges;
 }
 
-/// A backward function has every reason to use the values that the forward pass saw.
+/// A backward function has every reason to use the values that the forward pass saw, unless they
+/// were stale then.
 bool is_stale(const Tensor& input) {
   const Entry& entry = *entry_of(input);
-  return entry.kind == Entry::Kind::parameter && entry.present_value != &array_of(input) &&
-         recorder.sweeping == nullptr && recorder.revisit == nullptr;
+  if (entry.kind != Entry::Kind::parameter || entry.present_value == &array_of(input)) [[likely]]
+    return false;
+  if (recorder.sweeping == nullptr) return recorder.revisit == nullptr;
+  return std::ranges::any_of(recorder.sweeping->edges(), [&](const Edge& edge) {
+    return edge.is_stale && edge.target == &entry;
+  });
 }
 
 void connect_tracked(Entry& entry, const auto& inputs) {

@@ -25,12 +25,12 @@ Tensor track(const Tensor& x, Location location) {
   if (!is_floating(x.dtype())) {
     detail::fail("track: only floats have gradients, but this tensor is {}", x.dtype());
   }
-  recorder.has_detached = true;
+  recorder.exits.by_detach = true;
   return restarted(x, {"track", location}, Entry::Kind::leaf);
 }
 
 Tensor detach(const Tensor& x, Location location) {
-  recorder.has_detached = true;
+  recorder.exits.by_detach = true;
   if (recorder.diagnosing && !recorder.paused && x.tracked()) {
     return restarted(x, {"detach", location}, Entry::Kind::op);
   }
@@ -40,7 +40,7 @@ Tensor detach(const Tensor& x, Location location) {
 bool is_recording() { return !recorder.paused; }
 
 NoGrad::NoGrad() : was_paused_(std::exchange(recorder.paused, true)) {
-  recorder.has_detached = true;
+  recorder.exits.by_no_grad = true;
 }
 
 NoGrad::~NoGrad() { recorder.paused = was_paused_; }

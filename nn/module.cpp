@@ -220,7 +220,8 @@ void blend(ModuleRef target, ModuleRef source, double weight) {
     const Tensor& goal = cells.second[i].cell->value;
     if (!is_floating(cell.dtype) || weight == 1) return goal;
     if (cell.awaits_load) fail("blend: the target's {} {}", cells.first[i].path, cell.lack());
-    if (detail::is_narrow(cell.dtype) && weight > 0 && !detail::are_equal(goal, cell.value)) {
+    if (detail::is_narrow(cell.dtype) && weight > 0 && weight < 0.125 &&
+        !detail::are_equal(goal, cell.value)) {
       fail(
           "blend: the target's {} is {}, which would round small steps away; convert it with "
           "nn::to(target, DType::f32)",

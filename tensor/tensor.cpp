@@ -12,7 +12,7 @@ double Tensor::item() const {
 }
 
 Tensor Tensor::packed_as(DType dtype) const {
-  detail::has_read_elements = true;
+  if (is_floating(this->dtype())) detail::has_read_elements = true;
   return detail::packed(detail::converted(*this, dtype));
 }
 

@@ -139,12 +139,15 @@ void MetricLog::write(const std::string& event) {
   if (!stream_) fail("{}: cannot write it: {}", path_.string(), std::strerror(errno));
 }
 
-void MetricLog::mark_if_restart(const std::string& tag, Size step) {
+void MetricLog::write_point(const std::string& tag, Size step, const std::string& point) {
   // The mark hides every tag. One that counts epochs, or notes a setting at step 0, must not set
   // it.
-  if (step <= 0 || !leading_tags_.contains(tag)) return;
+  if (step <= 0 || !leading_tags_.contains(tag)) {
+    if (!leading_tags_.empty() && step <= last_step_) at_risk_.emplace_back(step, point);
+    return write(point);
+  }
   leading_tags_.clear();
-  if (step > last_step_) return;
+  if (step > last_step_) return write(point);
   const std::string mark = event_with([&](pbf_writer& event) {
     event.add_int64(event_step, step);
     pbf_writer(event, event_session_log).add_enum(session_status, session_started);
@@ -152,12 +155,16 @@ void MetricLog::mark_if_restart(const std::string& tag, Size step) {
   // TensorBoard takes the first mark that it meets for the start of the run.
   write(mark);
   write(mark);
+  for (const auto& [its_step, hidden] : std::exchange(at_risk_, {})) {
+    if (its_step >= step) write(hidden);
+  }
+  write(point);
 }
 
 void MetricLog::scalar(const std::string& tag, double value, Size step) {
-  mark_if_restart(tag, step);
-  write(summary_event(
-      tag, step, [&](pbf_writer& out) { out.add_float(value_scalar, static_cast<float>(value)); }));
+  write_point(tag, step, summary_event(tag, step, [&](pbf_writer& out) {
+                out.add_float(value_scalar, static_cast<float>(value));
+              }));
 }
 
 void MetricLog::histogram(const std::string& tag, const Tensor& values, Size step) {
@@ -173,17 +180,16 @@ void MetricLog::histogram(const std::string& tag, const Tensor& values, Size ste
       index_add(zeros({buckets}, DType::f64), 0, minimum(places, buckets - 1), ones_like(x))
           .to_vector<double>();
   const auto limits = slice(linspace(low, high, buckets + 1, DType::f64), 0, 1).to_vector<double>();
-  mark_if_restart(tag, step);
-  write(summary_event(tag, step, [&](pbf_writer& out) {
-    pbf_writer histogram(out, value_histogram);
-    histogram.add_double(lowest, low);
-    histogram.add_double(highest, high);
-    histogram.add_double(value_count, static_cast<double>(x.numel()));
-    histogram.add_double(value_sum, sum(x).item());
-    histogram.add_double(sum_of_squares, sum(square(x)).item());
-    histogram.add_packed_double(bucket_limits, limits.begin(), limits.end());
-    histogram.add_packed_double(bucket_counts, counts.begin(), counts.end());
-  }));
+  write_point(tag, step, summary_event(tag, step, [&](pbf_writer& out) {
+                pbf_writer histogram(out, value_histogram);
+                histogram.add_double(lowest, low);
+                histogram.add_double(highest, high);
+                histogram.add_double(value_count, static_cast<double>(x.numel()));
+                histogram.add_double(value_sum, sum(x).item());
+                histogram.add_double(sum_of_squares, sum(square(x)).item());
+                histogram.add_packed_double(bucket_limits, limits.begin(), limits.end());
+                histogram.add_packed_double(bucket_counts, counts.begin(), counts.end());
+              }));
 }
 
 }  // namespace spool

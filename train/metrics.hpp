@@ -25,13 +25,15 @@ class MetricLog {
 
  private:
   void write(const std::string& event);
-  void mark_if_restart(const std::string& tag, Size step);
+  void write_point(const std::string& tag, Size step, const std::string& event);
 
   std::filesystem::path path_;
   std::ofstream stream_;
   /// The furthest step in the earlier files, and the tags that reached it.
   Size last_step_ = 0;
   std::set<std::string> leading_tags_;
+  /// The steps and events of this file that a mark could still hide.
+  std::vector<std::pair<Size, std::string>> at_risk_;
 };
 
 }  // namespace spool

@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include <spool/autograd/detail/recorded_backward.hpp>
+#include <spool/autograd/detail/sweep.hpp>
+#include <spool/autograd/ops.hpp>
 
 namespace spool::detail {
 
@@ -8,15 +10,41 @@ RecordedBackward::RecordedBackward(Entry& op, std::span<const Tensor> dys, bool 
     : op_(op), dys_(dys.begin(), dys.end()), has_captures_(has_captures) {}
 
 bool RecordedBackward::has_left_tape(const Tensor& gradient) const {
-  if (!gradient.defined() || !(has_read_elements || recorder.has_detached)) return false;
+  const Exits exits = recorder.exits;
+  const bool has_hidden_work = has_read_elements || exits.by_no_grad;
+  if (!gradient.defined() || !(has_hidden_work || exits.by_detach || exits.by_sweep)) return false;
   // A hook that only looks at `dy` returns it, and so does one that cuts it off on purpose.
   const auto is_returned = [&](const Tensor& dy) { return &array_of(dy) == &array_of(gradient); };
   if (std::ranges::any_of(dys_, is_returned)) return false;
+  if (exits.by_sweep) return true;
   if (std::ranges::none_of(dys_, &Tensor::tracked))
-    return has_read_elements && has_captures_ && !gradient.tracked();
+    return has_hidden_work && has_captures_ && !gradient.tracked();
   const std::vector<Entry*> sources = entries_behind({gradient}, first_);
-  return std::ranges::none_of(
-      dys_, [&](const Tensor& dy) { return std::ranges::count(sources, entry_of(dy)) > 0; });
+  const auto is_source = [&](const Tensor& dy) {
+    return std::ranges::count(sources, entry_of(dy));
+  };
+  return std::ranges::none_of(dys_, is_source) || (has_hidden_work && !tape_explains(gradient));
+}
+
+/// A gradient is linear in `dy`, so its recorded derivative times `dy` gives it back, unless some
+/// part of it was never recorded.
+bool RecordedBackward::tape_explains(const Tensor& gradient) const try {
+  const Setting<Exits> same_exits(recorder.exits, {});
+  const Setting<Observer*> unobserved(recorder.observer, nullptr);
+  const NoGrad no_grad;
+  if (!std::ranges::all_of(dys_, &Tensor::tracked)) return true;
+  const Gradients slopes =
+      sweep({gradient}, {sign(gradient)},
+            {.retain = true, .targets = TensorList(dys_), .stop_at_targets = true});
+  double missing = sum(abs(gradient)).item(), scale = missing;
+  for (const Tensor& dy : dys_) {
+    const Tensor terms = slopes.get_or_zeros(dy) * dy;
+    missing -= sum(terms).item();
+    scale += sum(abs(terms)).item();
+  }
+  return !(std::abs(missing) > 1e-4 * scale);
+} catch (const MissingDerivative&) {
+  return true;  // That op will name itself.
 }
 
 Tensor RecordedBackward::checked(Tensor gradient) const {

@@ -8,7 +8,7 @@ namespace spool::detail {
 /// right, but its own derivatives would silently be missing.
 class RecordedBackward {
  public:
-  /// A function that has captured nothing, and takes no `y`, can depend on `dys` alone.
+  /// A function that holds no tensor, and takes no `y`, can depend on `dys` alone.
   RecordedBackward(Entry& op, std::span<const Tensor> dys, bool has_captures);
 
   /// `gradient`, such that differentiating it is an error if it has left the tape.
@@ -16,13 +16,14 @@ class RecordedBackward {
 
  private:
   bool has_left_tape(const Tensor& gradient) const;
+  bool tape_explains(const Tensor& gradient) const;
 
   Entry& op_;
   pool::Vector<Tensor> dys_;
   bool has_captures_;
   std::uint64_t first_ = next_entry_number();
   Setting<bool> reading_{has_read_elements, false};
-  Setting<bool> detaching_{recorder.has_detached, false};
+  Setting<Exits> exits_{recorder.exits, {}};
   Setting<RecordedBackward*> installed_{recorder.recorded_backward, this};
 };
 

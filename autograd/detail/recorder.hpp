@@ -8,6 +8,14 @@ class Observer;
 class Overlay;
 class RecordedBackward;
 
+/// The ways off the tape that a thread has taken, for a `RecordedBackward` to see.
+struct Exits {
+  bool by_detach = false;
+  bool by_no_grad = false;
+  /// Without `create_graph`, so that its gradients depend on tracked values but do not say so.
+  bool by_sweep = false;
+};
+
 /// What a thread is doing with the tape.
 struct Recorder {
   bool paused = false;
@@ -22,8 +30,7 @@ struct Recorder {
   /// The innermost backward function that has been stepped out of.
   const Revisit* revisit = nullptr;
   RecordedBackward* recorded_backward = nullptr;
-  /// Set by `detach`, `track` and `NoGrad`, for that to see.
-  bool has_detached = false;
+  Exits exits;
   Observer* observer = nullptr;
   Overlay* overlay = nullptr;
 };

@@ -207,8 +207,7 @@ void pull_back(Entry& entry, std::span<const Tensor> dys,
 
 Gradients sweep(TensorList outputs, TensorList seeds, const SweepOptions& options) {
   const Revisit if_nested;
-  // Its gradients depend on tracked values, but will not say so.
-  if (!options.create_graph) has_read_elements = true;
+  if (!options.create_graph) recorder.exits.by_sweep = true;
   const Setting<bool> paused(recorder.paused, !options.create_graph);
   const kernels::FlushDenormals flush;
   Sweep sweep(outputs, options);

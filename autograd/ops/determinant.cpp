@@ -50,11 +50,16 @@ Tensor by_difficulty(const Tensor& is_hard, const Tensor& a, const auto& usual,
 
 Tensor largest_row_sum(const Tensor& a) { return amax(sum(abs(a), -1), -1); }
 
+Tensor has_ties(const Tensor& a) {
+  const Tensor values = svdvals(a);
+  return any(slice(values, -1, 1) > (1 - 1e-8) * slice(values, -1, 0, -1), -1);
+}
+
 /// The derivative of `det`, in f64.
 Tensor cofactors(const Tensor& a, const Tensor& determinant) {
   if (a.numel() == 0) return detail::value_of(a);
   // A determinant and an inverse from the same LU factors have errors that cancel.
-  const Tensor is_singular = (determinant == 0) | isinf(determinant);
+  const Tensor is_singular = (abs(determinant) < 1e-290) | isinf(determinant);
   Tensor inverse;
   const auto by_inverse = [&](const Tensor& regular) {
     inverse = inv(regular);
@@ -64,12 +69,22 @@ Tensor cofactors(const Tensor& a, const Tensor& determinant) {
                                      [](const DiagonalForm& form) { return form.cofactors(); });
   const auto backward = [=](const Tensor& change, const Tensor& c) {
     const Tensor condition = largest_row_sum(detail::value_of(a)) * largest_row_sum(inverse);
-    const auto usual = [&](const Tensor& regular) {
-      const Tensor b = transpose(inv(regular));
-      return c * as_matrix(sum(b * change, {-2, -1})) - matmul(matmul(c, transpose(change)), b);
+    const auto usual = [&](const Tensor& along) {
+      return [&c, along](const Tensor& regular) {
+        const Tensor b = transpose(inv(regular));
+        return c * as_matrix(sum(b * along, {-2, -1})) - matmul(matmul(c, transpose(along)), b);
+      };
     };
-    return by_difficulty(is_singular | (condition > well_conditioned), a, usual,
-                         [&](const DiagonalForm& form) { return form.cofactors_along(change); });
+    const auto careful = [&](const DiagonalForm& form) { return form.cofactors_along(change); };
+    const Tensor is_hard = is_singular | (condition > well_conditioned);
+    if (!is_recording() || any(is_hard).item() == 0)
+      return by_difficulty(is_hard, a, usual(change), careful);
+    // Equal singular values leave the SVD without a derivative, so the inverse gives the next one.
+    const Tensor is_tied = is_hard & !is_singular & has_ties(detail::value_of(a));
+    const Tensor fixed = where(as_matrix(is_tied), detail::value_of(a), a);
+    const Tensor slopes = usual(detail::value_of(change))(identity_where(!is_tied, a));
+    return by_difficulty(is_hard, fixed, usual(change), careful) +
+           where(as_matrix(is_tied), slopes - detail::value_of(slopes), 0);
   };
   return record("cofactors", value, wrt(a, backward));
 }

@@ -61,8 +61,7 @@ Tensor balanced_products(const Tensor& x, Size axis) {
                             levels);
 }
 
-/// Whether some products are not finite, although that may be only for the order of their factors.
-bool may_have_overflowed(const Tensor& x, const Tensor& products) {
+bool has_left_range(const Tensor& x, const Tensor& products) {
   return x.rank() > 0 && !kernels::is_finite(products);
 }
 
@@ -73,7 +72,7 @@ Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   if (reduced.count == 0) return sum(x, axes, options) + 1;
   const auto products = [&](const Tensor& wide) {
     const Tensor result = tree_product(wide, reduced.axes);
-    if (!may_have_overflowed(wide, result)) return result;
+    if (!has_left_range(wide, result)) return result;
     Axes reduced_last;
     for (const bool is_reduced : {false, true}) {
       for (Size axis = 0; axis < x.rank(); ++axis) {
@@ -90,7 +89,7 @@ Tensor cumprod(const Tensor& x, Size axis) {
   axis = detail::checked_axis("cumprod", axis, x);
   return in_double(x, [axis](const Tensor& wide) {
     const Tensor result = running_products(wide, axis, std::multiplies{});
-    return may_have_overflowed(wide, result) ? balanced_products(wide, axis) : result;
+    return has_left_range(wide, result) ? balanced_products(wide, axis) : result;
   });
 }
 

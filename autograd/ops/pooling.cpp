@@ -1,5 +1,6 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/frame.hpp>
+#include <spool/autograd/ops/detail/reduced.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/create.hpp>
 
@@ -66,12 +67,19 @@ Tensor avg_pool(const Frame& frame, Size2 kernel, const AvgPoolOptions& options)
   if (options.divisor_override == 0) frame.refuse("divisor_override is 0");
   Window by_channel = window;
   by_channel.groups = std::max<Size>(frame.images.size(1), 1);
-  const Tensor boxes = ones({frame.images.size(1), 1, window.rows.kernel, window.columns.kernel},
-                            frame.images.dtype());
-  const Tensor sums = detail::convolved(frame.images, boxes, {}, by_channel);
-  if (options.divisor_override) return frame.restored(sums / *options.divisor_override);
-  return frame.restored(sums / outer(window_counts(window.rows, options.count_include_pad),
-                                     window_counts(window.columns, options.count_include_pad)));
+  const auto sums_of = [&](double weight) {
+    const Shape boxes{frame.images.size(1), 1, window.rows.kernel, window.columns.kernel};
+    return detail::convolved(frame.images, full(boxes, weight, frame.images.dtype()), {},
+                             by_channel);
+  };
+  const Tensor counts = options.divisor_override
+                            ? tensor(*options.divisor_override)
+                            : outer(window_counts(window.rows, options.count_include_pad),
+                                    window_counts(window.columns, options.count_include_pad));
+  if (const Tensor sums = sums_of(1); kernels::is_finite(sums))
+    return frame.restored(sums / counts);
+  const double unit = detail::unit_for_sum(window.rows.kernel * window.columns.kernel);
+  return frame.restored(sums_of(1 / unit) / counts * unit);
 }
 
 }  // namespace

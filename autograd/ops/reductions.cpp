@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include <spool/autograd/ops.hpp>
@@ -14,6 +13,7 @@ namespace spool {
 using detail::as_floating;
 using detail::as_number;
 using detail::Reduced;
+using detail::unit_for_sum;
 using kernels::Reducer;
 
 namespace {
@@ -56,9 +56,6 @@ Tensor root_of_squares(const OpName& op, const Tensor& x, const Axes& axes, bool
   };
   return record(op, kernels::reshaped(roots, reduced.result), wrt(x, backward));
 }
-
-/// A power of two, against which the sum of `count` terms is no larger than their mean.
-double unit_for_sum(Size count) { return static_cast<double>(std::bit_ceil(std::size_t(count))); }
 
 /// The second subtraction removes the rounding error of the first mean.
 Tensor centered(const Tensor& x, const Axes& axes) {

@@ -67,7 +67,7 @@ void UpdatePlan::require_complete(std::string_view op, std::string_view remedy) 
   }
   if (!report.stale.empty()) {
     lines << "A Tensor keeps the value that it was given; read the Parameter anew at each step, or "
-             "detach the old value.\n";
+             "detach the old value. update() leaves such a parameter alone.\n";
   }
   fail("{}: the gradients do not match the model; nothing was changed\n{}If this is meant, {}", op,
        lines.str(), remedy);

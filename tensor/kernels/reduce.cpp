@@ -272,7 +272,7 @@ bool is_finite(const Tensor& x, double least) {
   const Tensor in = packed(x);
   return with_float(x.dtype(), [&]<class T>(T) {
     const auto is_outside = [least](Lanes<T> value) {
-      return where((abs(value) >= least) & (abs(value) < HUGE_VAL), Lanes<T>(0), 1);
+      return where((abs(value) >= least) & (abs(value) < 1 / least), Lanes<T>(0), 1);
     };
     return sum_row(is_outside, in.numel(), elements<T>(in)) == 0;
   });

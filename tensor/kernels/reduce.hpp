@@ -21,7 +21,7 @@ Tensor running_sums(const Tensor& x, Size axis);
 /// The sum of the squares of a float tensor's elements, without overflow in f32.
 double sum_of_squares(const Tensor& x);
 
-/// Whether every element is finite, and has a magnitude of at least `least`.
+/// Whether every element has a magnitude from `least` to below `1 / least`.
 bool is_finite(const Tensor& x, double least = 0);
 
 /// The row-major position of the first NaN or, if there is none, -1.

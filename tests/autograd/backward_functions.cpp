@@ -119,6 +119,46 @@ BOOST_AUTO_TEST_CASE(one_that_leaves_the_tape_has_a_first_derivative_and_names_i
     BOOST_TEST((gradcheck({.order = 2}, f, three).cause == Cause::cut_graph));
   }
   CHECK_ERROR(hessian(square_by(by_loop), three), "sq", "leaves the tape");
+  CHECK_ERROR(hessian(square_by(unrecorded), three), "sq", "leaves the tape");
+  const auto partly = [&](const Tensor& dy, const Tensor& x) {
+    return dy * x + by_loop(dy, x) / 2;
+  };
+  CHECK_ERROR(jvp(square_by(partly), three, ones({1})), "sq", "leaves the tape");
+}
+
+BOOST_AUTO_TEST_CASE(one_that_sweeps_without_recording_has_no_second_derivative) {
+  const auto by_backward = [](const Tensor& dy, const Tensor& x) {
+    const EnableGrad recording;
+    const Tensor z = track(x);
+    return backward(sum(square(z) * dy / 2))[z] + backward(sum(square(z) * dy / 2))[z];
+  };
+  const auto f = [&](const Tensor& z) { return square(square_by(by_backward)(z)); };
+  BOOST_TEST(slope(f, tensor(2.0)).item() == 32);
+  CHECK_ERROR(hvp(f, tensor(2.0), ones({})), "sq", "leaves the tape");
+  CHECK_ERROR(jvp(Equilibrium(), randn({3}), randn({3})), "hook", "leaves the tape");
+  CHECK_ERROR(jvp(Flow(), randn({2}), randn({2})), "flow", "leaves the tape");
+}
+
+BOOST_AUTO_TEST_CASE(a_recorded_solver_that_tests_for_convergence_has_a_jvp) {
+  const auto doubled = [](const Tensor& x) {
+    return record("solved", 2 * detach(x), wrt(x, [](const Tensor& dy) {
+                    Tensor total = dy;
+                    while (abs(dy + total / 2 - total).item() > 1e-12) total = dy + total / 2;
+                    return total;
+                  }));
+  };
+  const Tensor one = ones({}, DType::f64);
+  BOOST_TEST(close(jvp(doubled, one, one).tangent, 2 * one));
+}
+
+BOOST_AUTO_TEST_CASE(an_old_value_is_stale_in_a_gradient_penalty_but_not_after_an_equal_one) {
+  const Parameter w(ones({}));
+  const Tensor kept = w, x = track(ones({}));
+  w.assign(clamp(w, -5, 5));
+  const auto penalty = [&] { return backward(square(grad(kept * x, x, {.create_graph = true}))); };
+  optim::SGD sgd({.lr = 0.1});
+  sgd.step(w, penalty());
+  CHECK_ERROR(sgd.step(w, penalty()), "stale");
 }
 
 BOOST_AUTO_TEST_CASE(looking_at_a_gradient_or_stopping_it_is_not_leaving_the_tape) {

@@ -156,4 +156,25 @@ BOOST_AUTO_TEST_CASE(with_slice_has_gradients_for_every_kind_of_index) {
   BOOST_TEST(gradcheck({.order = 2}, writes, randn({3, 3}), randn({3})));
 }
 
+BOOST_AUTO_TEST_CASE(a_filter_sums_its_gradient_over_a_long_batch) {
+  const auto f = [](const Tensor& w) { return 0.1 * conv1d(ones({200'000, 1, 3}), w); };
+  BOOST_TEST(close(slope(f, ones({1, 1, 3})), full({1, 1, 3}, 20'000), 1e-4));
+}
+
+BOOST_AUTO_TEST_CASE(pooling_and_rms_norm_stay_in_range) {
+  BOOST_TEST(close(avg_pool1d(full({1, 1000}, 1e36), 1000), full({1, 1}, 1e36), 1e-4));
+  const auto f = [](const Tensor& x) { return rms_norm(x, {1000}); };
+  const Tensor x = linspace(1, 2, 1000);
+  BOOST_TEST(close(5e18 * slope(f, 5e18 * x), slope(f, x), 1e-3));
+}
+
+BOOST_AUTO_TEST_CASE(det_has_a_third_derivative_where_singular_values_repeat) {
+  const Tensor a = track(diag_embed(tensor({1.0, 1.0, 1e-6}, DType::f64)));
+  Tensor derivative = linalg::det(a);
+  for (Size i = 0; i < 3; ++i) derivative = grad(derivative, a, {.create_graph = true})[{i, i}];
+  BOOST_TEST(close(derivative, ones({}, DType::f64)));
+  const Tensor tiny = diag_embed(tensor({1.0, 2.0, 1e-310}, DType::f64));
+  BOOST_TEST((slope(linalg::det, tiny)[{2, 2}].item() == 2));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

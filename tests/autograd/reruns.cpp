@@ -42,6 +42,18 @@ BOOST_AUTO_TEST_CASE(a_parameter_keeps_its_gradient_after_it_is_assigned) {
   BOOST_TEST(gradcheck(f, tensor(3.0)));
 }
 
+BOOST_AUTO_TEST_CASE(an_offset_or_a_mostly_masked_result_hides_no_change) {
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    for (const Tensor& offset : {tensor(1e6), where(arange(8) > 0, -1e9, 0.0)}) {
+      double scale = 1;
+      const Tensor y = checkpoint([&](const Tensor& z) { return z * scale + offset; },
+                                  track(full({8}, 2, dtype)));
+      scale = 100;
+      CHECK_ERROR(backward(sum(y)), "another result");
+    }
+  }
+}
+
 BOOST_AUTO_TEST_CASE(grad_in_one_result_counts_the_way_through_another) {
   const auto f = [](const Tensor& z) {
     const Tensor a = 2 * z;

@@ -163,6 +163,12 @@ BOOST_AUTO_TEST_CASE(a_log_marks_a_restart_only_where_it_goes_back) {
         std::string("\x09\0\0\0\0\0\0\0????\xff\xff\xff\xff\xff\xff\xff\xff\xff????\x01", 26));
   BOOST_TEST(run(3, 7) == std::vector{3});
   BOOST_TEST(run(8, 9).empty());
+
+  MetricLog resumed(folder);
+  resumed.scalar("before the mark", 1, 9);
+  resumed.scalar("loss", 1, 9);
+  const std::string events = read(resumed.path());
+  BOOST_TEST(events.find("before the mark") < events.rfind("before the mark"));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

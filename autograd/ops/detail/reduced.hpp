@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include <spool/autograd/ops/detail/arguments.hpp>
 
 namespace spool::detail {
@@ -21,11 +23,17 @@ struct Reduced {
   Size count = 1;
 };
 
+/// A power of two, against which the sum of `count` terms is no larger than their mean.
+inline double unit_for_sum(Size count) {
+  return static_cast<double>(std::bit_ceil(std::size_t(count)));
+}
+
 /// For each vector along `axes`, a power of two against which its squares stay in range: nearly
 /// always 1.
 Tensor unit_for_squares(const Tensor& x, const Axes& axes);
 
-/// Whether no term of these sums of squares can have overflowed, or have been lost to underflow.
+/// Whether no term of these sums of squares can have been lost to underflow, and their
+/// derivatives stay in range.
 bool are_in_range(const Tensor& sums);
 
 }  // namespace spool::detail

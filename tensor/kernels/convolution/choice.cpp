@@ -1,4 +1,5 @@
 #include <spool/tensor/kernels/convolution/methods.hpp>
+#include <spool/tensor/kernels/copy.hpp>
 #include <spool/tensor/kernels/lanes.hpp>
 
 namespace spool::kernels {
@@ -35,6 +36,15 @@ Tensor convolve_to_input(const Tensor& dy, const Tensor& weight, const Window& w
 }
 
 Tensor convolve_to_weight(const Tensor& dy, const Tensor& x, const Window& window) {
+  // A method may add one image after another, and f32 would lose digits over too many.
+  if (const Size batch = x.size(0); batch > 512) {
+    const auto part = [&](const Range& images) {
+      return convolve_to_weight(sliced(dy, images), sliced(x, images), window);
+    };
+    Tensor total = part({0, 0, batch / 2});
+    add_into(total, part({0, batch / 2, batch - batch / 2}));
+    return total;
+  }
   return method_for(window, x.dtype(), x.size(0), x.size(1), dy.size(1)).to_weight(dy, x, window);
 }
 
