@@ -4,6 +4,7 @@
 
 #include <spool/autograd/backward.hpp>
 #include <spool/autograd/checkpoint.hpp>
+#include <spool/autograd/crosscheck.hpp>
 #include <spool/autograd/derivatives.hpp>
 #include <spool/autograd/gradcheck.hpp>
 #include <spool/autograd/ops.hpp>
@@ -26,6 +27,7 @@
 #include <spool/tensor/allclose.hpp>
 #include <spool/tensor/build_info.hpp>
 #include <spool/tensor/create.hpp>
+#include <spool/tensor/device.hpp>
 #include <spool/tensor/io/files.hpp>
 #include <spool/tensor/memory.hpp>
 #include <spool/tensor/random.hpp>

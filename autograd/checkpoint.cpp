@@ -2,13 +2,12 @@
 #include <unordered_set>
 
 #include <spool/autograd/checkpoint.hpp>
-#include <spool/autograd/detail/cell.hpp>
+#include <spool/autograd/detail/rerun.hpp>
 #include <spool/autograd/detail/subgraph.hpp>
 #include <spool/autograd/detail/sweep.hpp>
 #include <spool/autograd/ops.hpp>
+#include <spool/autograd/tracking.hpp>
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/kernels/denormals.hpp>
-#include <spool/tensor/random.hpp>
 #include <spool/tensor/threads.hpp>
 
 namespace spool::detail {
@@ -43,8 +42,7 @@ bool repeats(const Tensor& again, const Tensor& first, bool has_same_threads) {
 /// All that a checkpointed function needs to run again as it first did.
 struct Segment final : Subgraph {
   std::function<Tensors()> rerun;
-  Generator generator = default_generator();
-  DType dtype = default_dtype();
+  Circumstances circumstances;
   int threads = num_threads();
   std::vector<Overlay::Reading> readings;
   /// Which of the function's results came from its own ops, and their values.
@@ -70,22 +68,18 @@ struct Segment final : Subgraph {
   }
 
  private:
-  Overlay first_cells() const {
-    return {readings, [](const Tensor& value) { return value; }};
-  }
+  Overlay first_cells() const { return {readings, std::identity{}}; }
 
   Tensors replay() const {
-    const EnableGrad recording;
-    const kernels::FlushDenormals exact(false);
-    const DefaultDType same_dtype(dtype);
-    const Setting<Generator> same_draws(default_generator(), generator);
+    const Revisit if_in_a_sweep;
+    const Rerun again(circumstances);
     const std::uint64_t first = next_entry_number();
     const Tensors results = rerun();
     Tensors chosen;
     for (const std::size_t output : outputs) chosen.push_back(results.at(output));
     const auto identity = [](const Tensor& x) { return entry_of(x); };
-    const auto is_repeat = [this](const Tensor& again, const Tensor& before) {
-      return repeats(again, before, num_threads() == threads);
+    const auto is_repeat = [this](const Tensor& now, const Tensor& before) {
+      return repeats(now, before, num_threads() == threads);
     };
     if (!std::ranges::equal(sources_of(chosen, first), inputs, {}, identity, identity) ||
         !std::ranges::equal(chosen, values, is_repeat)) {
@@ -130,7 +124,7 @@ struct Interior {
 }  // namespace
 
 void run_checkpointed(FunctionRef<std::vector<Tensor*>()> run, std::function<Tensors()> rerun) {
-  if (recorder.paused || recorder.diagnosing) {
+  if (recorder.paused || recorder.keeps_checkpoints) {
     run();
     return;
   }

@@ -1,10 +1,12 @@
 #include <algorithm>
 
 #include <spool/autograd/derivatives.hpp>
-#include <spool/autograd/detail/cell.hpp>
+#include <spool/autograd/detail/overlay.hpp>
 #include <spool/autograd/detail/sweep.hpp>
 #include <spool/autograd/ops.hpp>
+#include <spool/autograd/record.hpp>
 #include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
 
 namespace spool {
@@ -23,7 +25,8 @@ Tensor as_argument(const Tensor& x) {
 void require_use(std::string_view op, const Tensor& argument, const Tensor& value,
                  const detail::Overlay& watcher) {
   const auto is_argument = [&](const detail::Overlay::Reading& reading) {
-    return reading.first->leaf && &detail::array_of(reading.second) == &detail::array_of(argument);
+    return reading.first->identity() &&
+           &detail::array_of(reading.second) == &detail::array_of(argument);
   };
   if (!argument.tracked() || std::ranges::none_of(watcher.first_reads(), is_argument)) return;
   const detail::Entry* entry = detail::entry_of(argument);
@@ -66,10 +69,11 @@ struct Linearized {
   Tensor jacobian(const DerivativeOptions& options) const {
     Shape shape = value.shape();
     for (const Size size : input.shape()) shape.push_back(size);
-    const Tensor positions = reshape(arange(value.numel()), value.shape());
+    const Tensor positions = reshape(detail::Beside(value).arange(value.numel()), value.shape());
     std::vector<Tensor> rows;
     for (Size i = 0; i < positions.numel(); ++i) rows.push_back(pull(positions == i, options));
-    return rows.empty() ? zeros(shape, input.dtype()) : reshape(stack(rows), shape);
+    return rows.empty() ? detail::Beside(input).zeros(shape, input.dtype())
+                        : reshape(stack(rows), shape);
   }
 
   Tensor input;
@@ -138,9 +142,11 @@ Jvp jvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,
   const Linearized linear("jvp", using_argument("jvp", f), x);
   // A pullback is linear in dy, so its own pullback is the Jacobian. At a dy of zero a solver would
   // stop at once, and at a large one a hook might clip.
-  Generator draws;
-  const Tensor small =
-      (0.5 + rand(linear.value.shape(), detail::widened(linear.value.dtype()), draws)) / 1024;
+  const Tensor small = [&] {
+    const DefaultDevice beside(linear.value.device());
+    Generator draws;
+    return (0.5 + rand(linear.value.shape(), detail::widened(linear.value.dtype()), draws)) / 1024;
+  }();
   const Linearized transposed(
       "jvp", [&](const Tensor& dy) { return linear.pull(dy, {.create_graph = true}); }, small);
   return {options.create_graph ? linear.value : detach(linear.value),

@@ -76,10 +76,7 @@ template <class F, class... Inputs>
 [[nodiscard]] GradcheckResult gradcheck(const GradcheckOptions& options, F&& f,
                                         const Inputs&... inputs) {
   const std::tuple<std::decay_t<const Inputs&>...> arguments(inputs...);
-  const auto call = [&](const std::vector<Tensor>& tensors) {
-    return detail::tensors_in(std::apply(f, detail::with_tensors(arguments, tensors)));
-  };
-  return detail::check_gradients(options, call,
+  return detail::check_gradients(options, detail::on_tensors(f, arguments),
                                  detail::tensors_in<detail::Holding::arguments>(arguments),
                                  detail::declared_by(f, inputs...));
 }

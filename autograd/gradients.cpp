@@ -1,15 +1,15 @@
 #include <algorithm>
 
 #include <spool/autograd/detail/entry.hpp>
+#include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/gradients.hpp>
-#include <spool/autograd/ops/arithmetic.hpp>
-#include <spool/autograd/ops/joining.hpp>
-#include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/kernels/indexing.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool {
 
+using detail::Beside;
 using detail::Entry;
 using detail::entry_of;
 using detail::fail;
@@ -30,18 +30,26 @@ auto place_of(auto& items, const Entry& leaf) {
 Gradient added(const Gradient& a, const Gradient& b, const Shape& shape) {
   const bool is_stale = a.is_stale || b.is_stale;
   if (!a.rows.defined() || !b.rows.defined())
-    return {a.dense(shape) + b.dense(shape), {}, is_stale};
-  auto [rows, values] = kernels::merged({cat({a.rows, b.rows}), cat({a.values, b.values})});
-  return {std::move(values), std::move(rows), is_stale};
+    return {detail::sum_of(a.dense(shape), b.dense(shape)), {}, is_stale};
+  const auto joined = [](const Tensor& x, const Tensor& y) {
+    return primitives::joined(std::array{x, y}, 0,
+                              detail::resized(x.shape(), 0, x.size(0) + y.size(0)));
+  };
+  return Gradient{joined(a.values, b.values), joined(a.rows, b.rows), is_stale}.merged();
 }
 
 }  // namespace
 
 Tensor Gradient::dense(const Shape& shape) const {
   if (!rows.defined()) return values;
-  Tensor result = zeros(shape, values.dtype());
-  kernels::put_rows(result, rows, values);
+  Tensor result = Beside(values).zeros(shape, values.dtype());
+  primitives::put_rows(result, rows, values);
   return result;
+}
+
+Gradient Gradient::merged() const {
+  auto [distinct, sums] = primitives::merged({rows, values});
+  return {std::move(sums), std::move(distinct), is_stale};
 }
 
 Gradients GradientsAccess::make(pool::Vector<LeafGradient> items) {
@@ -80,7 +88,9 @@ Tensor Gradients::operator[](const Tensor& x) const {
 }
 
 Tensor Gradients::get_or_zeros(const Tensor& x) const {
-  return contains(x) ? (*this)[x] : zeros(x.shape(), detail::widened(x.dtype()));
+  if (contains(x)) return (*this)[x];
+  return Beside(x.tracked() ? entry_of(x)->device : x.device())
+      .zeros(x.shape(), detail::widened(x.dtype()));
 }
 
 bool Gradients::contains(const Tensor& x) const {
@@ -92,8 +102,9 @@ void Gradients::set(const Tensor& x, const Tensor& gradient) {
   if (gradient.shape() != x.shape()) {
     fail("Gradients::set: the gradient is {} but the tensor is {}", gradient.shape(), x.shape());
   }
-  LeafGradient item{detail::Shared<detail::Link>::join(entry_of(x)),
-                    {to(gradient, entry_of(x)->dtype)}};
+  LeafGradient item{
+      detail::Shared<detail::Link>::join(entry_of(x)),
+      {detail::on_device(detail::as_dtype(gradient, entry_of(x)->dtype), entry_of(x)->device)}};
   if (const auto [place, found] = place_of(items_, *entry_of(x)); found) {
     item.gradient.is_stale = place->gradient.is_stale;
     *place = std::move(item);
@@ -115,7 +126,8 @@ Gradients& Gradients::operator+=(const Gradients& other) {
 }
 
 Gradients& Gradients::operator*=(double factor) {
-  for (LeafGradient& item : items_) item.gradient.values *= factor;
+  for (LeafGradient& item : items_)
+    item.gradient.values = detail::scaled(item.gradient.values, factor);
   return *this;
 }
 

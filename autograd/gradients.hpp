@@ -17,6 +17,8 @@ struct Gradient {
   bool is_stale = false;
 
   Tensor dense(const Shape& shape) const;
+  /// The same, for `rows` that may repeat.
+  Gradient merged() const;
 };
 
 struct LeafGradient {

@@ -1,10 +1,10 @@
 #include <algorithm>
+#include <cstring>
 #include <mutex>
 
-#include <spool/autograd/detail/cell.hpp>
+#include <spool/autograd/detail/overlay.hpp>
 #include <spool/autograd/parameter.hpp>
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/kernels/encoding.hpp>
 
 namespace spool {
 namespace detail {
@@ -14,33 +14,39 @@ namespace {
 /// its tensor is copied or replaced. Parameters change only in updates, and need no lock.
 std::unique_lock<std::mutex> lock_if_buffer(const Cell& cell) {
   constinit static std::array<std::mutex, 61> locks;
-  if (cell.leaf) return {};
+  if (cell.identity()) return {};
   return std::unique_lock(locks[reinterpret_cast<std::uintptr_t>(&cell) % locks.size()]);
 }
 
-std::shared_ptr<Cell> make_cell(bool is_parameter, const Shape& shape, DType dtype,
+std::shared_ptr<Cell> make_cell(bool is_parameter, const Shape& shape, DType dtype, Device device,
                                 Location location) {
-  auto cell = std::make_shared<Cell>(Cell{{}, shape, dtype, {}});
-  if (!is_parameter) return cell;
-  if (!is_floating(dtype))
+  if (is_parameter && !is_floating(dtype))
     fail("Parameter: needs a float dtype, not {}; an nn::Buffer holds any dtype", dtype);
-  cell->leaf = Entry::make(Entry::Kind::parameter, {"parameter", location}, shape, dtype);
-  return cell;
+  return std::make_shared<Cell>(
+      shape, dtype, device, is_parameter ? Identity(location, shape, dtype, device) : Identity());
+}
+
+/// Whether `next` has the very bytes of the present value. No device is waited for.
+bool is_unchanged(const Cell& cell, const Tensor& next) {
+  return cell.value().defined() && cell.device() == Device::cpu() &&
+         std::memcmp(array_of(next).data, array_of(cell.value()).data,
+                     next.numel() * item_size(next.dtype())) == 0;
 }
 
 }  // namespace
 
 CellHandle::CellHandle(Role role, const Tensor& value, Location location)
-    : cell_(make_cell(role == Role::parameter, value.shape(), value.dtype(), location)) {
+    : cell_(make_cell(role == Role::parameter, value.shape(), value.dtype(), value.device(),
+                      location)) {
   cell_->store(cell_->adopt(value));
-  cell_->initializer = [first = value_of(cell_->value)](const Shape&) { return first; };
+  cell_->origin.initializer = [first = value_of(cell_->value())](const Shape&) { return first; };
 }
 
 CellHandle::CellHandle(Role role, const Shape& shape, Initializer initializer, DType dtype,
                        Location location)
-    : cell_(make_cell(role == Role::parameter, shape, dtype, location)) {
+    : cell_(make_cell(role == Role::parameter, shape, dtype, default_device(), location)) {
   if (!initializer) fail("Parameter: the initializer is empty");
-  cell_->initializer = std::move(initializer);
+  cell_->origin.initializer = std::move(initializer);
   if (std::ranges::none_of(shape, is_unknown)) cell_->start();
 }
 
@@ -55,7 +61,7 @@ bool CellHandle::pending() const {
   return cell_->pending();
 }
 
-const Shape& CellHandle::shape() const { return cell().shape; }
+const Shape& CellHandle::shape() const { return cell().shape(); }
 
 Size CellHandle::numel() const {
   if (pending()) refuse_pending(shape());
@@ -64,9 +70,16 @@ Size CellHandle::numel() const {
 
 DType CellHandle::dtype() const {
   const Cell& own = cell();
-  if (recorder.overlay == nullptr || pending() || own.awaits_load) return own.dtype;
+  if (recorder.overlay == nullptr || pending() || own.awaits_load()) return own.dtype();
   const auto lock = lock_if_buffer(own);
   return recorder.overlay->read(cell_).dtype();
+}
+
+Device CellHandle::device() const {
+  const Cell& own = cell();
+  if (recorder.overlay == nullptr || pending() || own.awaits_load()) return own.device();
+  const auto lock = lock_if_buffer(own);
+  return recorder.overlay->read(cell_).device();
 }
 
 Tensor CellHandle::value() const {
@@ -76,25 +89,24 @@ Tensor CellHandle::value() const {
         "it reads a Parameter or Buffer, which may have changed since the forward pass; capture "
         "w.value() instead of w, or run its module under EnableGrad or vjp");
   }
-  if (pending()) refuse_pending(cell_->shape);
-  if (cell_->leaf && cell_->awaits_load)
-    fail("the {} {} {}", cell_->shape, to_string(entry_of(cell_->leaf)->op), cell_->lack());
+  if (pending()) refuse_pending(cell_->shape());
+  if (cell_->identity() && cell_->awaits_load())
+    fail("the {} {} {}", cell_->shape(), to_string(cell_->identity().leaf()->op), cell_->lack());
   const auto lock = lock_if_buffer(*cell_);
   return recorder.overlay == nullptr ? cell_->seen() : recorder.overlay->read(cell_);
 }
 
 void CellHandle::assign(const Tensor& x) const {
   if (!cell().accepts(x.shape())) {
-    fail("assign: the value is {} but the cell holds {}", x.shape(), describe_sizes(cell_->shape));
+    fail("assign: the value is {} but the cell holds {}", x.shape(),
+         describe_sizes(cell_->shape()));
   }
   const auto lock = lock_if_buffer(*cell_);
-  if (recorder.overlay != nullptr && cell_->value.defined())
+  if (recorder.overlay != nullptr && cell_->value().defined())
     return recorder.overlay->write(cell_, value_of(x));
   // Whoever holds the old tensor then still holds the present value.
   Tensor adopted = cell_->adopt(x);
-  if (!cell_->leaf || !cell_->value.defined() ||
-      kernels::bytes_of(adopted) != kernels::bytes_of(cell_->value))
-    cell_->store(std::move(adopted));
+  if (!cell_->identity() || !is_unchanged(*cell_, adopted)) cell_->store(std::move(adopted));
 }
 
 void CellHandle::reset() const {
@@ -103,6 +115,6 @@ void CellHandle::reset() const {
 
 }  // namespace detail
 
-bool Parameter::frozen() const { return defined() && detail::cell_of(*this)->frozen; }
+bool Parameter::frozen() const { return defined() && cell().identity().frozen; }
 
 }  // namespace spool

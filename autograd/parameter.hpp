@@ -1,33 +1,16 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 
+#include <spool/autograd/initializer.hpp>
 #include <spool/autograd/op_name.hpp>
-#include <spool/tensor/tensor.hpp>
 
 namespace spool {
 
-/// Draws a first value: any function of `(const Shape&, DType)`, or of the shape alone.
-class Initializer : public std::function<Tensor(const Shape&, DType)> {
- public:
-  using function::function;
-
-  template <class F>
-    requires(std::is_invocable_r_v<Tensor, const F&, const Shape&> &&
-             !std::invocable<const F&, const Shape&, DType>)
-  Initializer(F draw)
-      : function([draw = std::move(draw)](const Shape& shape, DType) { return draw(shape); }) {}
-};
-
 namespace detail {
 
-struct Cell;
+class Cell;
 struct CellAccess;
-
-/// `nn::infer`. It is far below zero, so that a multiple or a half of it is still unknown.
-inline constexpr Size unknown_size = -(Size{1} << 24);
-constexpr bool is_unknown(Size size) { return size < unknown_size / 1024; }
 
 /// What Parameters and Buffers have in common. Copies share one cell, so every member is const.
 class CellHandle {
@@ -42,13 +25,14 @@ class CellHandle {
   Tensor value() const;
   operator Tensor() const { return value(); }
 
-  /// Takes the value of `x`, detached and converted. The shape must stay the same.
+  /// Takes the value of `x`, detached, converted and moved. The shape must stay the same.
   void assign(const Tensor& x) const;
   /// Draws a first value again.
   void reset() const;
 
   const Shape& shape() const;
   DType dtype() const;
+  Device device() const;
   Size rank() const { return shape().size(); }
   Size numel() const;
   Size size(Size axis) const { return shape()[axis]; }
@@ -73,10 +57,10 @@ class CellHandle {
   CellHandle(Role role, const Shape& shape, Initializer initializer, DType dtype,
              Location location);
 
+  Cell& cell() const;
+
  private:
   friend struct CellAccess;
-
-  Cell& cell() const;
 
   mutable std::shared_ptr<Cell> cell_;
 };
@@ -90,7 +74,8 @@ class Parameter : public detail::CellHandle {
   /// Starts as, and resets to, `value`, whose elements it shares until it is first updated.
   explicit Parameter(const Tensor& value, Location location = Location::here())
       : CellHandle(Role::parameter, value, location) {}
-  /// Draws a value now and at each reset. A size may be `nn::infer`.
+  /// Draws a value now and at each reset. A size may be `nn::infer`. It lives on the default
+  /// device.
   Parameter(const Shape& shape, Initializer initializer, DType dtype = default_dtype(),
             Location location = Location::here())
       : CellHandle(Role::parameter, shape, std::move(initializer), dtype, location) {}

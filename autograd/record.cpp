@@ -1,9 +1,10 @@
 #include <algorithm>
 
+#include <spool/autograd/detail/backward_error.hpp>
 #include <spool/autograd/detail/recorder.hpp>
-#include <spool/autograd/detail/sweep.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/primitives/routing.hpp>
 
 namespace spool::detail {
 namespace {
@@ -15,6 +16,31 @@ namespace {
     TensorAccess::set_link(value, {});
   }
   notify(&Observer::on_record, op, inputs, values);
+}
+
+bool are_on_cpu(const auto& inputs) {
+  for (const Tensor* input : inputs) {
+    if (input->defined() && !array_of(*input).is_on_cpu()) return false;
+  }
+  return true;
+}
+
+/// Moves an op's values to the device of its inputs, if they were made elsewhere.
+[[gnu::noinline]] void bring_home(const OpName& op, std::span<Tensor> values, Inputs inputs) {
+  const auto device_of = [](const Tensor& x) {
+    return x.tracked() ? entry_of(x)->device : x.device();
+  };
+  const Tensor* placed = nullptr;
+  for (const Tensor* input : inputs) {
+    if (!input->defined() || (!input->tracked() && input->device() == Device::cpu())) continue;
+    if (placed == nullptr) placed = input;
+    if (device_of(*input) != device_of(*placed))
+      primitives::refuse_mixing(to_string(op), *placed, device_of(*placed), *input,
+                                device_of(*input));
+  }
+  for (Tensor& value : values) {
+    if (placed != nullptr && value.defined()) value = moved(value, device_of(*placed));
+  }
 }
 
 std::int32_t edges_needed(const auto& inputs) {
@@ -56,8 +82,11 @@ template <std::size_t Count>
 [[gnu::flatten]] Recording::Recording(const OpName& op, Tensor& value,
                                       std::span<const Tensor* const, Count> inputs,
                                       std::size_t bytes, bool keeps_result) {
-  if (recorder.observer != nullptr || !value.defined() || value.tracked()) [[unlikely]]
+  if (recorder.observer != nullptr || !value.defined() || value.tracked() ||
+      !array_of(value).is_on_cpu() || !are_on_cpu(inputs)) [[unlikely]] {
+    bring_home(op, {&value, 1}, inputs);
     present(op, {&value, 1}, inputs);
+  }
   const std::int32_t edges = edges_needed(inputs);
   if (edges == 0 || !is_floating(value.dtype())) return;
   Entry& entry = Entry::attach(value, Entry::Kind::op, op, edges, bytes);
@@ -82,7 +111,9 @@ Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, Joint 
     if (!kept->keeps_results) result = placeholder(result.shape(), result.dtype());
   }
   kept->input_count = std::ssize(inputs);
-  const Shared<Link> owner = Entry::make(Entry::Kind::joint, op, {}, DType::f32, edges);
+  const Shared<Link> owner =
+      Entry::make(Entry::Kind::joint, op, {}, DType::f32,
+                  values.empty() ? Device::cpu() : values[0].device(), edges);
   Entry& entry = *entry_of(owner);
   entry.joint = std::move(kept);
   connect_tracked(entry, pointers);
@@ -91,6 +122,7 @@ Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, Joint 
 
 Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, JointBackward backward,
                      bool keeps_results) {
+  bring_home(op, values, pointers_to(inputs));
   Joint joint{.backward = std::move(backward), .keeps_results = keeps_results};
   for (const Tensor& input : inputs) {
     if (!recorder.paused && input.tracked() && entry_of(input)->kind == Entry::Kind::parameter)

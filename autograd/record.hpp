@@ -3,6 +3,7 @@
 #include <array>
 
 #include <spool/autograd/detail/closure.hpp>
+#include <spool/autograd/needs.hpp>
 #include <spool/autograd/tracking.hpp>
 
 namespace spool {
@@ -15,7 +16,7 @@ detail::Wrt<F> wrt(const Tensor& input, F&& backward) {
   return {input, std::forward<F>(backward)};
 }
 
-/// Defines an op: returns `value`, tracked if any of the inputs is.
+/// Defines an op: returns `value`, tracked if any of the inputs is, and on their device.
 ///
 ///     record("cube", value, wrt(x, [x](const Tensor& dy) { return dy * 3 * x * x; }))
 template <class... F>
@@ -28,19 +29,7 @@ Tensor record(const OpName& op, Tensor value, detail::Wrt<F>&&... inputs) {
   return value;
 }
 
-/// Tells a joint backward function what it may skip.
-struct Needs {
-  /// The inputs whose gradients are wanted. The others may be left undefined.
-  std::vector<bool> inputs;
-  /// The outputs that a gradient reached. The `dys` of the others are zeros.
-  std::vector<bool> outputs;
-};
-
 namespace detail {
-
-using Tensors = std::vector<Tensor>;
-using JointBackward =
-    std::function<Tensors(const Tensors& dys, const Tensors& ys, const Needs& needs)>;
 
 Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, JointBackward backward,
                      bool keeps_results);

@@ -1,6 +1,7 @@
 #include <ostream>
 
-#include <spool/autograd/detail/cell.hpp>
+#include <spool/autograd/detail/cell_access.hpp>
+#include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/tape.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/text.hpp>
@@ -20,7 +21,7 @@ struct Line {
 std::vector<Line> list_entries(const Tensor& x, std::span<const NamedParameter> names) {
   std::unordered_map<const Entry*, std::string> paths;
   for (const auto& [path, parameter] : names)
-    paths.emplace(entry_of(cell_of(parameter)->value), path);
+    paths.emplace(entry_of(cell_of(parameter)->value()), path);
   std::unordered_map<const Entry*, std::size_t> positions;
   std::vector<Line> lines;
   for (Entry* entry : entries_behind({x})) {

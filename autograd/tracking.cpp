@@ -13,7 +13,7 @@ namespace {
 Tensor restarted(const Tensor& x, const OpName& op, Entry::Kind kind) {
   const EnableGrad traced;
   Tensor result = detail::value_of(x);
-  if (recorder.diagnosing)
+  if (recorder.records_cuts)
     detail::notify(&detail::Observer::on_record, op, detail::Inputs(), std::span(&result, 1));
   detail::notify(&detail::Observer::on_entry, Entry::attach(result, kind, op));
   return result;
@@ -31,7 +31,7 @@ Tensor track(const Tensor& x, Location location) {
 
 Tensor detach(const Tensor& x, Location location) {
   recorder.exits.by_detach = true;
-  if (recorder.diagnosing && !recorder.paused && x.tracked()) {
+  if (recorder.records_cuts && !recorder.paused && x.tracked()) {
     return restarted(x, {"detach", location}, Entry::Kind::op);
   }
   return detail::value_of(x);

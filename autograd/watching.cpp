@@ -8,7 +8,7 @@
 #include <spool/autograd/watching.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/text.hpp>
-#include <spool/tensor/kernels/reduce.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool {
 
@@ -22,28 +22,28 @@ class NanGuard::Watcher final : public detail::Observer {
     // A backward function is judged by what it returns, since it may mask a NaN of its own.
     if (recorder.sweeping != nullptr) return;
     for (const Tensor& value : values) {
-      const Size position = kernels::find_nan(value);
+      const Size position = primitives::find_nan(value);
       if (position < 0) continue;
       std::string shapes;
       for (const Tensor* input : inputs) {
         if (!input->defined()) continue;
         shapes += fmt::format(" {}{}", input->shape(),
-                              kernels::find_nan(*input) < 0 ? "" : " (which already has one)");
+                              primitives::find_nan(*input) < 0 ? "" : " (which already has one)");
       }
       detail::fail("NaN at {} in the result of {}; its inputs:{}",
-                   kernels::position_of(position, value.shape()), to_string(op),
+                   detail::position_of(position, value.shape()), to_string(op),
                    shapes.empty() ? " none" : shapes);
     }
   }
 
   void on_gradient(Entry& entry, const Edge& edge, Accumulator& total) override {
-    if (kernels::find_nan(total.latest()) < 0) return;
-    const Size position = kernels::find_nan(total.total());
+    if (primitives::find_nan(total.latest()) < 0) return;
+    const Size position = primitives::find_nan(total.total());
     std::string shapes;
     for (const Edge& each : entry.edges()) shapes += ' ' + to_string(each.input().shape());
     detail::fail(
         "NaN at {} in the gradient that the backward of {} gave input {}; its tracked inputs:{}",
-        kernels::position_of(position, edge.input().shape()), to_string(entry.op), edge.position,
+        detail::position_of(position, edge.input().shape()), to_string(entry.op), edge.position,
         shapes);
   }
 };

@@ -11,6 +11,7 @@ template <class Formula, std::convertible_to<Tensor>... Inputs>
   requires(sizeof...(Inputs) > 0)
 Tensor map_xtensor(const Formula& formula, const Inputs&... inputs) {
   const auto evaluate = [&]<class T>(T) {
+    const DefaultDevice until_recorded(Device::cpu());
     const auto on_arrays = [&](const auto&... arrays) { return from_xtensor(formula(arrays...)); };
     const auto on_packed = [&](const auto&... packed) {
       return on_arrays(detail::adapt_packed(detail::elements<T>(packed), packed.shape())...);

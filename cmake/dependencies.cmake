@@ -48,3 +48,10 @@ spool_require_header_version(OpenBLAS "${SPOOL_OPENBLAS_CONFIG}" OPENBLAS_VERSIO
 find_path(SPOOL_PROTOZERO protozero/pbf_writer.hpp REQUIRED)
 spool_require_header_version(protozero "${SPOOL_PROTOZERO}/protozero/version.hpp"
   PROTOZERO_VERSION_STRING 1.7)
+
+# libbacktrace comes with g++. Its header lies among g++'s own, which clang must not see.
+find_library(SPOOL_BACKTRACE backtrace HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} REQUIRED)
+find_file(SPOOL_BACKTRACE_HEADER backtrace.h
+  HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} PATH_SUFFIXES include REQUIRED)
+set(spool_backtrace_include "${PROJECT_BINARY_DIR}/backtrace")
+configure_file("${SPOOL_BACKTRACE_HEADER}" "${spool_backtrace_include}/backtrace.h" COPYONLY)

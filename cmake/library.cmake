@@ -10,7 +10,8 @@ list(TRANSFORM spool_folders APPEND "/*.cpp" OUTPUT_VARIABLE spool_patterns)
 file(GLOB_RECURSE spool_shared_sources CONFIGURE_DEPENDS ${spool_patterns})
 # The sources that loop over elements are compiled for each instruction set, and the rest once.
 file(GLOB spool_vector_sources CONFIGURE_DEPENDS
-  tensor/kernels/*.cpp tensor/kernels/convolution/*.cpp tensor/build_info.cpp optim/optimizers.cpp
+  tensor/kernels/*.cpp tensor/kernels/convolution/*.cpp tensor/build_info.cpp
+  tensor/primitives/arithmetic.cpp tensor/primitives/sampling.cpp optim/optimizers.cpp
   autograd/ops/activations.cpp autograd/ops/arithmetic.cpp autograd/ops/batch_norm.cpp
   autograd/ops/gamma.cpp autograd/ops/linalg.cpp autograd/ops/logic.cpp autograd/ops/pointwise.cpp
   autograd/ops/reductions.cpp)
@@ -28,11 +29,11 @@ function(spool_source_options target)
     <unordered_map> <vector> <fmt/format.h>)
   target_include_directories(${target} PUBLIC
     $<BUILD_INTERFACE:${spool_include}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_include_directories(${target} SYSTEM PRIVATE "${SPOOL_PROTOZERO}")
+  target_include_directories(${target} SYSTEM PRIVATE "${SPOOL_PROTOZERO}" "${spool_backtrace_include}")
   target_link_libraries(${target}
     PUBLIC xtensor Threads::Threads
     PRIVATE xtensor-blas "${SPOOL_OPENBLAS}" Boost::headers nlohmann_json::nlohmann_json
-            ZLIB::ZLIB PkgConfig::spool_libzip)
+            ZLIB::ZLIB PkgConfig::spool_libzip "${SPOOL_BACKTRACE}" ${CMAKE_DL_LIBS})
 endfunction()
 
 # One build of libspool. All have the same name and interface, so any can be loaded for another.

@@ -103,9 +103,10 @@ int train(const Settings& settings) {
   const Tensor sample = slice(training.images, 0, 0, 2);
   nn::initialize(model, sample, training.labels);
   // Noise breaks the ties in a flat background, at which max pooling has a kink.
-  const GradcheckResult check = gradcheck(model, sample + 0.1 * randn(sample.shape()));
-  std::cout << nn::summary(model) << check << std::flush;
-  if (!check) return 1;
+  const Tensor noisy = sample + 0.1 * randn(sample.shape());
+  const Verdict derivatives = gradcheck(model, noisy), kernels = crosscheck(model, noisy);
+  std::cout << nn::summary(model) << derivatives << kernels << std::flush;
+  if (!derivatives || !kernels) return 1;
 
   const Size epochs = settings.epochs > 0 ? settings.epochs : recipe.epochs;
   Batches batches(training.labels.numel(), 128);

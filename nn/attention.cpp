@@ -4,6 +4,7 @@
 #include <spool/nn/attention.hpp>
 #include <spool/nn/detail/caching.hpp>
 #include <spool/nn/detail/layer_checks.hpp>
+#include <spool/tensor/detail/beside.hpp>
 
 namespace spool::nn {
 
@@ -46,7 +47,7 @@ Tensor combined_mask(const AttentionMasks& masks, const Tensor& keys, bool is_ba
   }
   const Tensor by_key = reshape(padding, {batch, 1, 1, count});
   const Tensor added = padding.dtype() == DType::boolean
-                           ? where(by_key, -HUGE_VAL, zeros({}, keys.dtype()))
+                           ? where(by_key, -HUGE_VAL, detail::Beside(keys).zeros({}, keys.dtype()))
                            : by_key;
   if (!masks.mask.defined()) return added;
   return is_floating(masks.mask.dtype()) ? added + masks.mask : where(masks.mask, added, -HUGE_VAL);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include <spool/autograd/detail/rerun.hpp>
 #include <spool/autograd/ops/reductions.hpp>
 #include <spool/nn/detail/fields.hpp>
 #include <spool/nn/infer.hpp>
@@ -35,15 +36,15 @@ std::optional<Size> width_of(const Tensor& target) {
 void detail::initialize_by(nn::ModuleRef model, FunctionRef<void()> forward, const Tensor& target) {
   Inference own{width_of(target)};
   try {
-    const NoGrad no_grad;
     const Setting<Inference*> inferring(inference, &own);
-    Overlay keeps_writes({}, [](const Tensor& value) { return value; });
-    forward();
+    // Only the initializers' draws outlast the pass.
+    default_generator() = [&] {
+      const Rerun trial({.is_recording = false});
+      forward();
+      return default_generator();
+    }();
   } catch (...) {
-    for (const auto& [cell, shape] : own.fixed) {
-      cell->value = {};
-      cell->shape = shape;
-    }
+    for (const auto& [cell, shape] : own.fixed) cell->make_pending(shape);
     throw;
   }
   for (const NamedCell& named : state_cells(model)) {
@@ -51,23 +52,23 @@ void detail::initialize_by(nn::ModuleRef model, FunctionRef<void()> forward, con
     fail(
         "initialize: {} is still {}: the forward pass did not reach it, or its layer does not call "
         "nn::infer_shape",
-        named.path, describe_sizes(named.cell->shape));
+        named.path, describe_sizes(named.cell->shape()));
   }
 }
 
 void nn::infer_shape(const detail::CellHandle& field, const Shape& shape) {
   if (!field.pending()) return;
   detail::Cell& cell = *detail::cell_of(field);
-  const std::string sizes = describe_sizes(cell.shape);
-  if (inference == nullptr) detail::refuse_pending(cell.shape);
-  if (shape.size() != cell.shape.size())
+  const std::string sizes = describe_sizes(cell.shape());
+  if (inference == nullptr) detail::refuse_pending(cell.shape());
+  if (shape.size() != cell.shape().size())
     fail("infer_shape: {} cannot become {}", sizes, describe_sizes(shape));
-  Shape fixed = cell.shape;
+  Shape fixed = cell.shape();
   for (Size axis = 0; axis < fixed.size(); ++axis) {
     if (!is_unknown(fixed[axis])) continue;
     fixed[axis] = shape[axis];
     if (fixed[axis] > 0) continue;
-    if (fixed[axis] != infer || cell.shape[axis] != infer) {
+    if (fixed[axis] != infer || cell.shape()[axis] != infer) {
       fail(
           "initialize: a parameter of shape {} cannot become {}: a width must be positive, and an "
           "output width cannot be a multiple of infer",
@@ -84,7 +85,7 @@ void nn::infer_shape(const detail::CellHandle& field, const Shape& shape) {
     }
     fixed[axis] = *inference->output_width;
   }
-  inference->fixed.emplace_back(detail::cell_of(field), cell.shape);
+  inference->fixed.emplace_back(detail::cell_of(field), cell.shape());
   cell.store(cell.draw(fixed));
 }
 

@@ -3,10 +3,12 @@
 
 #include <spool/autograd/ops/arithmetic.hpp>
 #include <spool/autograd/ops/logic.hpp>
+#include <spool/autograd/tracking.hpp>
 #include <spool/nn/detail/fields.hpp>
 #include <spool/nn/detail/loading.hpp>
 #include <spool/nn/module.hpp>
 #include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/text.hpp>
 
@@ -50,7 +52,7 @@ void rebind(nn::ModuleRef original, nn::ModuleRef copy, const Replacements& repl
 auto matching_cells(std::string_view op, nn::ModuleRef a, nn::ModuleRef b) {
   std::pair cells(state_cells(a), state_cells(b));
   const auto describe = [](const std::vector<NamedCell>& all, std::size_t i) {
-    return i < all.size() ? all[i].path + ' ' + detail::describe_sizes(all[i].cell->shape)
+    return i < all.size() ? all[i].path + ' ' + detail::describe_sizes(all[i].cell->shape())
                           : "nothing";
   };
   for (std::size_t i = 0; i < std::max(cells.first.size(), cells.second.size()); ++i) {
@@ -73,12 +75,12 @@ auto cells_to_copy(std::string_view op, nn::ModuleRef target, nn::ModuleRef sour
         op);
   }
   for (std::size_t i = 0; i < to.size(); ++i) {
-    if (from[i].cell->awaits_load)
+    if (from[i].cell->awaits_load())
       fail("{}: the source's {} {}", op, from[i].path, from[i].cell->lack());
-    if (to[i].is_first || !from[i].cell->value.defined()) continue;
+    if (to[i].is_first || !from[i].cell->value().defined()) continue;
     const auto first = std::ranges::find(to, to[i].cell, &NamedCell::cell) - to.begin();
     if (from[i].cell == from[first].cell) continue;
-    if (!detail::are_equal(from[i].cell->value, from[first].cell->value))
+    if (!detail::are_equal(from[i].cell->value(), from[first].cell->value()))
       fail("{}: {} and {} are tied in the target, but have different values in the source", op,
            to[first].path, to[i].path);
   }
@@ -99,12 +101,7 @@ void replace_values(const std::vector<NamedCell>& cells, const auto& next) {
 }
 
 void set_frozen(nn::ModuleRef model, bool frozen) {
-  for (const NamedCell& named : state_cells(model)) {
-    Cell& cell = *named.cell;
-    if (!cell.leaf) continue;
-    cell.frozen = frozen;
-    if (cell.value.defined()) cell.store(cell.value);
-  }
+  for (const NamedCell& named : state_cells(model)) named.cell->set_frozen(frozen);
 }
 
 }  // namespace
@@ -112,14 +109,11 @@ void set_frozen(nn::ModuleRef model, bool frozen) {
 void detail::unshare_cells(nn::ModuleRef original, nn::ModuleRef copy) {
   Replacements replacements;
   for_each_cell(original, [&](const Meeting& met) {
-    if (!met.is_first) return;
-    const auto cell = replacements[&met.cell()] = std::make_shared<Cell>(met.cell());
-    cell->renew_leaf();
-    if (cell->value.defined() && cell->leaf) cell->store(cell->value);
+    if (met.is_first) replacements[&met.cell()] = met.cell().clone();
   });
   for (const auto& [old, cell] : replacements) {
-    if (replacements.contains(old->scale_source()))
-      cell->scaled_like = replacements.at(old->scale_source());
+    if (replacements.contains(old->origin.scale_source()))
+      cell->origin.scaled_like = replacements.at(old->origin.scale_source());
   }
   rebind(original, copy, replacements);
 }
@@ -133,16 +127,11 @@ void detail::substitute_parameters(nn::ModuleRef original, nn::ModuleRef copy, T
   Replacements replacements;
   for (std::size_t i = 0; i < values.size(); ++i) {
     const Cell& old = *cell_of(parameters[i].parameter);
-    if (values[i].shape() != old.shape) {
+    if (values[i].shape() != old.shape()) {
       fail("with_parameters: {} is {}, but tensor {} is {}", parameters[i].path,
-           describe_sizes(old.shape), i, values[i].shape());
+           describe_sizes(old.shape()), i, values[i].shape());
     }
-    replacements[&old] = std::make_shared<Cell>(Cell{.value = values[i],
-                                                     .shape = old.shape,
-                                                     .dtype = values[i].dtype(),
-                                                     .initializer = old.initializer,
-                                                     .substituted = true,
-                                                     .ties = old.ties});
+    replacements[&old] = old.substitute(values[i]);
   }
   rebind(original, copy, replacements);
 }
@@ -151,16 +140,13 @@ void detail::convert_cells(nn::ModuleRef model, DType dtype) {
   require_floating("nn::to", dtype);
   for (const NamedCell& named : state_cells(model)) {
     Cell& cell = *named.cell;
-    if (!is_floating(cell.dtype) || cell.dtype == dtype) continue;
-    if (cell.substituted) {
-      cell.value = to(cell.value, cell.dtype = dtype);
-      continue;
-    }
-    Tensor value = cell.value.defined() ? converted(cell.value, dtype) : Tensor();
-    cell.dtype = dtype;
-    cell.renew_leaf();
-    if (value.defined()) cell.store(std::move(value));
+    if (is_floating(cell.dtype())) cell.convert(dtype, cell.device());
   }
+}
+
+void detail::move_cells(nn::ModuleRef model, Device device) {
+  for (const NamedCell& named : state_cells(model))
+    named.cell->convert(named.cell->dtype(), device);
 }
 
 namespace nn {
@@ -175,7 +161,7 @@ void tie(ModuleRef a, ModuleRef b) {
   const auto [kept, dropped] = matching_cells("tie", a, b);
   for (std::size_t i = 0; i < dropped.size(); ++i) {
     const auto paths_here = std::ranges::count(dropped, dropped[i].cell, &NamedCell::cell);
-    if (dropped[i].cell != kept[i].cell && dropped[i].cell->ties >= paths_here) {
+    if (dropped[i].cell != kept[i].cell && dropped[i].cell->ties.extra_paths >= paths_here) {
       fail("tie: the second argument is already tied to something else; pass it first");
     }
   }
@@ -184,22 +170,23 @@ void tie(ModuleRef a, ModuleRef b) {
     if (met.kind == FieldKind::mode) return;
     const std::shared_ptr<Cell>& shared = kept[next++].cell;
     if (cell_of(met.handle) != shared) {
-      shared->successor = nullptr;
-      met.cell().successor = shared;
+      shared->ties.successor = nullptr;
+      met.cell().ties.successor = shared;
     }
     cell_of(met.handle) = shared;
-    ++met.cell().ties;
+    ++met.cell().ties.extra_paths;
   });
 }
 
 void reset_parameters(ModuleRef model) {
   replace_values(state_cells(model),
-                 [](const Cell& cell, std::size_t) { return cell.draw(cell.shape); });
+                 [](const Cell& cell, std::size_t) { return cell.draw(cell.shape()); });
 }
 
 void set_training(ModuleRef model, bool training) {
   for_each_cell(model, [&](const Meeting& met) {
-    if (met.kind == FieldKind::mode) met.handle.assign(tensor(training));
+    if (met.kind == FieldKind::mode)
+      met.handle.assign(detail::Beside(Device::cpu()).full({}, Size{training}, DType::boolean));
   });
 }
 
@@ -210,26 +197,26 @@ void unfreeze(ModuleRef model) { set_frozen(model, false); }
 void copy_state(ModuleRef target, ModuleRef source) {
   const auto cells = cells_to_copy("copy_state", target, source);
   replace_values(cells.first,
-                 [&](const Cell&, std::size_t i) { return cells.second[i].cell->value; });
+                 [&](const Cell&, std::size_t i) { return cells.second[i].cell->value(); });
 }
 
 void blend(ModuleRef target, ModuleRef source, double weight) {
   if (!(weight >= 0 && weight <= 1)) fail("blend: the weight {} is outside [0, 1]", weight);
   const auto cells = cells_to_copy("blend", target, source);
   replace_values(cells.first, [&](const Cell& cell, std::size_t i) {
-    const Tensor& goal = cells.second[i].cell->value;
-    if (!is_floating(cell.dtype) || weight == 1) return goal;
-    if (cell.awaits_load) fail("blend: the target's {} {}", cells.first[i].path, cell.lack());
-    if (detail::is_narrow(cell.dtype) && weight > 0 && weight < 0.125 &&
-        !detail::are_equal(goal, cell.value)) {
+    const Tensor& goal = cells.second[i].cell->value();
+    if (!is_floating(cell.dtype()) || weight == 1) return goal;
+    if (cell.awaits_load()) fail("blend: the target's {} {}", cells.first[i].path, cell.lack());
+    if (detail::is_narrow(cell.dtype()) && weight > 0 && weight < 0.125 &&
+        !detail::are_equal(goal, cell.value())) {
       fail(
           "blend: the target's {} is {}, which would round small steps away; convert it with "
           "nn::to(target, DType::f32)",
-          cells.first[i].path, cell.dtype);
+          cells.first[i].path, cell.dtype());
     }
     // The infinities of a mask have no difference.
-    const Tensor is_there = goal == cell.value;
-    return cell.value + weight * (where(is_there, 0, goal) - where(is_there, 0, cell.value));
+    const Tensor is_there = goal == cell.value();
+    return cell.value() + weight * (where(is_there, 0, goal) - where(is_there, 0, cell.value()));
   });
 }
 
@@ -241,15 +228,16 @@ std::string summary(ModuleRef model) {
       fmt::format("{:<{}}  {:<20}{:<9}{:>10}\n", "path", width, "shape", "dtype", "elements");
   Size total = 0, trainable = 0;
   for (const auto& [path, cell, kind, is_first] : cells) {
-    const Size count = cell->pending() ? 0 : cell->shape.numel();
+    const Size count = cell->pending() ? 0 : cell->shape().numel();
     const std::string_view note = !is_first                   ? "  tied"
                                   : kind == FieldKind::buffer ? "  buffer"
-                                  : cell->frozen              ? "  frozen"
+                                  : cell->identity().frozen   ? "  frozen"
                                                               : "";
-    table += fmt::format("{:<{}}  {:<20}{:<9}{:>10}{}\n", detail::printable(path), width,
-                         detail::describe_sizes(cell->shape), to_string(cell->dtype), count, note);
+    table +=
+        fmt::format("{:<{}}  {:<20}{:<9}{:>10}{}\n", detail::printable(path), width,
+                    detail::describe_sizes(cell->shape()), to_string(cell->dtype()), count, note);
     total += is_first && kind == FieldKind::parameter ? count : 0;
-    trainable += is_first && cell->trainable() ? count : 0;
+    trainable += is_first && cell->identity().trainable() ? count : 0;
   }
   return table + fmt::format("{} parameters, {} trainable\n", total, trainable);
 }

@@ -9,6 +9,7 @@ namespace detail {
 void unshare_cells(nn::ModuleRef original, nn::ModuleRef copy);
 void substitute_parameters(nn::ModuleRef original, nn::ModuleRef copy, TensorList values);
 void convert_cells(nn::ModuleRef model, DType dtype);
+void move_cells(nn::ModuleRef model, Device device);
 }  // namespace detail
 
 namespace nn {
@@ -39,6 +40,14 @@ template <detail::Field Model>
   requires(!std::derived_from<Model, detail::CellHandle>)
 Model to(const Model& model, DType dtype) {
   detail::convert_cells(model, dtype);
+  return model;
+}
+
+/// Moves the Parameters and Buffers likewise. An optimizer's state follows at its next step.
+template <detail::Field Model>
+  requires(!std::derived_from<Model, detail::CellHandle>)
+Model to(const Model& model, Device device) {
+  detail::move_cells(model, device);
   return model;
 }
 

@@ -1,4 +1,5 @@
 #include <spool/autograd/ops.hpp>
+#include <spool/autograd/tracking.hpp>
 #include <spool/nn/detail/layer_checks.hpp>
 #include <spool/nn/normalization.hpp>
 

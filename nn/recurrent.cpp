@@ -18,14 +18,16 @@ constexpr std::array<std::pair<std::string_view, Parameter CellWeights::*>, 5> w
      {"weight_hr", &CellWeights::weight_hr}}};
 
 /// `[time, batch, 1]`: whether each step is real. Undefined without lengths.
-Tensor real_steps(std::string_view layer, const Lengths& lengths, Size steps, Size batch) {
+Tensor real_steps(std::string_view layer, const Lengths& lengths, const Tensor& sequence) {
   if (lengths.empty()) return {};
+  const Size steps = sequence.size(0), batch = sequence.size(1);
   if (std::ssize(lengths) != batch)
     fail("{}: lengths has {} entries for a batch of {}", layer, lengths.size(), batch);
   for (const Size length : lengths) {
     if (length < 1 || length > steps)
       fail("{}: lengths has the entry {}, outside [1, {}]", layer, length, steps);
   }
+  const DefaultDevice beside_it(sequence.device());
   return reshape(arange(steps), {steps, 1, 1}) < tensor<Size>(lengths, {batch, 1});
 }
 
@@ -104,7 +106,7 @@ RecurrentOutput<typename Formula::State> Recurrent::run(const Formula& formula, 
   Tensor sequence = !is_batched ? unsqueeze(x, 1) : options_.batch_first ? transpose(x, 0, 1) : x;
   const Size batch = sequence.size(1), count = std::ssize(cells),
              directions = options_.bidirectional ? 2 : 1;
-  const Tensor real = real_steps(name_, lengths, sequence.size(0), batch);
+  const Tensor real = real_steps(name_, lengths, sequence);
   initial = detail::completed<Formula>(name_, cells[0], initial,
                                        is_batched ? Shape{count, batch} : Shape{count});
   sequence = without_padding(sequence, real);

@@ -1,4 +1,5 @@
 #include <spool/autograd/ops.hpp>
+#include <spool/autograd/tracking.hpp>
 #include <spool/nn/detail/loading.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/text.hpp>
@@ -25,7 +26,7 @@ Readers renamed(Readers readers, const nn::LoadOptions& options, const std::stri
 
 Tensor read_for(const NamedCell& named, const Reader& read, const nn::LoadOptions& options,
                 const std::string& source) {
-  const DType wanted = named.cell->dtype;
+  const DType wanted = named.cell->dtype();
   // A transform gets the file's values before they are rounded to a narrow float.
   const bool converts = is_floating(wanted) && !(options.transform && is_narrow(wanted));
   const Tensor value =
@@ -45,8 +46,8 @@ bool is_batch_count(const NamedCell& named) {
 
 /// PyTorch takes a scalar as `[1]` too, and converting a whole model makes floats of its integers.
 Tensor in_usual_form(Tensor value, const Cell& cell) {
-  if (cell.shape.empty() && value.shape() == Shape{1}) value = reshape(value, {});
-  if (cell.dtype != DType::i64 || !is_floating(value.dtype())) return value;
+  if (cell.shape().empty() && value.shape() == Shape{1}) value = reshape(value, {});
+  if (cell.dtype() != DType::i64 || !is_floating(value.dtype())) return value;
   const bool is_whole = all((value == round(value)) & (abs(value) < 0x1p63)).item() != 0;
   return is_whole ? converted(value, DType::i64) : value;
 }
@@ -54,9 +55,9 @@ Tensor in_usual_form(Tensor value, const Cell& cell) {
 io::TensorMap state_of(nn::ModuleRef model, const nn::SaveOptions& options) {
   io::TensorMap state;
   for (const auto& [path, cell, kind, is_first] : state_cells(model)) {
-    if (options.trainable_only && !cell->trainable()) continue;
-    if (!cell->value.defined()) fail("state_dict: {} {}", path, cell->lack());
-    if (!state.emplace(path, value_of(cell->value)).second)
+    if (options.trainable_only && !cell->identity().trainable()) continue;
+    if (!cell->value().defined()) fail("state_dict: {} {}", path, cell->lack());
+    if (!state.emplace(path, value_of(cell->value())).second)
       fail("state_dict: two fields have the path {}", path);
   }
   return state;
@@ -107,12 +108,13 @@ StagedLoad stage_load(nn::ModuleRef model, Catalogue catalogue, const nn::LoadOp
     if (entry.empty()) continue;
     Tensor value = in_usual_form(read_for(named, entry.mapped(), options, source), *cell);
     const std::string& first_path = found_at.emplace(cell.get(), path).first->second;
-    if (!cell->accepts(value.shape()) || (is_floating(value.dtype()) != is_floating(cell->dtype))) {
+    if (!cell->accepts(value.shape()) ||
+        (is_floating(value.dtype()) != is_floating(cell->dtype()))) {
       complain(fmt::format("misshapen: {} is {}{}, but the model's is {}{}", path, value.dtype(),
-                           value.shape(), cell->dtype, describe_sizes(cell->shape)));
+                           value.shape(), cell->dtype(), describe_sizes(cell->shape())));
     } else if (!staged.values.contains(cell)) {
       staged.values[cell] = cell->adopt(std::move(value));
-    } else if (!are_equal(converted(value, cell->dtype), staged.values[cell])) {
+    } else if (!are_equal(converted(value, cell->dtype()), staged.values[cell])) {
       complain(
           fmt::format("conflicting: {} and {} are tied in the model, but have different values",
                       first_path, path));

@@ -1,5 +1,5 @@
 #include <spool/nn/detail/fields.hpp>
-#include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/pool_map.hpp>
 
@@ -49,7 +49,7 @@ void for_each_cell(nn::ModuleRef model, FunctionRef<void(const Meeting&)> body) 
   FieldVisitor walker([&](FieldKind kind, const CellHandle& handle, const nn::Visitor& visitor) {
     const Cell& cell = *cell_of(handle);
     const Size earlier = meetings[&cell]++;
-    if (earlier > cell.ties && kind != FieldKind::mode) refuse_sharing(model, cell);
+    if (earlier > cell.ties.extra_paths && kind != FieldKind::mode) refuse_sharing(model, cell);
     body({kind, handle, earlier == 0, visitor});
   });
   model.visit(walker);
@@ -72,7 +72,7 @@ Declared declared_in(nn::ModuleRef model) {
 
 void place(nn::ModuleRef layer, Location location) {
   for_each_cell(layer, [&](const Meeting& met) {
-    if (met.cell().leaf) entry_of(met.cell().leaf)->op.location = location;
+    if (Entry* leaf = met.cell().identity().leaf()) leaf->op.location = location;
   });
 }
 
@@ -80,7 +80,8 @@ void place(nn::ModuleRef layer, Location location) {
 
 namespace nn {
 
-Mode::Mode() : flag_(ones({}, DType::boolean)) {}
+// Layers branch on it, so it stays on the CPU.
+Mode::Mode() : flag_(detail::Beside(Device::cpu()).ones({}, DType::boolean)) {}
 
 [[gnu::noinline]] Visitor::Step::Step(Visitor& owner, std::string_view field_name, Size position)
     : visitor(owner),

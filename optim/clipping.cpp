@@ -4,7 +4,7 @@
 #include <spool/autograd/detail/entry.hpp>
 #include <spool/optim/clipping.hpp>
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/kernels/reduce.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool::optim {
 
@@ -19,7 +19,7 @@ double clip_grad_norm(Gradients& gradients, double limit) {
   const bool has_parameters = std::ranges::any_of(items, is_parameter);
   for (const auto& item : items) {
     if (is_parameter(item) || !has_parameters)
-      total += kernels::sum_of_squares(item.gradient.values);
+      total += primitives::sum_of_squares(item.gradient.values);
   }
   const double norm = std::sqrt(total);
   if (norm > limit && std::isfinite(norm)) gradients *= limit / norm;

@@ -3,6 +3,7 @@
 
 #include <spool/autograd/detail/cell.hpp>
 #include <spool/autograd/ops.hpp>
+#include <spool/autograd/tracking.hpp>
 #include <spool/nn/module.hpp>
 #include <spool/optim/detail/update.hpp>
 #include <spool/optim/lbfgs.hpp>
@@ -27,7 +28,7 @@ class Objective {
  public:
   Objective(nn::ModuleRef model, const std::function<Tensor()>& loss)
       : model_(model), loss_(loss), cells_(detail::parameter_cells(model)) {
-    std::erase_if(cells_, [](const auto& cell) { return !cell->trainable(); });
+    std::erase_if(cells_, [](const auto& cell) { return !cell->identity().trainable(); });
   }
 
   /// Where the model now is.
@@ -37,8 +38,8 @@ class Objective {
     plan.require_complete("LBFGS", "freeze the parameters that it should leave alone");
     std::vector<Tensor> values, gradients;
     for (const detail::UpdateJob& job : plan.jobs) {
-      values.push_back(to(flatten(detach(job.cell->value)), DType::f64));
-      gradients.push_back(to(flatten(job.gradient.dense(job.cell->shape)), DType::f64));
+      values.push_back(to(flatten(detach(job.cell->value())), DType::f64));
+      gradients.push_back(to(flatten(job.gradient.dense(job.cell->shape())), DType::f64));
     }
     return {cat(values), loss.item(), cat(gradients)};
   }
@@ -46,9 +47,9 @@ class Objective {
   void move_to(const Tensor& position) const {
     Size start = 0;
     for (const auto& cell : cells_) {
-      const Size end = start + cell->value.numel();
+      const Size end = start + cell->value().numel();
       cell->store(
-          cell->adopt(reshape(slice(position, 0, std::exchange(start, end), end), cell->shape)));
+          cell->adopt(reshape(slice(position, 0, std::exchange(start, end), end), cell->shape())));
     }
   }
 

@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <spool/autograd/detail/recorder.hpp>
+#include <spool/autograd/tracking.hpp>
 #include <spool/nn/detail/fields.hpp>
 #include <spool/optim/detail/update.hpp>
 #include <spool/tensor/detail/fail.hpp>
@@ -22,12 +24,13 @@ void apply_staged(
   std::vector<std::pair<Tensor, ParameterState>> staged;
   for (const UpdateJob& job : jobs) {
     const Cell& cell = *job.cell;
-    Tensor value = value_of(cell.value);
+    Tensor value = value_of(cell.value());
     ParameterState state{job.state->steps + 1, job.state->tensors};
-    advance(job, value, job.gradient.dense(cell.shape), state);
+    for (Tensor& x : state.tensors) x = x.defined() ? moved(x, cell.device()) : x;
+    advance(job, value, job.gradient.dense(cell.shape()), state);
     const auto check = [&](const Tensor& x) {
-      if (x.shape() != cell.shape)
-        fail("update: the optimizer made a {} tensor for a {} parameter", x.shape(), cell.shape);
+      if (x.shape() != cell.shape())
+        fail("update: the optimizer made a {} tensor for a {} parameter", x.shape(), cell.shape());
     };
     check(value);
     std::ranges::for_each(state.tensors, check);

@@ -152,14 +152,15 @@ void adagrad(InPlace& update, const AdagradOptions& o) {
 SGD::SGD(const SGDOptions& initial) : WithOptions("SGD", checked(initial)) {}
 
 void SGD::apply(std::span<UpdateJob> jobs) {
-  InPlace::run_all(jobs, [this](const UpdateJob& job) { return checked(options_for(job)); }, sgd);
+  detail::update_in_place(
+      jobs, [this](const UpdateJob& job) { return checked(options_for(job)); }, sgd);
 }
 
 Adam::Adam(const AdamOptions& initial) : WithOptions("Adam", checked(initial)) {}
 
 void Adam::apply(std::span<UpdateJob> jobs) {
   StartingBias bias;
-  InPlace::run_all(
+  detail::update_in_place(
       jobs, [this](const UpdateJob& job) { return checked(options_for(job)); },
       [&](InPlace& update, const AdamOptions& o) { adam(update, o, 1, bias); });
 }
@@ -168,7 +169,7 @@ AdamW::AdamW(const AdamWOptions& initial) : WithOptions("AdamW", checked(initial
 
 void AdamW::apply(std::span<UpdateJob> jobs) {
   StartingBias bias;
-  InPlace::run_all(
+  detail::update_in_place(
       jobs, [this](const UpdateJob& job) { return checked(options_for(job)); },
       [&](InPlace& update, const AdamWOptions& o) {
         adam(update, {o.lr, o.betas, o.eps, 0, o.amsgrad}, 1 - o.lr * o.weight_decay, bias);
@@ -178,14 +179,14 @@ void AdamW::apply(std::span<UpdateJob> jobs) {
 RMSprop::RMSprop(const RMSpropOptions& initial) : WithOptions("RMSprop", checked(initial)) {}
 
 void RMSprop::apply(std::span<UpdateJob> jobs) {
-  InPlace::run_all(
+  detail::update_in_place(
       jobs, [this](const UpdateJob& job) { return checked(options_for(job)); }, rmsprop);
 }
 
 Adagrad::Adagrad(const AdagradOptions& initial) : WithOptions("Adagrad", checked(initial)) {}
 
 void Adagrad::apply(std::span<UpdateJob> jobs) {
-  InPlace::run_all(
+  detail::update_in_place(
       jobs, [this](const UpdateJob& job) { return checked(options_for(job)); }, adagrad);
 }
 

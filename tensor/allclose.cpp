@@ -4,7 +4,7 @@
 
 #include <spool/tensor/allclose.hpp>
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/kernels/views.hpp>
+#include <spool/tensor/detail/shapes.hpp>
 
 namespace spool {
 
@@ -45,7 +45,7 @@ Verdict allclose(const Tensor& actual, const Tensor& expected, const AllcloseOpt
           fmt::format("allclose failed: {} of {} elements differ (rtol {}, atol {})\n"
                       "  worst at {}: {:.9g}, expected {:.9g}",
                       differing, got.size(), options.rtol, options.atol,
-                      kernels::position_of(worst, actual.shape()), got[worst], wanted[worst])};
+                      detail::position_of(worst, actual.shape()), got[worst], wanted[worst])};
 }
 
 }  // namespace spool

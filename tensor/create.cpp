@@ -1,12 +1,13 @@
 #include <cmath>
 
 #include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/kernels/copy.hpp>
-#include <spool/tensor/kernels/views.hpp>
 
 namespace spool {
 
+using detail::Beside;
 using detail::fail;
 using detail::Literal;
 
@@ -22,30 +23,30 @@ void collect(const Literal& literal, const Shape& shape, Size depth,
   for (const Literal& item : literal.items) collect(item, shape, depth + 1, numbers);
 }
 
+/// Of values that were made on the CPU.
+Tensor placed(const Tensor& values, DType dtype) {
+  return detail::moved(detail::converted(values, dtype), default_device());
+}
+
 }  // namespace
 
 Tensor full(const Shape& shape, double value, DType dtype) {
-  Tensor result = detail::uninitialized(shape, dtype);
-  kernels::fill(result, value);
-  return result;
+  return Beside(default_device()).full(shape, value, dtype);
 }
 
 Tensor detail::full_of_integer(const Shape& shape, Size value, DType dtype) {
-  if (dtype != DType::i64) return full(shape, static_cast<double>(value), dtype);
-  return kernels::generate<Size>(shape, [value](Size) { return value; });
+  return Beside(default_device()).full(shape, value, dtype);
 }
 
 Tensor zeros(const Shape& shape, DType dtype) { return full(shape, 0.0, dtype); }
 Tensor ones(const Shape& shape, DType dtype) { return full(shape, 1.0, dtype); }
-Tensor full_like(const Tensor& x, double value) { return full(x.shape(), value, x.dtype()); }
+Tensor full_like(const Tensor& x, double value) {
+  return Beside(x).full(x.shape(), value, x.dtype());
+}
 Tensor zeros_like(const Tensor& x) { return full_like(x, 0.0); }
 Tensor ones_like(const Tensor& x) { return full_like(x, 1.0); }
 
-Tensor eye(Size size, DType dtype) {
-  Tensor result = zeros({size, size}, dtype);
-  kernels::copy_into(kernels::view(result, {size}, {size + 1}), ones({}, dtype));
-  return result;
-}
+Tensor eye(Size size, DType dtype) { return Beside(default_device()).eye(size, dtype); }
 
 Tensor linspace(double first, double last, Size count, DType dtype) {
   if (count < 0) fail("linspace: the count is {}; it must not be negative", count);
@@ -53,7 +54,7 @@ Tensor linspace(double first, double last, Size count, DType dtype) {
   const auto point = [=](Size i) {
     return std::lerp(first, last, static_cast<double>(i) / intervals);
   };
-  return detail::converted(kernels::generate<double>({count}, point), dtype);
+  return placed(kernels::generate<double>({count}, point), dtype);
 }
 
 Tensor detail::integer_range(Size start, Size stop, Size step) {
@@ -63,7 +64,8 @@ Tensor detail::integer_range(Size start, Size stop, Size step) {
   }
   const bool advances = step > 0 ? span > 0 : span < 0;
   const Size count = advances ? (span - (step > 0 ? 1 : -1)) / step + 1 : 0;
-  return kernels::generate<Size>({count}, [=](Size i) { return start + i * step; });
+  return placed(kernels::generate<Size>({count}, [=](Size i) { return start + i * step; }),
+                DType::i64);
 }
 
 Tensor detail::float_range(double start, double stop, double step) {
@@ -73,7 +75,7 @@ Tensor detail::float_range(double start, double stop, double step) {
   }
   const auto point = [=](Size i) { return start + static_cast<double>(i) * step; };
   const Shape shape{static_cast<Size>(std::max(count, 0.0))};
-  return converted(kernels::generate<double>(shape, point), default_dtype());
+  return placed(kernels::generate<double>(shape, point), default_dtype());
 }
 
 Tensor detail::uninitialized_for(std::size_t count, const Shape& shape, DType dtype) {
@@ -100,11 +102,11 @@ Tensor tensor(const Literal& values, std::optional<DType> dtype) {
     for (std::size_t i = 0; dtype == DType::i64 && i < numbers.size(); ++i) {
       if (!is_floating(numbers[i]->dtype)) detail::writable<Size>(result)[i] = numbers[i]->integer;
     }
-    return result;
+    return placed(result, result.dtype());
   }
   const Tensor integers =
       kernels::generate<Size>(shape, [&](Size i) { return numbers[i]->integer; });
-  return detail::converted(integers, dtype.value_or(found));
+  return placed(integers, dtype.value_or(found));
 }
 
 }  // namespace spool

@@ -5,13 +5,14 @@
 
 #include <spool/tensor/tensor.hpp>
 
+/// New tensors, on the default device.
 namespace spool {
 
 Tensor zeros(const Shape& shape, DType dtype = default_dtype());
 Tensor ones(const Shape& shape, DType dtype = default_dtype());
 Tensor full(const Shape& shape, double value, DType dtype = default_dtype());
 
-/// With the shape and dtype of `x`.
+/// With the shape, dtype and device of `x`.
 Tensor zeros_like(const Tensor& x);
 Tensor ones_like(const Tensor& x);
 Tensor full_like(const Tensor& x, double value);
@@ -28,6 +29,7 @@ Tensor full(const Shape& shape, T value, DType dtype = default_dtype()) {
   return detail::full_of_integer(shape, static_cast<Size>(value), dtype);
 }
 Tensor full_like(const Tensor& x, std::integral auto value) {
+  const DefaultDevice beside(x.device());
   return full(x.shape(), value, x.dtype());
 }
 
@@ -83,7 +85,7 @@ template <detail::Number T>
 Tensor tensor(const std::vector<T>& values, const Shape& shape) {
   Tensor result = detail::uninitialized_for(values.size(), shape, detail::dtype_of<T>);
   std::copy(values.begin(), values.end(), detail::writable<detail::Stored<T>>(result));
-  return result;
+  return detail::moved(result, default_device());
 }
 
 template <detail::Number T>

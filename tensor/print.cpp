@@ -22,7 +22,8 @@ std::ostream& operator<<(std::ostream& stream, const Tensor& x) {
   // xtensor leaves its own number format on the stream.
   const auto flags = stream.flags();
   const auto precision = stream.precision();
-  const Tensor shown = detail::converted(x, detail::widened(x.dtype()));
+  const Tensor shown =
+      detail::converted(detail::moved(x, Device::cpu()), detail::widened(x.dtype()));
   kernels::with_computed(shown.dtype(), [&]<class T>(T) { stream << strided<T>(shown); });
   stream.flags(flags);
   stream.precision(precision);

@@ -1,7 +1,8 @@
 #include <atomic>
 
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/kernels/sampling.hpp>
+#include <spool/tensor/primitives/primitives.hpp>
+#include <spool/tensor/primitives/sampling.hpp>
 #include <spool/tensor/random.hpp>
 
 namespace spool {
@@ -20,7 +21,7 @@ void manual_seed(std::uint64_t seed) { default_generator() = Generator(seed); }
 
 Tensor rand(const Shape& shape, DType dtype, Generator& generator) {
   require_floating("rand", dtype);
-  return kernels::draw_uniform(shape, dtype, generator);
+  return primitives::draw_uniform(shape, dtype, generator);
 }
 
 Tensor rand(const Shape& shape, Generator& generator) {
@@ -29,7 +30,7 @@ Tensor rand(const Shape& shape, Generator& generator) {
 
 Tensor randn(const Shape& shape, DType dtype, Generator& generator) {
   require_floating("randn", dtype);
-  return kernels::draw_normal(shape, dtype, generator);
+  return primitives::draw_normal(shape, dtype, generator);
 }
 
 Tensor randn(const Shape& shape, Generator& generator) {
@@ -38,7 +39,8 @@ Tensor randn(const Shape& shape, Generator& generator) {
 
 Tensor randint(Size low, Size high, const Shape& shape, Generator& generator) {
   if (low >= high) fail("randint: the range [{}, {}) is empty", low, high);
-  return kernels::draw_integers(low, high, shape, generator);
+  return primitives::draw(default_device(), shape, DType::i64, detail::Draw::Integers{low, high},
+                          generator);
 }
 
 Tensor randint(Size high, const Shape& shape, Generator& generator) {
@@ -47,12 +49,12 @@ Tensor randint(Size high, const Shape& shape, Generator& generator) {
 
 Tensor randperm(Size count, Generator& generator) {
   if (count < 0) fail("randperm: the count is {}; it must not be negative", count);
-  return kernels::draw_permutation(count, generator);
+  return detail::moved(kernels::draw_permutation(count, generator), default_device());
 }
 
 Tensor bernoulli(const Tensor& probabilities, Generator& generator) {
   require_floating("bernoulli", probabilities.dtype());
-  return kernels::draw_bernoulli(probabilities, generator);
+  return primitives::draw_bernoulli(probabilities, generator);
 }
 
 Tensor multinomial(const Tensor& weights, Size count, const MultinomialOptions& options,
@@ -61,15 +63,15 @@ Tensor multinomial(const Tensor& weights, Size count, const MultinomialOptions& 
   if (weights.rank() == 0 || count < 0) {
     fail("multinomial: cannot draw {} samples from weights of shape {}", count, weights.shape());
   }
-  return kernels::draw_classes(weights, count, options.replacement, generator);
+  return primitives::draw_classes(weights, count, options.replacement, generator);
 }
 
 Tensor detail::uniform_between(double low, double high, const Shape& shape, DType dtype) {
-  return kernels::draw_uniform(shape, dtype, default_generator(), {high - low, low});
+  return primitives::draw_uniform(shape, dtype, default_generator(), {high - low, low});
 }
 
 Tensor detail::normal_around(double mean, double deviation, const Shape& shape, DType dtype) {
-  return kernels::draw_normal(shape, dtype, default_generator(), {deviation, mean});
+  return primitives::draw_normal(shape, dtype, default_generator(), {deviation, mean});
 }
 
 }  // namespace spool

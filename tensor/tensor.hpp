@@ -33,6 +33,7 @@ class Tensor {
 
   const Shape& shape() const { return array().shape; }
   DType dtype() const { return array().dtype; }
+  Device device() const { return array().device(); }
   Size rank() const { return shape().size(); }
   Size numel() const { return array().numel; }
   /// The size of one axis. A negative axis counts from the end.
@@ -103,7 +104,7 @@ extern constinit thread_local bool has_read_elements;
 /// `x` without its link to the tape.
 inline Tensor value_of(const Tensor& x) { return TensorAccess::value(x); }
 
-/// A new contiguous tensor, for its maker to fill through `writable`.
+/// A new contiguous tensor on the CPU, for its maker to fill through `writable`.
 inline Tensor uninitialized(const Shape& shape, DType dtype) {
   return TensorAccess::make(make_array(shape, shape.numel(), dtype));
 }
@@ -126,7 +127,10 @@ T* writable(const Tensor& x) {
 /// `x`'s value as `dtype`; it is copied only if the dtype differs.
 Tensor converted(const Tensor& x, DType dtype);
 
-/// `x`'s value in row-major order; it is copied only if it is strided.
+/// `x`'s value on `device`; it is copied only if it is elsewhere.
+Tensor moved(const Tensor& x, Device device);
+
+/// `x`'s value on the CPU in row-major order, to be read; it is copied only if it must be.
 Tensor packed(const Tensor& x);
 
 }  // namespace detail

@@ -9,6 +9,11 @@ function(spool_test_program target)
   target_link_libraries(${target} PRIVATE spool::spool fmt::fmt)
 endfunction()
 
+function(spool_reference_test name)
+  add_test(NAME reference/${name} COMMAND ${ARGN})
+  set_tests_properties(reference/${name} PROPERTIES ENVIRONMENT SPOOL_DEVICE=reference)
+endfunction()
+
 add_library(test_main OBJECT main.cpp)
 spool_compile_options(test_main)
 target_compile_options(test_main PRIVATE -O0)
@@ -26,7 +31,13 @@ foreach(file IN LISTS suites)
   file(STRINGS ${file} opening REGEX "_TEST_SUITE\\([a-z]")
   string(REGEX REPLACE ".*\\(([a-z_]+).*" "\\1" suite "${opening}")
   add_test(NAME ${suite} COMMAND spool_tests --run_test=${suite})
+  if(NOT opening MATCHES OnCpu)
+    spool_reference_test(${suite} spool_tests --run_test=${suite})
+  endif()
 endforeach()
+# Its tests look for the lines that called an op.
+set_source_files_properties(autograd/crosscheck.cpp PROPERTIES
+  COMPILE_OPTIONS -g1 SKIP_PRECOMPILE_HEADERS ON)
 
 # Debian keeps each of its three builds of OpenBLAS in a folder of its own. One uses g++'s OpenMP.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
@@ -74,6 +85,8 @@ if(SPOOL_MPI)
   endfunction()
   spool_mpi_test(two_ranks 2)
   spool_mpi_test(three_ranks 3)
+  spool_mpi_test(on_the_reference 2)
+  set_tests_properties(mpi/on_the_reference PROPERTIES ENVIRONMENT SPOOL_DEVICE=reference)
   spool_mpi_test(started_by_the_program 2 start)
   spool_mpi_test(a_rank_throws 2 throw)
   spool_mpi_test(a_rank_leaves 2 leave)
@@ -119,6 +132,7 @@ target_link_libraries(conformance PRIVATE nlohmann_json::nlohmann_json CLI11::CL
 target_precompile_headers(conformance PRIVATE conformance/case.hpp)
 set(recorded_values "${CMAKE_CURRENT_SOURCE_DIR}/data/values")
 add_test(NAME values COMMAND conformance "${recorded_values}")
+spool_reference_test(values conformance "${recorded_values}")
 
 add_subdirectory(kernels)
 

@@ -87,3 +87,8 @@ struct Fixture {
   std::filesystem::path folder = std::filesystem::temp_directory_path() /
                                  ("spool-test-" + std::to_string(std::random_device()()));
 };
+
+/// For tests that choose their devices, or that are about the CPU's memory or kernels.
+struct OnCpu : Fixture {
+  DefaultDevice whatever_the_environment_says{Device::cpu()};
+};

@@ -4,11 +4,12 @@
 #include <mpi.h>
 
 #include <spool/autograd/ops.hpp>
+#include <spool/autograd/tracking.hpp>
 #include <spool/nn/detail/fields.hpp>
 #include <spool/nn/state.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 #include <spool/train/mpi.hpp>
 
 namespace spool::mpi {
@@ -29,7 +30,7 @@ enum class Call : std::uint8_t { broadcast, average, sum, finish };
 void agree_on(Call call, const std::vector<NamedCell>& cells = {}) {
   std::string form;
   for (const NamedCell& named : cells)
-    form += fmt::format("{} {}{};", named.path, named.cell->dtype, named.cell->shape);
+    form += fmt::format("{} {}{};", named.path, named.cell->dtype(), named.cell->shape());
   const auto code = static_cast<std::uint64_t>(call);
   const std::uint64_t hash = std::hash<std::string>()(form);
   std::array bounds{code, ~code, hash, ~hash};
@@ -43,9 +44,11 @@ void agree_on(Call call, const std::vector<NamedCell>& cells = {}) {
     fail("mpi: the ranks' models differ in their paths, shapes or dtypes");
 }
 
-/// `x` after `send(data, count, type)` has rewritten its pieces. Other holders keep their value.
+/// `x` on the CPU, after `send(data, count, type)` has rewritten its pieces. Other holders keep
+/// their value.
 Tensor exchanged(Tensor x, const auto& send) {
-  kernels::make_writable(x);
+  x = detail::moved(x, Device::cpu());
+  primitives::make_writable(x);
   MPI_Datatype type = x.dtype() == DType::f32       ? MPI_FLOAT
                       : x.dtype() == DType::f64     ? MPI_DOUBLE
                       : x.dtype() == DType::i64     ? MPI_INT64_T
@@ -104,15 +107,16 @@ Gradients World::average(nn::ModuleRef model, Gradients gradients,
   if (count < 0) fail("mpi: average: the count is {}; it must not be negative", count);
   const NoGrad no_grad;
   std::vector<NamedCell> cells = detail::state_cells(model);
-  std::erase_if(cells,
-                [](const NamedCell& named) { return !named.is_first || !named.cell->trainable(); });
+  std::erase_if(cells, [](const NamedCell& named) {
+    return !named.is_first || !named.cell->identity().trainable();
+  });
   agree_on(Call::average, cells);
 
   // A rank with no examples may still have gradients, zeros or NaN, which must count for nothing.
   if (count == 0) gradients = {};
   std::vector<Size> tally;
   for (const NamedCell& named : cells)
-    tally.push_back(gradients.contains(named.cell->value) ? 1 : 0);
+    tally.push_back(gradients.contains(named.cell->value()) ? 1 : 0);
   tally.push_back(count);
   tally = summed_over_ranks(tensor(tally)).to_vector<Size>();
   if (tally.back() == 0) fail("mpi: average: no rank has any example");
@@ -121,7 +125,7 @@ Gradients World::average(nn::ModuleRef model, Gradients gradients,
   std::vector<Tensor> bucket;
   Size elements = 0;
   for (std::size_t i = 0; i < cells.size(); ++i) {
-    if (tally[i] > 0) elements += bucket.emplace_back(cells[i].cell->value).numel();
+    if (tally[i] > 0) elements += bucket.emplace_back(cells[i].cell->value()).numel();
     if (bucket.empty() || (elements < bucket_elements && i + 1 < cells.size())) continue;
     average_bucket(std::exchange(bucket, {}), share, gradients);
     elements = 0;

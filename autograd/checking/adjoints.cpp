@@ -8,11 +8,6 @@
 
 namespace spool::detail {
 
-std::pair<const Entry*, std::size_t> source_of(Entry& entry) {
-  if (entry.kind != Entry::Kind::output) return {&entry, 0};
-  return {&entry.edges()[0].input(), entry.edges()[0].position};
-}
-
 Adjoints::Adjoints(const Problem& problem, const Trace& trace, Generator& generator)
     : problem_(problem), trace_(trace) {
   if (trace.result.tracked())
@@ -33,7 +28,7 @@ Adjoints::Adjoints(const Problem& problem, const Trace& trace, Generator& genera
 
 Tensors Adjoints::pulled_back(const Call& call, const Tensors& dys) const {
   const auto same_cells = problem_.cells_at(trace_.leaves);
-  const NoGrad no_grad;
+  const SweepMode mode(false);
   std::deque<Accumulator> totals;
   for (const Edge& edge : call.edges()) totals.emplace_back(edge.input());
   Tensors gradients(totals.size());

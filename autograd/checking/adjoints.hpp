@@ -6,9 +6,6 @@
 
 namespace spool::detail {
 
-/// The entry and the result that a tensor's entry stands for.
-std::pair<const Entry*, std::size_t> source_of(Entry& entry);
-
 /// A backward pass over a trace, from a random `dy`, that keeps the gradient of every op's results
 /// and goes on past those that are not finite.
 class Adjoints {

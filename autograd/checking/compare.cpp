@@ -7,6 +7,7 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/detail/shapes.hpp>
 
 namespace spool::detail {
 namespace {
@@ -268,7 +269,7 @@ class Comparer {
 
   GradcheckResult::Mismatch mismatch_at(std::size_t k, Size element, const Trial& trial,
                                         Size output, double length) const {
-    return {problem_.variables[k].name, kernels::position_of(element, units_[k].shape()),
+    return {problem_.variables[k].name, position_of(element, units_[k].shape()),
             trial.analytic[output].item() / length, trial.numeric[output].item() / length};
   }
 

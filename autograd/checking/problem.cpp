@@ -6,6 +6,7 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/detail/shapes.hpp>
 
 namespace spool::detail {
 
@@ -41,15 +42,16 @@ Problem Problem::differentiated(Generator& generator) const {
 std::string Problem::describe_output(Size position) const {
   auto output = outputs.begin();
   for (; position >= output->shape.numel(); ++output) position -= output->shape.numel();
-  return fmt::format("{} {}", output->name, kernels::position_of(position, output->shape));
+  return fmt::format("{} {}", output->name, position_of(position, output->shape));
 }
 
 Tensor joined_outputs(const Tensors& outputs) {
   Tensors parts;
-  for (const Tensor& output : outputs) {
+  for (const Tensor& given : outputs) {
+    const Tensor output = to(given, Device::cpu());
     // An op that is always on the tape, at which a wholly untracked output shows as a cut.
     const Tensor part = record("output", output, wrt(output, [](const Tensor& dy) { return dy; }),
-                               wrt(recorder.diagnosing ? track(zeros({})) : Tensor(),
+                               wrt(recorder.records_cuts ? track(zeros({})) : Tensor(),
                                    [](const Tensor&) { return zeros({}); }));
     parts.push_back(to(flatten(where(isinf(part), 0, part)), DType::f64));
   }

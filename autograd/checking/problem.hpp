@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/autograd/detail/cell.hpp>
+#include <spool/autograd/detail/overlay.hpp>
 #include <spool/autograd/gradcheck.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/random.hpp>

@@ -1,31 +1,18 @@
 #pragma once
 
+#include <typeinfo>
+
 #include <spool/autograd/detail/entry.hpp>
 #include <spool/autograd/gradients.hpp>
-#include <spool/tensor/kernels/indexing.hpp>
-#include <spool/tensor/kernels/views.hpp>
 
 namespace spool::detail {
 
-// Besides a tensor, a built-in backward function may return one of these three.
-
-/// `leftᵀ * right`, summed over the leading axes. Those of one weight are multiplied together.
-struct ProductGradient {
-  const Tensor& left;
-  const Tensor& right;
-};
-
-/// Zero outside a range. `values` lacks the range's axis if that was dropped.
-struct SliceGradient {
-  const Tensor& values;
-  const kernels::Range& range;
-};
-
-/// Zero outside some positions of an axis, in place of which `values` has the shape of `indices`.
-struct TakenGradient {
-  Tensor values;
-  Size axis;
-  Tensor indices;
+/// Gradients of one kind that cost less to add together than one by one. The ops define the kinds.
+class Deferred {
+ public:
+  virtual ~Deferred() = default;
+  /// Adds all that it holds to `total`, and is then dropped.
+  virtual void flush(Accumulator& total) = 0;
 };
 
 /// Sums the gradients that reach one entry: in place and lazily, or by ops under `create_graph`.
@@ -34,41 +21,55 @@ class Accumulator {
   explicit Accumulator(const Entry& target) : target_(target) {}
 
   void add(Tensor&& gradient);
-  void add(const ProductGradient& gradient);
-  void add(const SliceGradient& gradient);
-  void add(const TakenGradient& gradient);
   void add(const Gradient& gradient);
-  void mark_stale() { deferred().is_stale = true; }
-
-  /// For an observer: as little of the sum as holds what was last added.
-  Tensor latest();
+  /// `values` at the `indices` of an axis, which stay sparse if they are few rows of a leaf. Not
+  /// under `create_graph`.
+  void add_at(Size axis, const Tensor& indices, const Tensor& values);
+  void mark_stale() { extras().is_stale = true; }
 
   /// The sum so far; undefined if nothing was added.
   Tensor& total() {
-    if (deferred_) flush();
+    if (extras_) flush();
     return dense_;
   }
   /// The sum, as some rows if it is only those.
   Gradient finish();
   /// A joint op has no sum of its own, but one for each output that a gradient reached.
-  pool::Vector<Tensor>& of_outputs() { return deferred().outputs; }
+  pool::Vector<Tensor>& of_outputs() { return extras().outputs; }
+
+  /// For an observer: as little of the sum as holds what was last added.
+  Tensor latest();
+  void note_latest(const Tensor& part) { extras().latest = part; }
+
+  // For the kinds of deferred gradient.
+
+  const Entry& target() const { return target_; }
+
+  template <std::derived_from<Deferred> Kind>
+  Kind& deferred() {
+    auto& kinds = extras().kinds;
+    for (const auto& kind : kinds) {
+      if (const Deferred& held = *kind; typeid(held) == typeid(Kind))
+        return static_cast<Kind&>(*kind);
+    }
+    return static_cast<Kind&>(
+        *kinds.emplace_back(std::allocate_shared<Kind>(pool::Allocator<Kind>())));
+  }
+
+  /// The sum of all that is not deferred, to be added to; undefined if there is none yet.
+  Tensor& writable_sum();
+  /// The same, starting from zeros.
+  Tensor& writable_sum_or_zeros();
+  /// Follows each addition to those. One to a single of several `positions` counts for less.
+  void count_addition(Size positions = 1);
 
  private:
-  /// Pairs of tensors that are yet to be added, and the rows that they hold together.
-  struct Pending {
-    pool::Vector<Tensor> first;
-    pool::Vector<Tensor> second;
+  struct Extras {
+    pool::Vector<std::shared_ptr<Deferred>> kinds;
+    /// Some rows of a matrix that are yet to be added, and their count.
+    pool::Vector<Tensor> row_indices, row_values;
     Size rows = 0;
-  };
-
-  struct Deferred {
-    Pending products;
-    Pending rows;
     pool::Vector<Tensor> outputs;
-    /// Under `create_graph`, each kind is spread out by one op at the end.
-    pool::Vector<Tensor> slices;
-    pool::Vector<kernels::Range> slice_ranges;
-    pool::Vector<TakenGradient> taken;
     /// In f64, what a long sum in f32 had come to.
     Tensor carried;
     Tensor latest;
@@ -77,25 +78,19 @@ class Accumulator {
 
   void fit(Tensor& gradient) const;
   void add_fitted(Tensor& gradient);
-  Deferred& deferred();
-  void count_addition(Size positions = 1);
+  Extras& extras();
   void carry();
   void flush();
-  void flush_recorded();
-  const Tensor& writable_total();
-  void multiply(const Tensor& left, const Tensor& right);
-  void flush_products();
-  kernels::Rows take_rows();
+  Gradient take_rows();
 
   const Entry& target_;
   Tensor dense_;
   Size additions_ = 0;
   /// Most entries never need it.
-  pool::Owner<Deferred> deferred_;
+  pool::Owner<Extras> extras_;
 };
 
-inline void accumulate(Accumulator& total, const ProductGradient& gradient) { total.add(gradient); }
-inline void accumulate(Accumulator& total, const SliceGradient& gradient) { total.add(gradient); }
-inline void accumulate(Accumulator& total, const TakenGradient& gradient) { total.add(gradient); }
+/// Joins tensors along their first axis, which then has `rows`, and lets go of them.
+Tensor take_joined(pool::Vector<Tensor>& parts, Size rows);
 
 }  // namespace spool::detail

@@ -1,47 +1,13 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include <spool/autograd/detail/recorder.hpp>
-#include <spool/tensor/create.hpp>
-#include <spool/tensor/kernels/views.hpp>
+#include <spool/autograd/detail/entry.hpp>
+#include <spool/tensor/detail/beside.hpp>
+#include <spool/tensor/primitives/primitives.hpp>
 
 namespace spool::detail {
 
-constinit thread_local Recorder recorder;
-
 constinit std::atomic<std::uint64_t> entries_made{0}, entries_discounted{0};
-
-namespace {
-
-/// Entries that lose their last owner while another is being destroyed wait here, so that
-/// destruction never recurses, whether through edges or through closures' captures.
-constinit thread_local Entry* waiting = nullptr;
-constinit thread_local bool destroying = false;
-
-void free_released(Entry* entry) noexcept {
-  if (entry->is_op()) {
-    ++recorder.freed;
-    if (!recorder.reports_freed_later) report_freed();
-  }
-  pool::deallocate(reinterpret_cast<std::byte*>(entry), entry->bytes);
-}
-
-[[gnu::noinline]] void destroy_in_turn(Entry* entry) noexcept {
-  entry->next_to_destroy = std::exchange(waiting, entry);
-  if (std::exchange(destroying, true)) return;
-  while (waiting != nullptr) {
-    entry = std::exchange(waiting, waiting->next_to_destroy);
-    entry->release();
-    free_released(entry);
-  }
-  destroying = false;
-}
-
-}  // namespace
-
-void report_freed() {
-  entries_discounted.fetch_add(std::exchange(recorder.freed, 0), std::memory_order_release);
-}
 
 Shape Entry::shape() const {
   Shape shape;
@@ -58,25 +24,18 @@ Tensors Entry::as_outputs(Tensors values) {
   return values;
 }
 
-void destroy(Link* link) noexcept {
-  auto* entry = static_cast<Entry*>(link);
-  // An entry without edges holds nothing else either.
-  entry->edge_count == 0 ? free_released(entry) : destroy_in_turn(entry);
+std::pair<const Entry*, std::size_t> source_of(Entry& entry) {
+  if (entry.kind != Entry::Kind::output) return {&entry, 0};
+  return {&entry.edges()[0].input(), entry.edges()[0].position};
 }
 
 Tensor placeholder(const Shape& shape, DType dtype) {
-  return kernels::expanded(zeros({}, dtype), shape);
+  return primitives::expanded(Beside(Device::cpu()).zeros({}, dtype), shape);
 }
 
 Tensor stand_in_for(Entry& entry) { return linked(placeholder(entry.shape(), entry.dtype), entry); }
 
 std::uint64_t next_entry_number() { return entries_made.load(std::memory_order_relaxed); }
-
-Size live_entry_count() {
-  report_freed();
-  const std::uint64_t discounted = entries_discounted.load(std::memory_order_acquire);
-  return static_cast<Size>(next_entry_number() - discounted);
-}
 
 std::vector<Entry*> entries_behind(TensorList outputs, std::uint64_t first) {
   std::vector<Entry*> entries;

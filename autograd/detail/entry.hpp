@@ -2,7 +2,8 @@
 
 #include <memory>
 
-#include <spool/autograd/record.hpp>
+#include <spool/autograd/detail/closure.hpp>
+#include <spool/autograd/needs.hpp>
 #include <spool/tensor/detail/pool.hpp>
 
 namespace spool::detail {
@@ -29,7 +30,7 @@ struct Entry : Link {
 
   /// The caller connects the `edges` at once.
   static Shared<Link> make(Kind kind, const OpName& op, const Shape& shape, DType dtype,
-                           std::int32_t edges = 0, std::size_t closure_bytes = 0);
+                           Device device, std::int32_t edges = 0, std::size_t closure_bytes = 0);
   /// Makes an entry for `value`, which then owns it.
   static Entry& attach(Tensor& value, Kind kind, const OpName& op, std::int32_t edges = 0,
                        std::size_t closure_bytes = 0);
@@ -44,9 +45,10 @@ struct Entry : Link {
     for (Size axis = 0; axis < Shape::max_rank && axis < rank; ++axis)
       own[axis] = shape.begin()[axis];
   }
-  /// Whether `array` has the dtype and the shape of this entry's result.
+  /// Whether `array` has the dtype, the device and the shape of this entry's result.
   bool matches(const Array& array) const {
-    if (array.dtype != dtype || array.shape.size() != rank) return false;
+    if (array.dtype != dtype || array.shape.size() != rank || array.device() != device)
+      return false;
     for (Size axis = 0; axis < rank; ++axis) {
       if (array.shape.begin()[axis] != sizes()[axis]) return false;
     }
@@ -89,6 +91,7 @@ struct Entry : Link {
   std::uint32_t bytes;
   /// Above the numbers of all its inputs.
   std::uint64_t number;
+  Device device;
   /// Kept only if a closure takes it.
   Shared<Array> result;
   std::unique_ptr<Joint> joint;
@@ -101,13 +104,14 @@ struct Entry : Link {
 
  private:
   Entry(Kind its_kind, DType type, std::uint8_t axes, std::int32_t edges, std::uint32_t size,
-        std::uint64_t its_number, const OpName& name)
+        std::uint64_t its_number, Device its_device, const OpName& name)
       : kind(its_kind),
         dtype(type),
         rank(axes),
         edge_count(edges),
         bytes(size),
         number(its_number),
+        device(its_device),
         op(name) {}
 };
 
@@ -116,13 +120,13 @@ struct Entry : Link {
 extern constinit std::atomic<std::uint64_t> entries_made, entries_discounted;
 
 inline Shared<Link> Entry::make(Kind kind, const OpName& op, const Shape& shape, DType dtype,
-                                std::int32_t edges, std::size_t closure_bytes) {
+                                Device device, std::int32_t edges, std::size_t closure_bytes) {
   const auto rank = static_cast<std::uint8_t>(shape.size());
   const auto bytes = static_cast<std::uint32_t>(sizeof(Entry) + rank * sizeof(Size) +
                                                 edges * sizeof(Edge) + closure_bytes);
   std::byte* block = pool::allocate(bytes);
   const std::uint64_t number = entries_made.fetch_add(1, std::memory_order_relaxed);
-  auto* entry = new (block) Entry(kind, widened(dtype), rank, edges, bytes, number, op);
+  auto* entry = new (block) Entry(kind, widened(dtype), rank, edges, bytes, number, device, op);
   entry->set_sizes(shape);
   if (!entry->is_op()) entries_discounted.fetch_add(1, std::memory_order_release);
   return Shared<Link>(entry);
@@ -137,7 +141,8 @@ inline void connect(Edge& edge, Entry& input, std::int32_t position) {
 
 inline Entry& Entry::attach(Tensor& value, Kind kind, const OpName& op, std::int32_t edges,
                             std::size_t closure_bytes) {
-  TensorAccess::set_link(value, make(kind, op, value.shape(), value.dtype(), edges, closure_bytes));
+  TensorAccess::set_link(
+      value, make(kind, op, value.shape(), value.dtype(), value.device(), edges, closure_bytes));
   return *entry_of(value);
 }
 
@@ -153,7 +158,10 @@ inline pool::Vector<const Tensor*> pointers_to(TensorList tensors) {
   return pointers;
 }
 
-/// Zeros that take no memory.
+/// The op, and which of its results, that a tensor's entry stands for.
+std::pair<const Entry*, std::size_t> source_of(Entry& entry);
+
+/// Zeros that take no memory, on the CPU.
 Tensor placeholder(const Shape& shape, DType dtype);
 
 /// A tensor that is tracked as `entry`'s result is, but does not keep that alive.
@@ -164,7 +172,6 @@ Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, Joint 
 
 /// Every entry made from now on has at least this number.
 std::uint64_t next_entry_number();
-Size live_entry_count();
 
 /// The entries behind `outputs`, oldest first. It does not look behind those numbered below
 /// `first`.

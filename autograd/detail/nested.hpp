@@ -104,4 +104,12 @@ T with_tensors(T arguments, std::span<const Tensor> replacements) {
   return arguments;
 }
 
+/// `f`, from the tensors in a tuple of `arguments` to those in its result. It refers to both.
+template <class F, class Arguments>
+auto on_tensors(F& f, const Arguments& arguments) {
+  return [&](const std::vector<Tensor>& tensors) {
+    return tensors_in(std::apply(f, with_tensors(arguments, tensors)));
+  };
+}
+
 }  // namespace spool::detail

@@ -1,13 +1,16 @@
 #include <algorithm>
+#include <cmath>
 
+#include <spool/autograd/detail/backward_error.hpp>
 #include <spool/autograd/detail/recorded_backward.hpp>
-#include <spool/autograd/detail/sweep.hpp>
-#include <spool/autograd/ops.hpp>
+#include <spool/tensor/primitives/arithmetic.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool::detail {
 
-RecordedBackward::RecordedBackward(Entry& op, std::span<const Tensor> dys, bool has_captures)
-    : op_(op), dys_(dys.begin(), dys.end()), has_captures_(has_captures) {}
+RecordedBackward::RecordedBackward(Entry& op, std::span<const Tensor> dys, bool has_captures,
+                                   Slopes slopes)
+    : op_(op), dys_(dys.begin(), dys.end()), has_captures_(has_captures), slopes_(slopes) {}
 
 bool RecordedBackward::has_left_tape(const Tensor& gradient) const {
   const Exits exits = recorder.exits;
@@ -31,16 +34,14 @@ bool RecordedBackward::has_left_tape(const Tensor& gradient) const {
 bool RecordedBackward::tape_explains(const Tensor& gradient) const try {
   const Setting<Exits> same_exits(recorder.exits, {});
   const Setting<Observer*> unobserved(recorder.observer, nullptr);
-  const NoGrad no_grad;
   if (!std::ranges::all_of(dys_, &Tensor::tracked)) return true;
-  const Gradients slopes =
-      sweep({gradient}, {sign(gradient)},
-            {.retain = true, .targets = TensorList(dys_), .stop_at_targets = true});
-  double missing = sum(abs(gradient)).item(), scale = missing;
+  const double length = std::sqrt(primitives::sum_of_squares(gradient));
+  const Gradients slopes = slopes_(dys_, gradient, primitives::divided(gradient, length));
+  double missing = length, scale = length;
   for (const Tensor& dy : dys_) {
-    const Tensor terms = slopes.get_or_zeros(dy) * dy;
-    missing -= sum(terms).item();
-    scale += sum(abs(terms)).item();
+    const Tensor terms = primitives::multiplied(slopes.get_or_zeros(dy), dy);
+    missing -= primitives::summed_to(terms, {}).item();
+    scale += std::sqrt(primitives::sum_of_squares(terms));
   }
   return !(std::abs(missing) > 1e-4 * scale);
 } catch (const MissingDerivative&) {

@@ -6,7 +6,16 @@ namespace spool::detail {
 
 class Observer;
 class Overlay;
-class RecordedBackward;
+struct Revisit;
+
+/// Sees each gradient that a backward function returns under `create_graph`.
+class GradientCheck {
+ public:
+  virtual Tensor checked(Tensor gradient) const = 0;
+
+ protected:
+  ~GradientCheck() = default;
+};
 
 /// The ways off the tape that a thread has taken, for a `RecordedBackward` to see.
 struct Exits {
@@ -18,10 +27,14 @@ struct Exits {
 
 /// What a thread is doing with the tape.
 struct Recorder {
+  /// Ops are not recorded.
   bool paused = false;
-  /// While gradcheck looks for the op to blame, `detach` is recorded and `checkpoint` keeps its
-  /// graph.
-  bool diagnosing = false;
+  /// The innermost sweep is itself being recorded.
+  bool creates_graph = false;
+  /// While a check looks for the op to blame, `checkpoint` keeps its graph, and perhaps `detach` is
+  /// recorded.
+  bool keeps_checkpoints = false;
+  bool records_cuts = false;
   /// A sweep tells the other threads only at its end how many entries it has freed.
   bool reports_freed_later = false;
   std::uint64_t freed = 0;
@@ -29,7 +42,7 @@ struct Recorder {
   Entry* sweeping = nullptr;
   /// The innermost backward function that has been stepped out of.
   const Revisit* revisit = nullptr;
-  RecordedBackward* recorded_backward = nullptr;
+  const GradientCheck* gradient_check = nullptr;
   Exits exits;
   Observer* observer = nullptr;
   Overlay* overlay = nullptr;
@@ -39,14 +52,33 @@ extern constinit thread_local Recorder recorder;
 
 /// Takes the entries that this thread has freed off the count of live ones.
 void report_freed();
+Size live_entry_count();
 
-/// For a backward function: `value`, tracked as its op's input at `position` was.
-inline Tensor with_input_link(const Tensor& value, std::int32_t position) {
-  for (const Edge& edge : recorder.sweeping->edges()) {
-    if (edge.position == position) return linked(value, edge.input());
+/// Whether a backward function must be written in recorded ops.
+inline bool creates_graph() { return recorder.creates_graph; }
+/// Whether a sweep may write over a gradient that nobody else holds.
+inline bool may_overwrite_gradients() { return !recorder.creates_graph; }
+
+/// For a backward function: one of its op's inputs, as the tape knows it. The op's edge already
+/// leads there, so the function need keep no link of its own, nor even the value.
+class InputOnTape {
+ public:
+  explicit InputOnTape(std::int32_t position) {
+    for (const Edge& edge : recorder.sweeping->edges()) {
+      if (edge.position == position) entry_ = edge.target;
+    }
   }
-  return value;
-}
+
+  /// `value`, tracked as the input was.
+  Tensor holding(const Tensor& value) const {
+    return entry_ == nullptr ? value : linked(value, *entry_);
+  }
+  /// For the `wrt` of an op that never reads it. The input must have been tracked.
+  Tensor without_value() const { return stand_in_for(*entry_); }
+
+ private:
+  Entry* entry_ = nullptr;
+};
 
 /// Gives a variable another value while it lives.
 template <class T>
@@ -63,6 +95,24 @@ class Setting {
   T outer_;
 };
 
+/// Sets this thread up to run backward functions while it lives.
+class SweepMode {
+ public:
+  explicit SweepMode(bool create_graph)
+      : paused_(recorder.paused, !create_graph),
+        creates_graph_(recorder.creates_graph, create_graph) {}
+
+ private:
+  Setting<bool> paused_, creates_graph_;
+};
+
+enum class Remark : std::uint8_t {
+  /// The op changes only a dtype or a device.
+  conversion,
+  /// The signs of the vectors that it gives are arbitrary.
+  free_signs,
+};
+
 /// Watches this thread's ops while it lives.
 class Observer {
  public:
@@ -77,6 +127,8 @@ class Observer {
 
   /// An op, tracked or not, has computed `values`, which may be replaced.
   virtual void on_record(const OpName& /*op*/, Inputs /*inputs*/, std::span<Tensor> /*values*/) {}
+  /// Comes just before the `on_record` of the op that it is about.
+  virtual void on_remark(Remark /*remark*/) {}
   /// The op of the last `on_record` went on the tape.
   virtual void on_entry(Entry& /*entry*/) {}
   /// An op's backward function has added to the `total` of one of its inputs.

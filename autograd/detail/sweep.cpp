@@ -1,13 +1,14 @@
 #include <exception>
 
 #include <spool/autograd/detail/frontier.hpp>
+#include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/detail/recorded_backward.hpp>
 #include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/detail/routes.hpp>
 #include <spool/autograd/detail/subgraph.hpp>
 #include <spool/autograd/detail/sweep.hpp>
-#include <spool/autograd/ops/arithmetic.hpp>
-#include <spool/tensor/create.hpp>
+#include <spool/autograd/tracking.hpp>
+#include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/kernels/denormals.hpp>
 
@@ -29,6 +30,10 @@ void as_backward_of(Entry& entry, std::int32_t position, const auto& body) {
   }
 }
 
+Gradients slopes_in(TensorList targets, const Tensor& y, const Tensor& seed) {
+  return sweep({y}, {seed}, {.retain = true, .targets = targets, .stop_at_targets = true});
+}
+
 /// Lets `add` give `total` the gradient along one edge.
 void along_edge(Entry& entry, const Edge& edge, Accumulator& total, const auto& add) {
   as_backward_of(entry, edge.position, add);
@@ -41,7 +46,7 @@ void pull_back_subgraph(Entry& entry, std::span<const Tensor> reached,
                         FunctionRef<Accumulator*(const Edge&)> total_for) {
   Gradients found;
   as_backward_of(entry, -1,
-                 [&] { found = entry.joint->subgraph->to_inputs(reached, !recorder.paused); });
+                 [&] { found = entry.joint->subgraph->to_inputs(reached, creates_graph()); });
   for (const Edge& edge : entry.edges()) {
     const Gradient* gradient = GradientsAccess::find(found, edge.target);
     if (Accumulator* total = gradient == nullptr ? nullptr : total_for(edge))
@@ -58,18 +63,21 @@ void pull_back_subgraph(Entry& entry, std::span<const Tensor> reached,
   Tensors dys;
   for (std::size_t k = 0; k < joint.results.size(); ++k) {
     needs.outputs.push_back(k < reached.size() && reached[k].defined());
-    dys.push_back(needs.outputs[k] ? reached[k] : zeros_like(joint.results[k]));
+    dys.push_back(
+        needs.outputs[k]
+            ? reached[k]
+            : Beside(entry.device).zeros(joint.results[k].shape(), joint.results[k].dtype()));
   }
   Tensors gradients;
   as_backward_of(entry, -1, [&] {
-    const RecordedBackward watch(entry, dys, true);
+    const RecordedBackward watch(entry, dys, true, slopes_in);
     gradients = joint.backward(
-        dys, recorder.paused ? joint.results : entry.as_outputs(joint.results), needs);
+        dys, creates_graph() ? entry.as_outputs(joint.results) : joint.results, needs);
     if (std::ssize(gradients) != joint.input_count) {
       fail("it returned {} gradients for {} inputs", gradients.size(), joint.input_count);
     }
     for (Tensor& gradient : gradients) {
-      if (!recorder.paused) gradient = watch.checked(std::move(gradient));
+      if (creates_graph()) gradient = watch.checked(std::move(gradient));
     }
   });
   for (const Edge& edge : entry.edges()) {
@@ -81,20 +89,20 @@ void pull_back_subgraph(Entry& entry, std::span<const Tensor> reached,
 
 [[gnu::noinline]] void apply_recorded(Entry& entry, const Edge& edge, Tensor& dy, const Tensor& y,
                                       Accumulator& total) {
-  const RecordedBackward watch(entry, {&dy, 1}, edge.has_captures || y.defined());
+  const RecordedBackward watch(entry, {&dy, 1}, edge.has_captures || y.defined(), slopes_in);
   edge.closure->apply({dy, false}, y, total);
 }
 
 /// `dy` is used up.
 void pull_back_op(Entry& entry, Tensor& dy, Shared<Array> result, const auto& total_for) {
   Tensor y = TensorAccess::make(std::move(result));
-  if (!recorder.paused) y = linked(std::move(y), entry);
+  if (creates_graph()) y = linked(std::move(y), entry);
   const std::span edges = entry.edges();
   for (Edge& edge : edges) {
     Accumulator* total = total_for(edge);
     if (total == nullptr) continue;
     along_edge(entry, edge, *total, [&] {
-      if (!recorder.paused) [[unlikely]]
+      if (creates_graph()) [[unlikely]]
         return apply_recorded(entry, edge, dy, y, *total);
       edge.closure->apply({dy, &edge == &edges.back()}, y, *total);
     });
@@ -139,11 +147,11 @@ class Sweep {
     return routes_ && !routes_->includes(entry) ? nullptr : &frontier_[entry].total;
   }
 
-  [[gnu::noinline]] void keep(const Frontier::Slot& slot, Gradient gradient) {
+  [[gnu::noinline]] void keep(const Slot& slot, Gradient gradient) {
     if (gradient.values.defined()) results_.push_back({slot.link, std::move(gradient)});
   }
 
-  void step(Frontier::Slot& slot) {
+  void step(Slot& slot) {
     Entry& entry = slot.entry();
     Tensor& dy = slot.total.total();
     if (routes_) {
@@ -168,7 +176,7 @@ class Sweep {
                  [this](Edge& edge) { return &frontier_.follow_last_time(edge).total; });
   }
 
-  [[gnu::noinline]] void step_in_general(Frontier::Slot& slot) {
+  [[gnu::noinline]] void step_in_general(Slot& slot) {
     Entry& entry = slot.entry();
     const auto total_for = [this](const Edge& edge) { return total_of(edge.input()); };
     if (entry.joint) return pull_back_joint(entry, slot.total.of_outputs(), total_for);
@@ -180,7 +188,7 @@ class Sweep {
     auto& gradients = frontier_[edge.input()].total.of_outputs();
     if (std::ssize(gradients) <= edge.position) gradients.resize(edge.position + 1);
     Tensor& total = gradients[edge.position];
-    total = total.defined() ? total + dy : std::move(dy);
+    total = total.defined() ? sum_of(total, dy) : std::move(dy);
   }
 
   LateReport late_report_;
@@ -192,12 +200,6 @@ class Sweep {
 
 }  // namespace
 
-BackwardError::BackwardError(const OpName& failed, std::int32_t position, const std::string& reason)
-    : Error(fmt::format("the backward of {}{}: {}", to_string(failed),
-                        position < 0 ? "" : fmt::format(" for input {}", position), reason)),
-      op(failed),
-      input(position) {}
-
 void pull_back(Entry& entry, std::span<const Tensor> dys,
                FunctionRef<Accumulator*(const Edge&)> total_for) {
   if (entry.joint) return pull_back_joint(entry, dys, total_for);
@@ -208,7 +210,7 @@ void pull_back(Entry& entry, std::span<const Tensor> dys,
 Gradients sweep(TensorList outputs, TensorList seeds, const SweepOptions& options) {
   const Revisit if_nested;
   if (!options.create_graph) recorder.exits.by_sweep = true;
-  const Setting<bool> paused(recorder.paused, !options.create_graph);
+  const SweepMode mode(options.create_graph);
   const kernels::FlushDenormals flush;
   Sweep sweep(outputs, options);
   for (std::size_t k = 0; k < outputs.size(); ++k) sweep.seed(outputs[k], seeds[k]);

@@ -3,23 +3,10 @@
 #include <optional>
 
 #include <spool/autograd/detail/accumulator.hpp>
+#include <spool/autograd/detail/backward_error.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
 
 namespace spool::detail {
-
-/// A backward function threw, or returned a gradient that does not fit.
-struct BackwardError : Error {
-  BackwardError(const OpName& failed, std::int32_t position, const std::string& reason);
-
-  OpName op;
-  /// -1 for a joint backward function.
-  std::int32_t input;
-};
-
-/// A gradient reached a value that was computed off the tape.
-struct MissingDerivative : BackwardError {
-  using BackwardError::BackwardError;
-};
 
 struct SweepOptions {
   bool retain = false;

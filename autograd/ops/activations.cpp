@@ -2,7 +2,7 @@
 
 #include <spool/autograd/ops/activations.hpp>
 #include <spool/autograd/ops/detail/formula.hpp>
-#include <spool/tensor/kernels/sampling.hpp>
+#include <spool/tensor/primitives/sampling.hpp>
 
 namespace spool {
 
@@ -18,14 +18,14 @@ Tensor bell(const Tensor& x) { return exp(-0.5 * square(x)); }
 Tensor normal_cdf(const Tensor& x) { return 0.5 * erfc(x * (-1 / std::numbers::sqrt2)); }
 
 /// `x * gate`, where a gate of zero wins even over an infinite `x`.
-template <class T>
-kernels::Lanes<T> gated(kernels::Lanes<T> x, kernels::Lanes<T> gate) {
+template <class V>
+V gated(V x, V gate) {
   return where(gate == 0, 0, x * gate);
 }
 Tensor gated(const Tensor& x, const Tensor& gate) { return where(isinf(x), 0, x) * gate; }
 
-template <class T>
-kernels::Lanes<T> soft_ramp(kernels::Lanes<T> x) {
+template <class V>
+V soft_ramp(V x) {
   return maximum(x, 0) + log1p(decay(-abs(x)));
 }
 Tensor soft_ramp(const Tensor& x) { return softplus(x); }
@@ -97,20 +97,18 @@ Tensor gelu(const Tensor& x) {
   };
   // Beside the value the slope costs next to nothing, so a small tensor keeps it.
   Tensor value, slopes;
-  if (x.tracked() && is_recording() && kernels::is_one_row(detail::array_of(x))) {
+  if (x.tracked() && is_recording() && primitives::is_small(x)) {
     const auto both = [](auto x) {
       const auto gate = normal_cdf(x);
       return std::array{gated(x, gate), slope(x, gate)};
     };
-    value = detail::uninitialized_like(detail::array_of(x));
-    slopes = detail::uninitialized_like(detail::array_of(x));
-    kernels::map_into<2>(both, std::array<const Tensor*, 3>{&value, &slopes, &x});
+    std::tie(value, slopes) = primitives::map_both(both, x);
   } else {
-    value = kernels::map([](auto x) { return gated(x, normal_cdf(x)); }, x);
+    value = primitives::map([](auto x) { return gated(x, normal_cdf(x)); }, x);
   }
   const auto backward = [x = detail::SavedInput(x, 0), slopes](detail::Upstream dy,
                                                                const Tensor& y) {
-    if (is_recording()) return dy.dy * slope(x.linked(), normal_cdf(x.linked()));
+    if (detail::creates_graph()) return dy.dy * slope(x.linked(), normal_cdf(x.linked()));
     return slopes.defined() ? detail::fused(std::multiplies{}, dy, slopes)
                             : detail::fused(from_result, dy, x.value, y);
   };
@@ -132,7 +130,8 @@ Tensor dropout(const Tensor& x, double p, bool training, Generator& generator) {
   if (!(p >= 0 && p <= 1)) detail::fail("dropout: the probability {} is outside [0, 1]", p);
   detail::require_floating("dropout", x);
   if (!training || p == 0) return detail::as_computed(x);
-  return x * kernels::draw_dropout_mask(x.shape(), detail::widened(x.dtype()), p, generator);
+  return x * primitives::draw(x.device(), x.shape(), detail::widened(x.dtype()),
+                              detail::Draw::DropoutMask{p}, generator);
 }
 
 }  // namespace spool

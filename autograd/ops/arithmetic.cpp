@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/ops/activations.hpp>
 #include <spool/autograd/ops/detail/formula.hpp>
 #include <spool/tensor/create.hpp>
@@ -8,37 +9,47 @@ namespace spool {
 
 using detail::AtLeast;
 using detail::evaluate;
+using detail::pass_on;
 using detail::Promoted;
 using detail::Upstream;
 
 namespace {
 
-constexpr auto pass_on = [](Upstream dy) { return dy.take(); };
-
 /// A formula that serves floats and integers alike.
 Tensor combined(const auto& formula, const Tensor& a, const Tensor& b) {
-  if (a.dtype() == DType::i64) return kernels::map_elements<Size, Size, Size>(formula, a, b);
-  return kernels::map(formula, a, b);
+  if (a.dtype() == DType::i64) return primitives::map_elements<Size, Size, Size>(formula, a, b);
+  return primitives::map(formula, a, b);
 }
 
-Size integer_power(Size base, Size exponent) {
-  if (exponent < 0)
-    detail::fail("pow: an integer to the power {}; convert it to a float first", exponent);
-  Size result = 1;
-  for (; exponent > 0; exponent /= 2, base *= base) result *= exponent % 2 == 1 ? base : 1;
-  return result;
+/// Of a scalar on the CPU. Anywhere else it would have to be waited for.
+std::optional<double> known_value(const Tensor& x) {
+  return x.rank() == 0 && x.device() == Device::cpu() ? std::optional(x.item()) : std::nullopt;
 }
+
+constexpr auto power = []<class T>(T base, T exponent) {
+  if constexpr (std::integral<T>) {
+    Size result = 1;
+    for (; exponent > 0; exponent /= 2, base *= base) result *= exponent % 2 == 1 ? base : 1;
+    return result;
+  } else {
+    return pow(base, exponent);
+  }
+};
 
 Tensor power_value(const Tensor& base, const Tensor& exponent) {
-  if (base.dtype() == DType::i64)
-    return kernels::map_elements<Size, Size, Size>(integer_power, base, exponent);
+  if (base.dtype() == DType::i64 && exponent.numel() > 0) {
+    const Tensor least = primitives::reduce(detail::Reducer::minimum, exponent,
+                                            detail::checked_axes("pow", {}, exponent), {});
+    if (least.item() < 0)
+      detail::fail("pow: an integer to the power {}; convert it to a float first", least.item());
+  }
+  if (base.dtype() == DType::i64) return combined(power, base, exponent);
   // Small whole powers are by far the most common, and their derivatives are such powers too.
-  const double fixed = exponent.rank() == 0 ? exponent.item() : -1;
+  const std::optional<double> fixed = known_value(exponent);
   if (fixed == 1) return base;
-  if (fixed == 2) return kernels::map([](auto x) { return x * x; }, base);
-  if (fixed == 3) return kernels::map([](auto x) { return x * x * x; }, base);
-  const auto power = [](double x, double p) { return std::pow(x, p); };
-  return kernels::map([&](auto x, auto p) { return each_lane(power, x, p); }, base, exponent);
+  if (fixed == 2) return primitives::map([](auto x) { return x * x; }, base);
+  if (fixed == 3) return primitives::map([](auto x) { return x * x * x; }, base);
+  return combined(power, base, exponent);
 }
 
 /// `beats(a, b)` says that `a` is chosen outright.
@@ -60,8 +71,8 @@ Tensor clamped(const Tensor& x, const Tensor& low, const Tensor& high) {
     const Tensor raised = low.defined() ? spool::maximum(x, low) : x;
     return high.defined() ? spool::minimum(raised, high) : raised;
   }
-  if (!low.defined()) return clamped(x, full({}, -HUGE_VAL, x.dtype()), high);
-  if (!high.defined()) return clamped(x, low, full({}, HUGE_VAL, x.dtype()));
+  if (!low.defined()) return clamped(x, detail::Beside(x).full({}, -HUGE_VAL, x.dtype()), high);
+  if (!high.defined()) return clamped(x, low, detail::Beside(x).full({}, HUGE_VAL, x.dtype()));
   detail::checked_broadcast("clamp", low.shape(), high.shape());
   // Of three things, the one that belongs to the operand that the result is.
   static constexpr auto choose = [](auto x, auto low, auto high, auto of_x, auto of_low,
@@ -72,11 +83,13 @@ Tensor clamped(const Tensor& x, const Tensor& low, const Tensor& high) {
   };
   const auto by_x = [=](Upstream dy) {
     const auto formula = [](auto d, auto... operands) { return choose(operands..., d, 0, 0); };
-    return is_recording() ? formula(dy.dy, x, low, high) : detail::fused(formula, dy, x, low, high);
+    return detail::creates_graph() ? formula(dy.dy, x, low, high)
+                                   : detail::fused(formula, dy, x, low, high);
   };
   return record(
       "clamp",
-      kernels::map([](auto... operands) { return choose(operands..., operands...); }, x, low, high),
+      primitives::map([](auto... operands) { return choose(operands..., operands...); }, x, low,
+                      high),
       wrt(x, by_x),
       wrt(low,
           [=](const Tensor& dy) { return where(choose(x, low, high, false, true, false), dy, 0); }),
@@ -90,10 +103,9 @@ Size minimum(Size a, Size b) { return std::min(a, b); }
 
 }  // namespace
 
-Tensor to(const Tensor& x, DType dtype) {
-  if (x.dtype() == dtype) return x;
-  return record("to", detail::converted(x, dtype), wrt(x, pass_on));
-}
+Tensor to(const Tensor& x, DType dtype) { return detail::as_dtype(x, dtype); }
+
+Tensor to(const Tensor& x, Device device) { return detail::on_device(x, device); }
 
 Tensor add(const Operand& a, const Operand& b) {
   const Promoted both("add", a, b, AtLeast::integer);
@@ -121,7 +133,7 @@ Tensor mul(const Operand& a, const Operand& b) {
 Tensor div(const Operand& a, const Operand& b) {
   const Promoted both("div", a, b, AtLeast::floating);
   const Tensor& divisor = both.b();
-  return record("div", kernels::map(std::divides{}, both.a(), divisor),
+  return record("div", primitives::map(std::divides{}, both.a(), divisor),
                 wrt(both.a(), [divisor](const Tensor& dy) { return dy / divisor; }),
                 wrt(divisor, [dividend = both.a(), divisor](const Tensor& dy) {
                   return evaluate(
@@ -132,7 +144,7 @@ Tensor div(const Operand& a, const Operand& b) {
 
 Tensor neg(const Tensor& x) {
   if (!is_floating(x.dtype())) return 0 - x;
-  return record("neg", kernels::map(std::negate{}, detail::as_computed(x)),
+  return record("neg", primitives::map(std::negate{}, detail::as_computed(x)),
                 wrt(x, [](const Tensor& dy) { return -dy; }));
 }
 
@@ -141,7 +153,7 @@ Tensor pow(const Operand& base, const Operand& exponent) {
   const Tensor &x = both.a(), &p = both.b();
   // At a base of 0, the masks keep a zero slope from being multiplied by an infinity.
   const auto by_base = [x, p](const Tensor& dy) {
-    const bool is_safe = p.rank() == 0 && p.item() != 0;
+    const bool is_safe = known_value(p).value_or(0) != 0;
     return dy * p * pow(x, is_safe ? p - 1 : where((p == 0) & (x == 0), 1, p - 1));
   };
   const auto by_exponent = [x, p](const Tensor& dy, const Tensor& y) {
@@ -153,7 +165,6 @@ Tensor pow(const Operand& base, const Operand& exponent) {
 Tensor atan2(const Operand& y, const Operand& x) {
   const Promoted both("atan2", y, x, AtLeast::floating);
   const Tensor &rise = both.a(), &run = both.b();
-  const auto angle = [](double a, double b) { return std::atan2(a, b); };
   const auto slope = [](auto dy, auto own, auto other) {
     // Any unit cancels out; this one keeps the squares in range.
     const auto size = where(abs(own) < abs(other), abs(other), abs(own));
@@ -162,8 +173,7 @@ Tensor atan2(const Operand& y, const Operand& x) {
     const auto a = where(is_flat, 0, own) / unit, b = where(is_flat, 0, other) / unit;
     return dy * b / where(is_flat, 1, (a * a + b * b) * unit);
   };
-  return record("atan2",
-                kernels::map([&](auto a, auto b) { return each_lane(angle, a, b); }, rise, run),
+  return record("atan2", primitives::map([](auto a, auto b) { return atan2(a, b); }, rise, run),
                 wrt(rise, [=](const Tensor& dy) { return evaluate(slope, dy, rise, run); }),
                 wrt(run, [=](const Tensor& dy) { return -evaluate(slope, dy, run, rise); }));
 }
@@ -179,7 +189,7 @@ Tensor logaddexp(const Operand& a, const Operand& b) {
     const Tensor tied = isinf(own) & (own == other);
     return where(tied, 0, dy * sigmoid(where(tied, 0, own) - other));
   };
-  return record("logaddexp", kernels::map(value, first, second),
+  return record("logaddexp", primitives::map(value, first, second),
                 wrt(first, [=](const Tensor& dy) { return share(dy, first, second); }),
                 wrt(second, [=](const Tensor& dy) { return share(dy, second, first); }));
 }

@@ -7,6 +7,8 @@ namespace spool {
 
 /// `x` as another dtype. Floats are cut toward zero to make integers.
 Tensor to(const Tensor& x, DType dtype);
+/// A copy on `device`, unless it is there already. Its gradient comes back.
+Tensor to(const Tensor& x, Device device);
 
 Tensor add(const Operand& a, const Operand& b);
 Tensor sub(const Operand& a, const Operand& b);

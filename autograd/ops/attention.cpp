@@ -4,16 +4,16 @@
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/create.hpp>
-#include <spool/tensor/kernels/attention.hpp>
-#include <spool/tensor/kernels/sampling.hpp>
-#include <spool/tensor/kernels/views.hpp>
+#include <spool/tensor/primitives/attention.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool {
 
+using detail::batch_of;
+using detail::Beside;
 using detail::fail;
 using detail::Tensors;
-using kernels::Attention;
-using kernels::batch_of;
+using primitives::Attention;
 
 namespace {
 
@@ -23,11 +23,11 @@ constexpr std::string_view op = "scaled_dot_product_attention";
 constexpr Size most_kept_scores = 64 * 64;
 
 Shape scores_shape(const Attention& a) {
-  return kernels::with_matrix(a.batch, a.query.size(-2), a.key.size(-2));
+  return detail::with_matrix(a.batch, a.query.size(-2), a.key.size(-2));
 }
 
 Tensor hiding(const Tensor& scores, const Tensor& attends) {
-  return scores + where(attends, zeros({}, scores.dtype()), -HUGE_VAL);
+  return scores + where(attends, Beside(scores).zeros({}, scores.dtype()), -HUGE_VAL);
 }
 
 Tensor weights_of(const Attention& a) {
@@ -35,7 +35,8 @@ Tensor weights_of(const Attention& a) {
   if (a.mask.defined())
     scores = a.mask.dtype() == DType::boolean ? hiding(scores, a.mask) : scores + a.mask;
   if (const Size keys = a.key.size(-2); a.horizon < keys - 1)
-    scores = hiding(scores, tril(ones({a.query.size(-2), keys}, DType::boolean), a.horizon));
+    scores = hiding(scores,
+                    tril(Beside(scores).ones({a.query.size(-2), keys}, DType::boolean), a.horizon));
   return softmax(broadcast_to(scores, scores_shape(a)));
 }
 
@@ -45,7 +46,7 @@ Tensor dropped(const Attention& a, const Tensor& weights) {
   return dropout(weights, a.dropout, true, generator);
 }
 
-Tensors recorded_gradients(const Attention& a, const Tensor& dy) {
+Tensors composed_gradients(const Attention& a, const Tensor& dy) {
   const Tensor weights = weights_of(a), d_weights = dropped(a, matmul(dy, transpose(a.value)));
   const Tensor d_scores = weights * (d_weights - sum(d_weights * weights, -1, {.keepdim = true}));
   return {matmul(d_scores, a.key), matmul(transpose(d_scores), a.query),
@@ -57,14 +58,19 @@ Tensor attended(const Attention& a) {
   if (scores <= most_kept_scores || a.query.numel() == 0 || a.key.numel() == 0 ||
       a.value.numel() == 0)
     return matmul(dropped(a, weights_of(a)), a.value);
-  const kernels::Attended result = kernels::attend(a);
-  const auto backward = [a, statistics = result.statistics](const Tensor& dy, const Tensor& y,
-                                                            const Needs& needs) -> Tensors {
-    if (is_recording()) return recorded_gradients(a, dy);
-    auto d = kernels::attend_backward(a, {y, statistics}, dy, needs.inputs[3]);
+  const bool is_blocked = primitives::can_attend(a);
+  const auto composed = [&]() -> primitives::Attended {
+    const NoGrad no_grad;
+    return {matmul(dropped(a, weights_of(a)), a.value)};
+  };
+  const primitives::Attended result = is_blocked ? primitives::attend(a) : composed();
+  const auto backward = [a, is_blocked, statistics = result.statistics](
+                            const Tensor& dy, const Tensor& y, const Needs& needs) -> Tensors {
+    if (detail::creates_graph() || !is_blocked) return composed_gradients(a, dy);
+    auto d = primitives::attend_backward(a, {y, statistics}, dy, needs.inputs[3]);
     return {std::move(d.query), std::move(d.key), std::move(d.value), std::move(d.mask)};
   };
-  const Tensor mask = a.mask.defined() ? a.mask : zeros({}, a.query.dtype());
+  const Tensor mask = a.mask.defined() ? a.mask : Beside(a.query).zeros({}, a.query.dtype());
   return record("attention", result.output, {a.query, a.key, a.value, mask}, backward);
 }
 
@@ -102,7 +108,7 @@ class HeadGroups {
 
 Tensor checked_mask(const Tensor& mask, const Shape& scores) {
   if (!mask.defined()) return mask;
-  if (mask.dtype() == DType::i64 || !kernels::broadcasts_to(mask.shape(), scores)) {
+  if (mask.dtype() == DType::i64 || !detail::broadcasts_to(mask.shape(), scores)) {
     fail("{}: the mask is {}{}, but must be boolean or float and broadcast to {}", op, mask.dtype(),
          mask.shape(), scores);
   }
@@ -121,15 +127,15 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   if (!(options.dropout >= 0 && options.dropout <= 1))
     fail("{}: the dropout probability {} is outside [0, 1]", op, options.dropout);
   const HeadGroups groups(query, key, value);
-  const auto of_scores = kernels::broadcast_shape(batch_of(query), groups.batch_for(key));
-  if (!of_scores || !kernels::broadcast_shape(*of_scores, groups.batch_for(value))) {
+  const auto of_scores = detail::broadcast_shape(batch_of(query), groups.batch_for(key));
+  if (!of_scores || !detail::broadcast_shape(*of_scores, groups.batch_for(value))) {
     fail(
         "{}: the leading axes of {}, {} and {} do not broadcast; keys and values may have fewer "
         "heads, on axis -3, if that number divides the queries'",
         op, query.shape(), key.shape(), value.shape());
   }
   const Size queries = query.size(-2), keys = key.size(-2);
-  const Tensor mask = checked_mask(options.mask, kernels::with_matrix(*of_scores, queries, keys));
+  const Tensor mask = checked_mask(options.mask, detail::with_matrix(*of_scores, queries, keys));
   const bool is_added = mask.defined() && is_floating(mask.dtype());
   const Tensor scaled = query * options.scale.value_or(1 / std::sqrt(query.size(-1)));
   const DType dtype = detail::float_type(op, {scaled, key, value, is_added ? mask : scaled});
@@ -146,7 +152,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                       .generator = default_generator()};
   for (const Tensor* x : {&attention.query, &attention.key, &attention.value})
     attention.batch = detail::checked_broadcast(op, attention.batch, batch_of(*x));
-  if (options.dropout > 0) kernels::skip(default_generator(), scores_shape(attention).numel());
+  if (options.dropout > 0) detail::skip(default_generator(), scores_shape(attention).numel());
   return groups.joined(attended(attention));
 }
 
@@ -158,8 +164,8 @@ Tensor rotary_embedding(const Tensor& x, const RotaryOptions& options) {
   const DType dtype = detail::float_type("rotary_embedding", {x});
   const Size pairs = x.size(-1) / 2;
   // In f32, the angles at a late position would lose their last digits.
-  const Tensor exponents = to(arange(pairs), DType::f64) / -pairs;
-  const Tensor angles = outer(to(arange(x.size(-2)), DType::f64) + options.offset,
+  const Tensor exponents = to(Beside(x).arange(pairs), DType::f64) / -pairs;
+  const Tensor angles = outer(to(Beside(x).arange(x.size(-2)), DType::f64) + options.offset,
                               exp(exponents * std::log(options.base)));
   const Tensor cosine = to(cos(angles), dtype), sine = to(sin(angles), dtype);
 

@@ -1,14 +1,14 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/formula.hpp>
 #include <spool/tensor/create.hpp>
-#include <spool/tensor/kernels/channels.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool {
 
 using detail::converted;
 using detail::fail;
 using detail::Tensors;
-using kernels::map;
+using primitives::map;
 
 namespace {
 
@@ -19,7 +19,7 @@ struct Channels {
       others.push_back(axis);
       layout.push_back(1);
     }
-    count = x.size(0) * kernels::AroundAxes(x.shape(), 1).inner;
+    count = x.size(0) * detail::AroundAxes(x.shape(), 1).inner;
   }
 
   /// Makes `[channels]` broadcast along the others.
@@ -52,7 +52,7 @@ struct Moments {
 };
 
 Moments moments_about(const Tensor& x, const Tensor& origin) {
-  const auto [offset, squares] = kernels::channel_means({x, origin}, {x, origin});
+  const auto [offset, squares] = primitives::channel_means(x, origin, x, origin);
   return {origin, offset,
           map([](auto mean, auto square) { return maximum(square - mean * mean, 0); }, offset,
               squares)};
@@ -65,12 +65,13 @@ Tensor means_of(const Moments& moments) {
 
 /// One pass is enough unless it starts several deviations from some mean, which costs digits.
 Moments moments_of(const Tensor& x) {
-  const Tensor first = kernels::view(x, {x.size(1)}, {kernels::strides_of(x)[1]});
-  const Moments rough = moments_about(x, kernels::copied(first));
-  const Tensor is_far =
-      map([](auto offset, auto variance) { return where(offset * offset > 25 * variance, 1, 0); },
+  Tensor first = primitives::selected(x, 0, 0);
+  while (first.rank() > 1) first = primitives::selected(first, 1, 0);
+  const Moments rough = moments_about(x, primitives::copied(first));
+  const Tensor is_near =
+      map([](auto offset, auto variance) { return where(offset * offset > 25 * variance, 0, 1); },
           rough.offset, rough.variance);
-  return kernels::sum_of_squares(is_far) == 0 ? rough : moments_about(x, means_of(rough));
+  return primitives::is_known_finite(is_near, 0.5) ? rough : moments_about(x, means_of(rough));
 }
 
 /// The gradients of the output in the input, the weight and the bias.
@@ -94,7 +95,7 @@ struct Standardizing {
   /// In two passes.
   Tensors fused_gradients(const Tensor& dy, bool needs_input) const {
     const auto [mean_dy, products] =
-        kernels::channel_means({dy, zeros_like(moments.origin)}, {x, moments.origin});
+        primitives::channel_means(dy, zeros_like(moments.origin), x, moments.origin);
     const Tensor inverse = inverse_deviation(), covariance = products - moments.offset * mean_dy;
     const Tensor slope = covariance * square(inverse);
     const Size count = Channels(x).count;
@@ -118,8 +119,8 @@ struct Standardizing {
   }
 
   Tensors operator()(const Tensors& dys, const Tensors& /*ys*/, const Needs& needs) const {
-    Tensors gradients =
-        is_recording() ? recorded_gradients(dys[0]) : fused_gradients(dys[0], needs.inputs[0]);
+    Tensors gradients = detail::creates_graph() ? recorded_gradients(dys[0])
+                                                : fused_gradients(dys[0], needs.inputs[0]);
     if (needs.inputs[0] && (needs.outputs[1] || needs.outputs[2])) {
       const Channels channels(x);
       gradients[0] +=
@@ -136,7 +137,7 @@ struct Standardizing {
   }
 
   Tensor for_x(const Tensor& values) const {
-    return kernels::reshaped(converted(values, x.dtype()), Channels(x).layout);
+    return primitives::reshaped(converted(values, x.dtype()), Channels(x).layout);
   }
 };
 
@@ -158,8 +159,8 @@ BatchNormResult batch_norm(const Tensor& input, const Tensor& mean, const Tensor
   }
   const DType dtype = detail::float_type(op, {input, mean, variance, weight, bias});
   const Tensor x = to(input, dtype);
-  const Tensor gain = weight.defined() ? to(weight, dtype) : ones(shape, dtype);
-  const Tensor shift = bias.defined() ? to(bias, dtype) : zeros(shape, dtype);
+  const Tensor gain = weight.defined() ? to(weight, dtype) : detail::Beside(x).ones(shape, dtype);
+  const Tensor shift = bias.defined() ? to(bias, dtype) : detail::Beside(x).zeros(shape, dtype);
   if (mean.defined()) {
     const Channels channels(x);
     const Tensor center = to(mean, dtype), spread = to(variance, dtype);
@@ -169,7 +170,9 @@ BatchNormResult batch_norm(const Tensor& input, const Tensor& mean, const Tensor
   }
   if (x.numel() == 0) fail("{}: the input {} has no elements to take a mean of", op, x.shape());
   const Standardizing standardizing{x, gain, moments_of(x), epsilon};
-  if (dtype == DType::f32 && !kernels::is_finite(standardizing.moments.variance)) {
+  // Only the CPU sums its squares in f32.
+  if (dtype == DType::f32 && x.device() == Device::cpu() &&
+      !primitives::is_finite(standardizing.moments.variance)) {
     const auto wide = batch_norm(to(x, DType::f64), {}, {}, gain, shift, epsilon);
     return {to(wide.output, dtype), to(wide.mean, dtype), to(wide.variance, dtype)};
   }

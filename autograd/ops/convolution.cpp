@@ -4,14 +4,14 @@
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/autograd/ops/detail/frame.hpp>
 #include <spool/autograd/record.hpp>
-#include <spool/tensor/kernels/windows.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool {
 
 using detail::convolved;
 using detail::Frame;
-using kernels::Slide;
-using kernels::Window;
+using detail::Slide;
+using detail::Window;
 
 namespace {
 
@@ -22,13 +22,13 @@ Tensor to_input(const Tensor& dy, const Tensor& weight, const Window& window);
 Tensor to_weight(const Tensor& dy, const Tensor& x, const Window& window);
 
 Tensor to_input(const Tensor& dy, const Tensor& weight, const Window& window) {
-  return record("conv_transpose", kernels::convolve_to_input(dy, weight, window),
+  return record("conv_transpose", primitives::convolve_to_input(dy, weight, window),
                 wrt(dy, [=](const Tensor& dx) { return convolved(dx, weight, {}, window); }),
                 wrt(weight, [=](const Tensor& dx) { return to_weight(dy, dx, window); }));
 }
 
 Tensor to_weight(const Tensor& dy, const Tensor& x, const Window& window) {
-  return record("conv_weight", kernels::convolve_to_weight(dy, x, window),
+  return record("conv_weight", primitives::convolve_to_weight(dy, x, window),
                 wrt(dy, [=](const Tensor& dw) { return convolved(x, dw, {}, window); }),
                 wrt(x, [=](const Tensor& dw) { return to_input(dy, dw, window); }));
 }
@@ -97,7 +97,7 @@ Tensor transposed_convolution(std::string_view op, Size dimensions, const Tensor
 
 Tensor detail::convolved(const Tensor& x, const Tensor& weight, const Tensor& bias,
                          const Window& window) {
-  return record("conv", kernels::convolve(x, weight, bias, window),
+  return record("conv", primitives::convolve(x, weight, bias, window),
                 wrt(x, [=](const Tensor& dy) { return to_input(dy, weight, window); }),
                 wrt(weight, [=](const Tensor& dy) { return to_weight(dy, x, window); }),
                 wrt(bias, [](const Tensor& dy) { return sum(dy, {0, 2, 3}); }));

@@ -1,6 +1,6 @@
 #include <spool/autograd/ops/detail/matrices.hpp>
 #include <spool/autograd/record.hpp>
-#include <spool/tensor/kernels/lapack.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool::linalg {
 
@@ -25,7 +25,7 @@ struct DiagonalForm {
 
   Tensor cofactors_along(const Tensor& change) const {
     const Tensor turned = matmul(matmul(transpose(factors.u), change), transpose(factors.vh));
-    const Tensor is_diagonal = eye(turned.size(-1), DType::boolean);
+    const Tensor is_diagonal = detail::Beside(turned).eye(turned.size(-1), DType::boolean);
     const Tensor pairs =
         where(is_diagonal, 0, products_of_others(where(is_diagonal, 1, as_row(factors.s))));
     return turned_back(diag_embed(sum(pairs * as_row(diagonal(turned, 0, -2, -1)), -1)) -
@@ -33,7 +33,7 @@ struct DiagonalForm {
   }
 
   Tensor turned_back(const Tensor& inner) const {
-    const Tensor sign = kernels::log_determinant(matmul(factors.u, factors.vh)).sign;
+    const Tensor sign = primitives::log_determinant(matmul(factors.u, factors.vh))[0];
     return as_matrix(sign) * matmul(matmul(factors.u, inner), factors.vh);
   }
 
@@ -77,7 +77,7 @@ Tensor cofactors(const Tensor& a, const Tensor& determinant) {
     };
     const auto careful = [&](const DiagonalForm& form) { return form.cofactors_along(change); };
     const Tensor is_hard = is_singular | (condition > well_conditioned);
-    if (!is_recording() || any(is_hard).item() == 0)
+    if (!detail::creates_graph() || any(is_hard).item() == 0)
       return by_difficulty(is_hard, a, usual(change), careful);
     // Equal singular values leave the SVD without a derivative, so the inverse gives the next one.
     const Tensor is_tied = is_hard & !is_singular & has_ties(detail::value_of(a));
@@ -95,7 +95,7 @@ Tensor det(const Tensor& input) {
   const Tensor given = as_squares("det", input);
   // In f32 the logarithm would cost the determinant several digits.
   const Tensor a = to(given, DType::f64);
-  const auto [sign, log_size] = kernels::log_determinant(a);
+  const auto [sign, log_size] = primitives::log_determinant(a);
   const Tensor value = sign * exp(log_size);
   const auto backward = [a, value](const Tensor& dy) {
     return as_matrix(dy) * cofactors(a, value);
@@ -105,7 +105,7 @@ Tensor det(const Tensor& input) {
 
 SignedLog slogdet(const Tensor& input) {
   const Tensor a = as_squares("slogdet", input);
-  const auto [sign, log_size] = kernels::log_determinant(a);
+  const auto [sign, log_size] = primitives::log_determinant(a);
   return {sign, record("slogdet", log_size, wrt(a, [a, sign = sign](const Tensor& dy) {
                          // A singular matrix is no error in a batch whose loss does not use it.
                          return as_matrix(dy) *

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include <spool/autograd/detail/accumulator.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/adjoints.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/ops/detail/deferred_gradients.hpp>
 #include <spool/tensor/create.hpp>
 
 namespace spool {
@@ -24,7 +24,7 @@ Size check_slices(std::string_view op, const Tensor& x, Size axis, const Tensor&
     fail("{}: the indices are {}, not a vector that suits {}; x[indices] takes any rank", op,
          indices.shape(), x.shape());
   }
-  kernels::check_indices(op, indices, x.rank() == 0 ? 1 : x.size(axis));
+  primitives::check_indices(op, indices, x.rank() == 0 ? 1 : x.size(axis));
   return axis;
 }
 
@@ -38,7 +38,7 @@ Size check_elements(std::string_view op, const Tensor& x, Size axis, const Tenso
     fail("{}: the indices {} need the rank of {}, and no larger sizes except on axis {}", op,
          indices.shape(), x.shape(), axis);
   }
-  kernels::check_indices(op, indices, x.size(axis));
+  primitives::check_indices(op, indices, x.size(axis));
   return axis;
 }
 
@@ -46,14 +46,14 @@ Tensor gathered(const Tensor& x, Size axis, const Tensor& indices);
 
 /// The reverse of `gathered`.
 Tensor spread_gathered(const Tensor& values, Size axis, const Tensor& indices, const Shape& shape) {
-  Tensor result = zeros(shape, values.dtype());
-  kernels::scatter_add_elements(result, axis, indices, values);
+  Tensor result = detail::Beside(values).zeros(shape, values.dtype());
+  primitives::scatter_add_elements(result, axis, indices, values);
   return record("scatter_add", std::move(result),
                 wrt(values, [=](const Tensor& dy) { return gathered(dy, axis, indices); }));
 }
 
 Tensor gathered(const Tensor& x, Size axis, const Tensor& indices) {
-  return record("gather", kernels::gather_elements(x, axis, indices),
+  return record("gather", primitives::gather_elements(x, axis, indices),
                 wrt(x, [=, shape = x.shape()](const Tensor& dy) {
                   return spread_gathered(dy, axis, indices, shape);
                 }));
@@ -62,20 +62,21 @@ Tensor gathered(const Tensor& x, Size axis, const Tensor& indices) {
 /// `[rows, columns]`: how far each element of a matrix of `x` is above the main diagonal.
 Tensor heights(std::string_view op, const Tensor& x) {
   detail::require_rank(op, x, 2);
-  return arange(x.size(-1)) - unsqueeze(arange(x.size(-2)), 1);
+  const detail::Beside beside(x);
+  return beside.arange(x.size(-1)) - unsqueeze(beside.arange(x.size(-2)), 1);
 }
 
 }  // namespace
 
 Tensor detail::taken(const Tensor& x, Size axis, const Tensor& indices) {
-  return record("index_select", kernels::take(x, axis, indices),
+  return record("index_select", primitives::take(x, axis, indices),
                 wrt(x, [=](const Tensor& dy) { return TakenGradient{dy, axis, indices}; }));
 }
 
 Tensor detail::spread_taken(const Tensor& values, Size axis, const Tensor& indices,
                             const Shape& shape) {
-  Tensor result = zeros(shape, values.dtype());
-  kernels::add_at(result, axis, indices, values);
+  Tensor result = detail::Beside(values).zeros(shape, values.dtype());
+  primitives::add_at(result, axis, indices, values);
   return record("index_add", std::move(result),
                 wrt(values, [=](const Tensor& dy) { return taken(dy, axis, indices); }));
 }
@@ -128,47 +129,49 @@ Tensor embedding(const Tensor& ids, const Tensor& weight, const EmbeddingLookupO
     fail("embedding: the weight is {}, not [vocabulary, width]; the ids come first",
          weight.shape());
   const Size vocabulary = weight.size(0);
-  kernels::check_indices("embedding", ids, vocabulary);
+  primitives::check_indices("embedding", ids, vocabulary);
   Tensor is_padding;
   if (const auto row = options.padding_idx) {
     if (*row < -vocabulary || *row >= vocabulary)
       fail("embedding: padding_idx {} is outside [{}, {})", *row, -vocabulary, vocabulary);
     is_padding = unsqueeze(ids == (*row + vocabulary) % vocabulary, -1);
   }
-  return record("embedding",
-                detail::converted(kernels::take(weight, 0, ids), detail::widened(weight.dtype())),
-                wrt(weight, [ids, is_padding](const Tensor& dy) {
-                  return TakenGradient{is_padding.defined() ? where(is_padding, 0, dy) : dy, 0,
-                                       ids};
-                }));
+  return record(
+      "embedding",
+      detail::converted(primitives::take(weight, 0, ids), detail::widened(weight.dtype())),
+      wrt(weight, [ids, is_padding](const Tensor& dy) {
+        return TakenGradient{is_padding.defined() ? where(is_padding, 0, dy) : dy, 0, ids};
+      }));
 }
 
 Tensor one_hot(const Tensor& labels, Size classes) {
   if (classes < 0) fail("one_hot: there cannot be {} classes", classes);
-  kernels::check_indices("one_hot", labels, classes);
-  return to(unsqueeze(labels, -1) == arange(classes), DType::i64);
+  primitives::check_indices("one_hot", labels, classes);
+  return to(unsqueeze(labels, -1) == detail::Beside(labels).arange(classes), DType::i64);
 }
 
 Tensor repeat_interleave(const Tensor& x, Size repeats, std::optional<Size> axis) {
-  return repeat_interleave(x, tensor(repeats), axis);
+  return repeat_interleave(x, detail::Beside(x).integer(repeats), axis);
 }
 
 Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, std::optional<Size> axis) {
   const Tensor table = axis ? at_least_vector(x) : flatten(x);
   const Size along = checked_axis("repeat_interleave", axis.value_or(0), table);
   const Shape counts{table.size(along)};
-  if (repeats.dtype() != DType::i64 || !kernels::broadcasts_to(repeats.shape(), counts)) {
+  if (repeats.dtype() != DType::i64 || !detail::broadcasts_to(repeats.shape(), counts)) {
     fail("repeat_interleave: the repeats are {}{}, but must be one i64 or {} of them",
          repeats.dtype(), repeats.shape(), counts[0]);
   }
-  return detail::taken(table, along, kernels::repeated_positions(broadcast_to(repeats, counts)));
+  return detail::taken(table, along, primitives::repeated_positions(broadcast_to(repeats, counts)));
 }
 
 Tensor flip(const Tensor& x, const Axes& axes) {
-  const kernels::AxisSet chosen = detail::checked_axes("flip", axes, x);
+  const detail::AxisSet chosen = detail::checked_axes("flip", axes, x);
   Tensor result = x;
   for (Size axis = 0; axis < x.rank() && !axes.empty(); ++axis) {
-    if (chosen[axis]) result = detail::taken(result, axis, arange(x.size(axis) - 1, -1, -1));
+    if (chosen[axis])
+      result =
+          detail::taken(result, axis, x.size(axis) - 1 - detail::Beside(x).arange(x.size(axis)));
   }
   return result;
 }

@@ -7,7 +7,7 @@
 #include <spool/autograd/ops/joining.hpp>
 #include <spool/autograd/ops/views.hpp>
 #include <spool/tensor/create.hpp>
-#include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool {
 
@@ -27,7 +27,7 @@ Tensor join(const OpName& op, TensorList parts, Size axis, const Shape& shape) {
     for (const Tensor& part : parts) converted.push_back(to(part, dtype));
     return join(op, converted, axis, shape);
   }
-  Tensor value = kernels::joined(parts, axis, shape);
+  Tensor value = primitives::joined(parts, axis, shape);
   detail::Recording recording(op, value, detail::Inputs(detail::pointers_to(parts)),
                               parts.size() * detail::closure_bytes<PartBackward>, false);
   Size start = 0;
@@ -130,7 +130,7 @@ void detail::chunk_evenly(const Tensor& x, Size axis, std::span<Tensor> parts) {
 }
 
 Tensor pad(const Tensor& x, const std::vector<Size>& amounts, double value) {
-  return detail::padded(x, amounts, full({}, value, x.dtype()));
+  return detail::padded(x, amounts, detail::Beside(x).full({}, value, x.dtype()));
 }
 
 Tensor detail::padded(const Tensor& x, const std::vector<Size>& amounts, const Tensor& value) {
@@ -151,7 +151,7 @@ Tensor detail::padded(const Tensor& x, const std::vector<Size>& amounts, const T
     const auto border = [&](Size width) {
       Shape shape = result.shape();
       shape[axis] = std::max<Size>(width, 0);
-      return kernels::expanded(value, shape);
+      return primitives::expanded(value, shape);
     };
     result = cat({border(before),
                   narrowed(result, {axis, cut_before, x.size(axis) - cut_before - cut_after}),
@@ -180,7 +180,7 @@ Tensor tile(const Tensor& x, const Shape& repeats) {
   while (result.rank() < repeats.size()) result = unsqueeze(result, 0);
   for (Size back = 1; back <= repeats.size(); ++back) {
     if (repeats[-back] < 0) fail("tile: the repeats {} must not be negative", repeats);
-    const kernels::AroundAxes around(result.shape(), result.rank() - back, result.rank());
+    const detail::AroundAxes around(result.shape(), result.rank() - back, result.rank());
     const Tensor copies = broadcast_to(reshape(result, {around.outer, 1, around.size}),
                                        {around.outer, repeats[-back], around.size});
     Shape shape = result.shape();

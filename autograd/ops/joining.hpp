@@ -39,6 +39,7 @@ std::array<Tensor, Count> chunk(const Tensor& x, Size axis = 0) {
 /// negative amount crops.
 Tensor pad(const Tensor& x, const std::vector<Size>& amounts, double value = 0);
 Tensor pad(const Tensor& x, const std::vector<Size>& amounts, std::integral auto value) {
+  const DefaultDevice beside(x.device());
   return detail::padded(x, amounts, full({}, value, x.dtype()));
 }
 

@@ -4,9 +4,8 @@
 #include <spool/autograd/ops/detail/matrices.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/create.hpp>
-#include <spool/tensor/kernels/lapack.hpp>
-#include <spool/tensor/kernels/map.hpp>
-#include <spool/tensor/kernels/views.hpp>
+#include <spool/tensor/primitives/derived.hpp>
+#include <spool/tensor/primitives/map.hpp>
 
 namespace spool::linalg {
 
@@ -19,9 +18,12 @@ namespace {
 /// The value of a symmetric input. Averaging the triangles makes a symmetric gradient the true one.
 Tensor symmetric_value(std::string_view op, const Tensor& input) {
   const Tensor a = as_squares(op, input);
-  kernels::check_symmetric(op, a);
-  return kernels::map([](auto x, auto y) { return 0.5 * x + 0.5 * y; }, a, kernels::transposed(a));
+  primitives::check_symmetric(op, a);
+  return primitives::map([](auto x, auto y) { return 0.5 * x + 0.5 * y; }, a,
+                         primitives::transposed(a, -2, -1));
 }
+
+void note_free_signs() { detail::notify(&detail::Observer::on_remark, detail::Remark::free_signs); }
 
 Tensor symmetrized(const Tensor& a) { return 0.5 * (a + transpose(a)); }
 
@@ -36,7 +38,7 @@ Tensor unless_idle(const Tensor& is_idle, const Tensor& x, const Tensor& divisor
 Tensor idle_pairs(const Tensor& is_unused, const Tensor& d_values) {
   // If it seems to use no vector at all, that may be only because their weights are zero here.
   const Tensor is_plain = is_unused & ((d_values == 0) | !all(is_unused, -1, {.keepdim = true}));
-  return eye(d_values.size(-1), DType::boolean) |
+  return detail::Beside(d_values).eye(d_values.size(-1), DType::boolean) |
          (as_row(is_plain) & as_column(is_plain) & (as_row(d_values) == as_column(d_values)));
 }
 
@@ -55,7 +57,7 @@ Tensor with_system(std::string_view op, const Tensor& a, const Tensor& b,
   if (sides.rank() >= 2 && sides.size(-2) == a.size(-2)) {
     Shape rows = sides.shape();
     rows.erase(-1);
-    shape = kernels::broadcast_shape(vectors, rows);
+    shape = detail::broadcast_shape(vectors, rows);
   }
   if (!shape)
     fail("{}: the matrix {} and the right-hand side {} do not fit", op, a.shape(), b.shape());
@@ -77,7 +79,7 @@ auto solve_backward(const Tensor& a, auto solve_transposed, auto mask) {
 }
 
 Tensor solve_matrices(const Tensor& a, const Tensor& b) {
-  return record("solve", kernels::lu_solve("solve", a, b), {a, b},
+  return record("solve", primitives::lu_solve("solve", a, b), {a, b},
                 solve_backward(a, solve_matrices, [](const Tensor& da) { return da; }));
 }
 
@@ -88,7 +90,7 @@ Tensor substitute(const Tensor& a, const Tensor& b, bool upper, bool unit) {
   const auto triangle = [=](const Tensor& da) {
     return upper ? triu(da, unit ? 1 : 0) : tril(da, unit ? -1 : 0);
   };
-  return record("solve_triangular", kernels::triangular_solve(a, b, upper, unit), {a, b},
+  return record("solve_triangular", primitives::triangular_solve(a, b, upper, unit), {a, b},
                 solve_backward(a, transposed, triangle));
 }
 
@@ -127,7 +129,7 @@ Tensors svd_backward(const Tensors& dys, const Tensors& ys, const Needs& needs) 
 /// The value of a pseudo-inverse, as `left diag(scales) right`.
 struct InverseFactors {
   static InverseFactors of(const Tensor& a) {
-    const auto [u, s, vh] = kernels::singular_factors(a, true);
+    const auto [u, s, vh] = primitives::singular_factors(a, true);
     const double epsilon = a.dtype() == DType::f32 ? std::numeric_limits<float>::epsilon()
                                                    : std::numeric_limits<double>::epsilon();
     const Tensor cutoff =
@@ -192,7 +194,8 @@ Tensor lstsq(const Tensor& input, const Tensor& b) {
 
 Tensor inv(const Tensor& input) {
   const Tensor a = as_squares("inv", input);
-  return record("inv", kernels::lu_solve("inv", a, kernels::expanded(identity_like(a), a.shape())),
+  return record("inv",
+                primitives::lu_solve("inv", a, primitives::expanded(identity_like(a), a.shape())),
                 wrt(a, [](const Tensor& dy, const Tensor& y) {
                   return -matmul(matmul(transpose(y), dy), transpose(y));
                 }));
@@ -213,7 +216,7 @@ Tensor pinv(const Tensor& input) {
 
 Tensor cholesky(const Tensor& a, const CholeskyOptions& options) {
   const Tensor lower =
-      record("cholesky", kernels::cholesky_factor(symmetric_value("cholesky", a)),
+      record("cholesky", primitives::cholesky_factor(symmetric_value("cholesky", a)),
              wrt(a, [](const Tensor& dl, const Tensor& l) {
                const Tensor inner = tril(matmul(transpose(l), dl)) * (1 - 0.5 * identity_like(l));
                return symmetrized(solve_triangular(
@@ -224,7 +227,8 @@ Tensor cholesky(const Tensor& a, const CholeskyOptions& options) {
 
 QR qr(const Tensor& input) {
   const Tensor a = as_matrices("qr", input);
-  const auto factors = kernels::qr_factors(a);
+  const auto factors = primitives::qr_factors(a);
+  note_free_signs();
   const Tensors results = record(
       "qr", {factors[0], factors[1]}, {a}, [](const Tensors& dys, const Tensors& ys) -> Tensors {
         const Tensor &q = ys[0], &r = ys[1], &dr = dys[1];
@@ -241,7 +245,8 @@ QR qr(const Tensor& input) {
 }
 
 Eigensystem eigh(const Tensor& a) {
-  const auto factors = kernels::symmetric_eigen(symmetric_value("eigh", a), true);
+  const auto factors = primitives::symmetric_eigen(symmetric_value("eigh", a), true);
+  note_free_signs();
   const Tensors results =
       record("eigh", {factors[0], factors[1]}, {a},
              [](const Tensors& dys, const Tensors& ys, const Needs& needs) -> Tensors {
@@ -258,12 +263,13 @@ Eigensystem eigh(const Tensor& a) {
 
 Tensor eigvalsh(const Tensor& a) {
   if (a.tracked() && is_recording()) return eigh(a).eigenvalues;
-  return record("eigvalsh", kernels::symmetric_eigen(symmetric_value("eigvalsh", a), false)[0]);
+  return record("eigvalsh", primitives::symmetric_eigen(symmetric_value("eigvalsh", a), false)[0]);
 }
 
 SVD svd(const Tensor& input) {
   const Tensor a = as_matrices("svd", input);
-  const auto factors = kernels::singular_factors(a, true);
+  const auto factors = primitives::singular_factors(a, true);
+  note_free_signs();
   const Tensors results = record("svd", {factors[0], factors[1], factors[2]}, {a}, svd_backward);
   return {results[0], results[1], results[2]};
 }
@@ -271,7 +277,7 @@ SVD svd(const Tensor& input) {
 Tensor svdvals(const Tensor& input) {
   const Tensor a = as_matrices("svdvals", input);
   if (a.tracked() && is_recording()) return svd(a).s;
-  return record("svdvals", kernels::singular_factors(a, false)[1]);
+  return record("svdvals", primitives::singular_factors(a, false)[1]);
 }
 
 }  // namespace spool::linalg

@@ -4,7 +4,7 @@
 #include <spool/autograd/ops/logic.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/create.hpp>
-#include <spool/tensor/kernels/blocks.hpp>
+#include <spool/tensor/primitives/map.hpp>
 
 namespace spool {
 
@@ -15,24 +15,32 @@ namespace {
 
 Tensor compare(const OpName& op, const Operand& a, const Operand& b, auto relation) {
   const Promoted both(op.text, a, b, AtLeast::integer);
-  return record(op, kernels::with_number(both.a().dtype(), [&]<class T>(T) {
-                  return kernels::map_elements<bool, T, T>(relation, both.a(), both.b());
+  return record(op, primitives::with_number(both.a().dtype(), [&]<class T>(T) {
+                  return primitives::map_elements<bool, T, T>(relation, both.a(), both.b());
                 }));
 }
 
 Tensor connect(const OpName& op, const Tensor& a, const Tensor& b, auto connective) {
   detail::checked_broadcast(op.text, a.shape(), b.shape());
-  return record(
-      op, kernels::map_elements<bool, bool, bool>(connective, detail::converted(a, DType::boolean),
-                                                  detail::converted(b, DType::boolean)));
+  return record(op, primitives::map_elements<bool, bool, bool>(
+                        connective, detail::converted(a, DType::boolean),
+                        detail::converted(b, DType::boolean)));
 }
 
 Tensor classify(const OpName& op, const Tensor& x, auto property) {
   const Tensor numbers = detail::as_number(x);
-  return record(op, kernels::with_number(numbers.dtype(), [&]<class T>(T) {
-                  return kernels::map_elements<bool, T>(property, numbers);
+  return record(op, primitives::with_number(numbers.dtype(), [&]<class T>(T) {
+                  return primitives::map_elements<bool, T>(property, numbers);
                 }));
 }
+
+constexpr auto choose = []<class Condition>(Condition holds, auto x, auto y) {
+  if constexpr (std::integral<Condition>) {
+    return holds != 0 ? x : y;
+  } else {
+    return where(holds, x, y);
+  }
+};
 
 }  // namespace
 
@@ -53,17 +61,26 @@ Tensor logical_xor(const Tensor& a, const Tensor& b) {
   return connect("logical_xor", a, b, std::bit_xor{});
 }
 Tensor logical_not(const Tensor& x) {
-  return connect("logical_not", x, ones({}, DType::boolean), std::bit_xor{});
+  return connect("logical_not", x, detail::Beside(x).ones({}, DType::boolean), std::bit_xor{});
 }
 
 Tensor isnan(const Tensor& x) {
-  return classify("isnan", x, [](auto value) { return std::isnan(value); });
+  return classify("isnan", x, [](auto value) {
+    using std::isnan;
+    return isnan(value);
+  });
 }
 Tensor isinf(const Tensor& x) {
-  return classify("isinf", x, [](auto value) { return std::isinf(value); });
+  return classify("isinf", x, [](auto value) {
+    using std::isinf;
+    return isinf(value);
+  });
 }
 Tensor isfinite(const Tensor& x) {
-  return classify("isfinite", x, [](auto value) { return std::isfinite(value); });
+  return classify("isfinite", x, [](auto value) {
+    using std::isfinite;
+    return isfinite(value);
+  });
 }
 
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
@@ -71,10 +88,9 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
   const Promoted both("where", a, b, AtLeast::boolean);
   detail::checked_broadcast("where", condition.shape(),
                             detail::checked_broadcast("where", both.a().shape(), both.b().shape()));
-  Tensor value = kernels::with_computed(both.a().dtype(), [&]<class T>(T) {
+  Tensor value = primitives::with_computed(both.a().dtype(), [&]<class T>(T) {
     // The compiler vectorises a choice on a byte, but not on a bool.
-    const auto choose = [](std::uint8_t holds, T x, T y) { return holds != 0 ? x : y; };
-    return kernels::map_elements<T, std::uint8_t, T, T>(choose, condition, both.a(), both.b());
+    return primitives::map_elements<T, std::uint8_t, T, T>(choose, condition, both.a(), both.b());
   });
   return record("where", std::move(value),
                 wrt(both.a(), [condition](const Tensor& dy) { return where(condition, dy, 0); }),

@@ -4,9 +4,7 @@
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/create.hpp>
-#include <spool/tensor/kernels/indexing.hpp>
-#include <spool/tensor/kernels/rows.hpp>
-#include <spool/tensor/kernels/views.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool {
 
@@ -76,14 +74,16 @@ void check_labels(std::string_view op, const Tensor& scores, const Tensor& label
 
 /// Each row's loss, in one pass forward and one back.
 Tensor fused_cross_entropy(const Tensor& logits, const Tensor& labels, Size ignored) {
-  const Tensor log_probabilities = kernels::log_softmax_rows(logits);
-  return record("cross_entropy", kernels::label_losses(log_probabilities, labels, ignored),
-                wrt(logits, [=](const Tensor& dy) {
-                  if (!is_recording())
-                    return kernels::cross_entropy_backward(dy, log_probabilities, labels, ignored);
-                  return unsqueeze(where(labels == ignored, 0, dy), -1) *
-                         (softmax(logits) - (unsqueeze(labels, -1) == arange(logits.size(-1))));
-                }));
+  const Tensor log_probabilities = primitives::log_softmax_rows(logits);
+  return record(
+      "cross_entropy", primitives::label_losses(log_probabilities, labels, ignored),
+      wrt(logits, [=](const Tensor& dy) {
+        if (!detail::creates_graph())
+          return primitives::cross_entropy_backward(dy, log_probabilities, labels, ignored);
+        return unsqueeze(where(labels == ignored, 0, dy), -1) *
+               (softmax(logits) -
+                (unsqueeze(labels, -1) == detail::Beside(logits).arange(logits.size(-1))));
+      }));
 }
 
 Tensor label_loss(std::string_view op, const Tensor& log_probabilities, const Tensor& labels,
@@ -91,9 +91,11 @@ Tensor label_loss(std::string_view op, const Tensor& log_probabilities, const Te
   const Size classes = log_probabilities.size(-1);
   const Tensor counts = labels != options.ignore_index;
   const Tensor safe_labels = where(counts, labels, 0);
-  kernels::check_indices(op, safe_labels, classes);
+  primitives::check_indices(op, safe_labels, classes);
   const Tensor class_weights =
-      options.weight.defined() ? options.weight : ones({classes}, log_probabilities.dtype());
+      options.weight.defined()
+          ? options.weight
+          : detail::Beside(log_probabilities).ones({classes}, log_probabilities.dtype());
   const Tensor weights = where(counts, class_weights[safe_labels], 0);
   Tensor losses =
       -weighted(squeeze(gather(log_probabilities, -1, unsqueeze(safe_labels, -1)), -1), weights);
@@ -153,7 +155,7 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
   require_same_shape(op, logits, target);
   const auto times = [&](const Tensor& x, const Tensor& weight) {
     if (!weight.defined()) return x;
-    if (!kernels::broadcasts_to(weight.shape(), x.shape()))
+    if (!detail::broadcasts_to(weight.shape(), x.shape()))
       fail("{}: the weight {} does not broadcast to {}", op, weight.shape(), x.shape());
     return x * weight;
   };

@@ -15,7 +15,7 @@ Tensor in_double(const Tensor& x, const auto& products) {
 }
 
 /// A tree of products needs no division, so every derivative is exact at zeros too.
-Tensor tree_product(Tensor x, kernels::AxisSet axes) {
+Tensor tree_product(Tensor x, detail::AxisSet axes) {
   for (Size axis = 0; axis < x.rank(); ++axis) {
     while (axes[axis] && x.size(axis) > 1) {
       const Size half = x.size(axis) / 2;
@@ -62,7 +62,7 @@ Tensor balanced_products(const Tensor& x, Size axis) {
 }
 
 bool has_left_range(const Tensor& x, const Tensor& products) {
-  return x.rank() > 0 && !kernels::is_finite(products);
+  return x.rank() > 0 && !primitives::is_finite(products);
 }
 
 }  // namespace

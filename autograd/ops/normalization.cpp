@@ -6,7 +6,7 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/reduced.hpp>
 #include <spool/autograd/record.hpp>
-#include <spool/tensor/kernels/rows.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool {
 
@@ -26,7 +26,7 @@ Tensor along_axis(std::string_view op, const Tensor& x, Size axis, const auto& a
 /// For the backward of `normalize`: its scale, as an op of its input. The derivative needs only the
 /// result `y`, so the input's value is never kept.
 Tensor recorded_scale(const Tensor& scale, const Tensor& y) {
-  const Tensor x = detail::with_input_link(detail::placeholder(y.shape(), y.dtype()), 0);
+  const Tensor x = detail::InputOnTape(0).without_value();
   return record("normalize", scale, wrt(x, [y](const Tensor& ds, const Tensor& s) {
                   return -ds * square(s) / (y.rank() == 0 ? 1 : y.size(-1)) * y;
                 }));
@@ -56,10 +56,10 @@ Tensor scaled_and_shifted(std::string_view op, Tensor x, const Tensor& weight, c
 
 Tensor softmax(const Tensor& x, Size axis) {
   return along_axis("softmax", x, axis, [](const Tensor& rows) {
-    return record("softmax", kernels::softmax_rows(rows),
+    return record("softmax", primitives::softmax_rows(rows),
                   wrt(rows, [](const Tensor& dy, const Tensor& y) {
-                    return is_recording() ? y * (dy - row_sum(dy * y))
-                                          : kernels::softmax_rows_backward(dy, y);
+                    return detail::creates_graph() ? y * (dy - row_sum(dy * y))
+                                                   : primitives::softmax_rows_backward(dy, y);
                   }));
   });
 }
@@ -67,7 +67,7 @@ Tensor softmax(const Tensor& x, Size axis) {
 Tensor log_softmax(const Tensor& x, Size axis) {
   return along_axis("log_softmax", x, axis, [](const Tensor& rows) {
     return record(
-        "log_softmax", kernels::log_softmax_rows(rows),
+        "log_softmax", primitives::log_softmax_rows(rows),
         wrt(rows, [](const Tensor& dy, const Tensor& y) { return dy - exp(y) * row_sum(dy); }));
   });
 }
@@ -75,9 +75,9 @@ Tensor log_softmax(const Tensor& x, Size axis) {
 Tensor normalize(const Tensor& x, double epsilon) {
   check_epsilon("normalize", epsilon);
   detail::require_floating("normalize", x);
-  kernels::Normalized result = kernels::normalize_rows(detail::as_computed(x), epsilon);
+  detail::Normalized result = primitives::normalize_rows(detail::as_computed(x), epsilon);
   auto backward = [scale = std::move(result.scale)](const Tensor& dy, const Tensor& y) {
-    if (!is_recording()) return kernels::normalize_rows_backward(dy, y, scale);
+    if (!detail::creates_graph()) return primitives::normalize_rows_backward(dy, y, scale);
     return (dy - row_mean(dy) - y * row_mean(dy * y)) * recorded_scale(scale, y);
   };
   return record("normalize", std::move(result.value), wrt(x, std::move(backward)));
@@ -97,15 +97,9 @@ Tensor rms_norm(const Tensor& x, const Shape& shape, const Tensor& weight,
       epsilon.value_or(rows.dtype() == DType::f32 ? std::numeric_limits<float>::epsilon()
                                                   : std::numeric_limits<double>::epsilon());
   check_epsilon("rms_norm", floor);
-  Tensor scaled = rows, squares = row_mean(square(rows)) + floor;
-  if (!detail::are_in_range(squares)) {
-    const Tensor unit =
-        detail::unit_for_squares(maximum(abs(detail::value_of(rows)), std::sqrt(floor)), -1);
-    scaled = rows / unit;
-    squares = row_mean(square(scaled)) + floor / unit / unit;
-  }
-  return scaled_and_shifted("rms_norm", reshape(scaled * rsqrt(squares), x.shape()), weight, {},
-                            shape, shape);
+  const Tensor size = detail::root_of_squares("rms_norm", rows, -1, true,
+                                              static_cast<double>(rows.size(-1)), floor);
+  return scaled_and_shifted("rms_norm", reshape(rows / size, x.shape()), weight, {}, shape, shape);
 }
 
 Tensor group_norm(const Tensor& x, Size groups, const Tensor& weight, const Tensor& bias,
@@ -115,7 +109,7 @@ Tensor group_norm(const Tensor& x, Size groups, const Tensor& weight, const Tens
          x.shape(), groups);
   }
   const Tensor rows =
-      reshape(x, {x.size(0), groups, kernels::AroundAxes(x.shape(), 0).inner / groups});
+      reshape(x, {x.size(0), groups, detail::AroundAxes(x.shape(), 0).inner / groups});
   Shape layout{x.size(1)};
   while (layout.size() < x.rank() - 1) layout.push_back(1);
   return scaled_and_shifted("group_norm", reshape(normalize(rows, epsilon), x.shape()), weight,

@@ -1,18 +1,18 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/autograd/record.hpp>
-#include <spool/tensor/kernels/ordering.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool {
 
-using kernels::Order;
+using detail::Order;
 
 namespace {
 
 Size length_along(const Tensor& x, Size axis) { return x.rank() == 0 ? 1 : x.size(axis); }
 
 Sorted leading(const OpName& op, const Tensor& x, Size axis, Order order, Size count) {
-  const Tensor indices = record(op, kernels::sorted_positions(x, axis, order, count));
+  const Tensor indices = record(op, primitives::sorted_positions(x, axis, order, count));
   return {detail::as_computed(gather(x, axis, indices)), indices};
 }
 
@@ -22,7 +22,7 @@ Tensor position_of_first(const OpName& op, const Tensor& x, std::optional<Size> 
   const Size along = detail::checked_axis(op.text, axis.value_or(0), lines);
   if (length_along(lines, along) == 0)
     detail::fail("{}: the reduced axis of {} has no elements", op.text, x.shape());
-  const Tensor positions = record(op, kernels::first_position(lines, along, order));
+  const Tensor positions = record(op, primitives::first_position(lines, along, order));
   if (!keepdim) return squeeze(positions, along);
   return axis ? positions : reshape(positions, std::vector<Size>(x.rank(), 1));
 }

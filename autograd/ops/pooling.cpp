@@ -6,9 +6,10 @@
 
 namespace spool {
 
+using detail::Beside;
 using detail::Frame;
-using kernels::Slide;
-using kernels::Window;
+using detail::Slide;
+using detail::Window;
 
 namespace {
 
@@ -39,25 +40,25 @@ Tensor pooled(Tensor value, const Tensor& x, const Tensor& winners, const Window
 }
 
 Tensor unpooled(const Tensor& dy, const Tensor& winners, const Window& window) {
-  return record("max_unpool", kernels::add_to_winners(dy, winners, window),
+  return record("max_unpool", primitives::add_to_winners(dy, winners, window),
                 wrt(dy, [=](const Tensor& dx) {
-                  return pooled(kernels::read_winners(dx, winners, window), dx, winners, window);
+                  return pooled(primitives::read_winners(dx, winners, window), dx, winners, window);
                 }));
 }
 
 Tensor max_pool(const Frame& frame, Size2 kernel, const MaxPoolOptions& options) {
   const Window window = pooling_window(frame, kernel, options.stride, options.padding,
                                        options.dilation, options.ceil_mode);
-  if (window.rows.kernel * window.columns.kernel > kernels::most_pooled_taps)
-    frame.refuse(fmt::format("a window holds at most {} elements", kernels::most_pooled_taps));
-  kernels::Maxima maxima = kernels::window_maxima(frame.images, window);
+  if (window.rows.kernel * window.columns.kernel > detail::most_pooled_taps)
+    frame.refuse(fmt::format("a window holds at most {} elements", detail::most_pooled_taps));
+  detail::Maxima maxima = primitives::window_maxima(frame.images, window);
   return frame.restored(pooled(std::move(maxima.values), frame.images, maxima.winners, window));
 }
 
 /// How many elements each window along an axis averages.
-Tensor window_counts(const Slide& slide, bool include_padding) {
+Tensor window_counts(const Beside& beside, const Slide& slide, bool include_padding) {
   const Size margin = include_padding ? slide.padding : 0;
-  const Tensor starts = arange(slide.output) * slide.stride - slide.padding;
+  const Tensor starts = beside.arange(slide.output) * slide.stride - slide.padding;
   return minimum(starts + slide.kernel, slide.input + margin) - maximum(starts, -margin);
 }
 
@@ -67,19 +68,19 @@ Tensor avg_pool(const Frame& frame, Size2 kernel, const AvgPoolOptions& options)
   if (options.divisor_override == 0) frame.refuse("divisor_override is 0");
   Window by_channel = window;
   by_channel.groups = std::max<Size>(frame.images.size(1), 1);
-  const auto sums_of = [&](double weight) {
-    const Shape boxes{frame.images.size(1), 1, window.rows.kernel, window.columns.kernel};
-    return detail::convolved(frame.images, full(boxes, weight, frame.images.dtype()), {},
-                             by_channel);
-  };
-  const Tensor counts = options.divisor_override
-                            ? tensor(*options.divisor_override)
-                            : outer(window_counts(window.rows, options.count_include_pad),
-                                    window_counts(window.columns, options.count_include_pad));
-  if (const Tensor sums = sums_of(1); kernels::is_finite(sums))
-    return frame.restored(sums / counts);
+  // Against this unit no sum overflows where its mean would not.
   const double unit = detail::unit_for_sum(window.rows.kernel * window.columns.kernel);
-  return frame.restored(sums_of(1 / unit) / counts * unit);
+  const Beside beside(frame.images);
+  const Tensor boxes =
+      beside.full({frame.images.size(1), 1, window.rows.kernel, window.columns.kernel}, 1 / unit,
+                  frame.images.dtype());
+  const Tensor counts =
+      options.divisor_override
+          ? beside.integer(*options.divisor_override)
+          : outer(window_counts(beside, window.rows, options.count_include_pad),
+                  window_counts(beside, window.columns, options.count_include_pad));
+  return frame.restored(detail::convolved(frame.images, boxes, {}, by_channel) /
+                        (to(counts, boxes.dtype()) / unit));
 }
 
 }  // namespace

@@ -1,21 +1,22 @@
-#include <spool/autograd/detail/accumulator.hpp>
+#include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/ops/arithmetic.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/ops/detail/deferred_gradients.hpp>
 #include <spool/autograd/ops/products.hpp>
 #include <spool/autograd/ops/views.hpp>
-#include <spool/tensor/kernels/matmul.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool {
 
 using detail::fail;
 using detail::ProductGradient;
-using kernels::WeightLayout;
+using detail::WeightLayout;
 
 namespace {
 
 /// `[..., in]` times `[in, out]`.
 Tensor times_matrix(const Tensor& x, const Tensor& matrix) {
-  return record("matmul", kernels::weight_product(x, matrix, WeightLayout::in_by_out),
+  return record("matmul", primitives::weight_product(x, matrix, WeightLayout::in_by_out, {}),
                 wrt(x, [matrix = matrix](const Tensor& dy) { return linear(dy, matrix); }),
                 wrt(matrix, [x = x](const Tensor& dy) { return ProductGradient{x, dy}; }));
 }
@@ -48,9 +49,9 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   if (b.rank() == 2) return times_matrix(a, b);
   if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
 
-  const auto batch = kernels::broadcast_shape(kernels::batch_of(a), kernels::batch_of(b));
+  const auto batch = detail::broadcast_shape(detail::batch_of(a), detail::batch_of(b));
   if (!batch) fail("matmul: {} x {}: the leading axes do not broadcast", a.shape(), b.shape());
-  return record("matmul", kernels::batched_product(a, b, *batch),
+  return record("matmul", primitives::batched_product(a, b, *batch),
                 wrt(a, [b](const Tensor& dy) { return matmul(dy, transpose(b)); }),
                 wrt(b, [a](const Tensor& dy) { return matmul(transpose(a), dy); }));
 }
@@ -66,16 +67,16 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
     return linear(to(x, dtype), weight, detail::to_if_defined(bias, dtype));
   if (bias.defined() && !is_for_each_row(bias, x, weight.size(0))) {
     const Tensor product = linear(x, weight);
-    if (!kernels::broadcasts_to(bias.shape(), product.shape())) {
+    if (!detail::broadcasts_to(bias.shape(), product.shape())) {
       fail("linear: the bias {} does not broadcast to the result {}", bias.shape(),
            product.shape());
     }
     return product + bias;
   }
-  return record("linear", kernels::weight_product(x, weight, WeightLayout::out_by_in, bias),
+  return record("linear", primitives::weight_product(x, weight, WeightLayout::out_by_in, bias),
                 wrt(x, [weight = weight](const Tensor& dy) { return times_matrix(dy, weight); }),
                 wrt(weight, [x = x](const Tensor& dy) { return ProductGradient{dy, x}; }),
-                wrt(bias, [](detail::Upstream dy) { return dy.take(); }));
+                wrt(bias, detail::pass_on));
 }
 
 Tensor outer(const Tensor& a, const Tensor& b) {

@@ -5,16 +5,18 @@
 #include <spool/autograd/ops/detail/reduced.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/create.hpp>
-#include <spool/tensor/kernels/map.hpp>
-#include <spool/tensor/kernels/views.hpp>
+#include <spool/tensor/primitives/derived.hpp>
+#include <spool/tensor/primitives/map.hpp>
 
 namespace spool {
 
 using detail::as_floating;
 using detail::as_number;
 using detail::Reduced;
+using detail::Reducer;
+using detail::root_of_squares;
 using detail::unit_for_sum;
-using kernels::Reducer;
+using primitives::map;
 
 namespace {
 
@@ -27,34 +29,58 @@ Tensor extreme(const OpName& op, Reducer reducer, const Tensor& input, const Axe
   const Reduced reduced(op.text, x, axes, options.keepdim);
   if (reduced.count == 0)
     detail::fail("{}: the reduced axes of {} have no elements", op.text, x.shape());
-  const Tensor value = kernels::reduce(reducer, x, reduced.axes, reduced.result);
-  const auto backward = [x, axes, best = kernels::reshaped(value, reduced.kept)](const Tensor& dy) {
+  const Tensor value = primitives::reduce(reducer, x, reduced.axes, reduced.result);
+  const auto backward = [x, axes,
+                         best = primitives::reshaped(value, reduced.kept)](const Tensor& dy) {
     const Tensor winners = to(x == best, x.dtype());
     return winners * (reshape(dy, best.shape()) / sum(winners, axes, {.keepdim = true}));
   };
   return to(record(op, value, wrt(x, backward)), detail::widened(input.dtype()));
 }
 
-/// `sqrt(sum(x²) / divisor)`, whose gradient at zero is zero. Neither leaves the range on the way.
-Tensor root_of_squares(const OpName& op, const Tensor& x, const Axes& axes, bool keepdim,
-                       double divisor) {
-  const Reduced reduced(op.text, x, axes, keepdim);
-  const auto sums_of = [&](const auto& formula, const auto&... inputs) {
-    return kernels::reduce(Reducer::sum, kernels::map(formula, inputs...), reduced.axes,
-                           reduced.kept);
+Tensor sums_over(const Reduced& reduced, const Tensor& x) {
+  return primitives::reduce(Reducer::sum, x, reduced.axes, reduced.kept);
+}
+
+/// For each vector, a power of two against which its squares stay in range: nearly always 1.
+Tensor unit_for_squares(const Reduced& reduced, const Tensor& x) {
+  const double edge = x.dtype() == DType::f32 ? 0x1p35 : 0x1p300;
+  const auto unit = [edge](auto top) {
+    const auto power = [edge](auto size) {
+      return where(size > edge * edge, edge * edge * edge, where(size > edge, edge, 1));
+    };
+    return where(top <= 0, 1, power(top) / power(1 / top));
   };
-  Tensor sums = sums_of([](auto value) { return value * value; }, x), unit = ones({}, x.dtype());
-  if (!detail::are_in_range(sums)) {
-    unit = detail::unit_for_squares(x, axes);
-    sums = sums_of([](auto value, auto by) { return (value / by) * (value / by); }, x, unit);
+  const Tensor sizes = map([](auto value) { return abs(value); }, x);
+  return map(unit, primitives::reduce(Reducer::maximum, sizes, reduced.axes, reduced.kept));
+}
+
+/// `finish(sum((x / unit)²), unit)`, for units that keep the squares in range.
+Tensor of_squares(const Reduced& reduced, const Tensor& x, const auto& finish) {
+  Tensor sums = sums_over(reduced, map([](auto value) { return value * value; }, x));
+  if (primitives::is_known_finite(sums, x.dtype() == DType::f32 ? 1e-30 : 1e-290)) {
+    sums = map([finish](auto total) { return finish(total, decltype(total)(1)); }, sums);
+  } else {
+    const Tensor unit = unit_for_squares(reduced, x);
+    const Tensor squares =
+        map([](auto value, auto by) { return (value / by) * (value / by); }, x, unit);
+    sums = map(finish, sums_over(reduced, squares), unit);
   }
-  const Tensor roots = kernels::map(
-      [divisor](auto total, auto by) { return sqrt(total / divisor) * by; }, sums, unit);
-  const auto backward = [x, divisor, kept = reduced.kept](const Tensor& dy, const Tensor& y) {
-    const Tensor is_zero = y == 0;
-    return x / reshape(where(is_zero, 1, y), kept) * reshape(where(is_zero, 0, dy / divisor), kept);
+  return primitives::reshaped(sums, reduced.result);
+}
+
+/// A sum that overflows is taken again, against a larger unit.
+Tensor means_over(const Reduced& reduced, const Tensor& x) {
+  const auto count = static_cast<double>(reduced.count);
+  const Tensor sums = sums_over(reduced, x);
+  if (primitives::is_known_finite(sums))
+    return map([count](auto total) { return total / count; }, sums);
+  const auto unit_of = [large = unit_for_sum(reduced.count)](auto total) {
+    return where(abs(total) < HUGE_VAL, 1, large);
   };
-  return record(op, kernels::reshaped(roots, reduced.result), wrt(x, backward));
+  const Tensor unit = map(unit_of, sums);
+  return map([count](auto total, auto by) { return total / (count / by); },
+             sums_over(reduced, map(std::divides{}, x, unit)), unit);
 }
 
 /// The second subtraction removes the rounding error of the first mean.
@@ -69,26 +95,25 @@ double degrees_of_freedom(Size count, const VarianceOptions& options) {
 
 }  // namespace
 
-Tensor detail::unit_for_squares(const Tensor& x, const Axes& axes) {
-  const Reduced reduced("", x, axes, true);
-  const double edge = x.dtype() == DType::f32 ? 0x1p35 : 0x1p300;
-  const auto unit = [edge](auto top) {
-    const auto power = [edge](auto size) {
-      return where(size > edge * edge, edge * edge * edge, where(size > edge, edge, 1));
-    };
-    return where(top == 0, 1, power(top) / power(1 / top));
+Tensor detail::root_of_squares(const OpName& op, const Tensor& x, const Axes& axes, bool keepdim,
+                               double divisor, double floor) {
+  const Reduced reduced(op.text, x, axes, keepdim);
+  const auto root = [=](auto total, auto unit) {
+    const auto plain = sqrt(total / divisor) * unit;
+    return floor == 0 ? plain
+                      : where(plain > 1e18, plain, sqrt(total / divisor * unit * unit + floor));
   };
-  const Tensor sizes = kernels::map([](auto value) { return abs(value); }, x);
-  return kernels::map(unit, kernels::reduce(Reducer::maximum, sizes, reduced.axes, reduced.kept));
-}
-
-bool detail::are_in_range(const Tensor& sums) {
-  return kernels::is_finite(sums, sums.dtype() == DType::f32 ? 1e-30 : 1e-290);
+  const auto backward = [x, divisor, kept = reduced.kept](const Tensor& dy, const Tensor& y) {
+    const Tensor is_zero = y == 0;
+    return x / reshape(where(is_zero, 1, y), kept) * reshape(where(is_zero, 0, dy / divisor), kept);
+  };
+  return record(op, of_squares(reduced, x, root), wrt(x, backward));
 }
 
 Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   const Reduced reduced("sum", x, axes, options.keepdim);
-  return record("sum", kernels::reduce(Reducer::sum, as_reducible(x), reduced.axes, reduced.result),
+  return record("sum",
+                primitives::reduce(Reducer::sum, as_reducible(x), reduced.axes, reduced.result),
                 wrt(x, [kept = reduced.kept, shape = x.shape()](const Tensor& dy) {
                   return broadcast_to(reshape(dy, kept), shape);
                 }));
@@ -96,11 +121,12 @@ Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
 
 Tensor mean(const Tensor& input, const Axes& axes, const ReduceOptions& options) {
   const Tensor x = as_floating(input);
-  const Size count = Reduced("mean", x, axes, false).count;
-  const Tensor total = sum(x, axes, options);
-  if (kernels::is_finite(total)) return total / count;
-  const double unit = unit_for_sum(count);
-  return sum(x / unit, axes, options) / (static_cast<double>(count) / unit);
+  const Reduced reduced("mean", x, axes, options.keepdim);
+  return record(
+      "mean", primitives::reshaped(means_over(reduced, x), reduced.result),
+      wrt(x, [kept = reduced.kept, count = reduced.count, shape = x.shape()](const Tensor& dy) {
+        return broadcast_to(reshape(dy / count, kept), shape);
+      }));
 }
 
 Tensor amax(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
@@ -114,14 +140,13 @@ Tensor amin(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
 Tensor logsumexp(const Tensor& input, const Axes& axes, const ReduceOptions& options) {
   const Tensor x = as_floating(input);
   const Reduced reduced("logsumexp", x, axes, options.keepdim);
-  const Tensor shift =
-      kernels::map([](auto top) { return where(abs(top) == HUGE_VAL, 0, top); },
-                   kernels::reduce(Reducer::maximum, x, reduced.axes, reduced.kept));
-  const Tensor total = kernels::reduce(
-      Reducer::sum, kernels::map([](auto a, auto b) { return exp(a - b); }, x, shift), reduced.axes,
-      reduced.kept);
-  const Tensor value = kernels::map([](auto a, auto b) { return log(a) + b; }, total, shift);
-  return record("logsumexp", kernels::reshaped(value, reduced.result),
+  const Tensor shift = map([](auto top) { return where(abs(top) == HUGE_VAL, 0, top); },
+                           primitives::reduce(Reducer::maximum, x, reduced.axes, reduced.kept));
+  const Tensor total =
+      primitives::reduce(Reducer::sum, map([](auto a, auto b) { return exp(a - b); }, x, shift),
+                         reduced.axes, reduced.kept);
+  const Tensor value = map([](auto a, auto b) { return log(a) + b; }, total, shift);
+  return record("logsumexp", primitives::reshaped(value, reduced.result),
                 wrt(x, [x, shift, axes](const Tensor& dy) {
                   const Tensor weights = exp(x - shift);
                   const Tensor whole = sum(weights, axes, {.keepdim = true});
@@ -130,13 +155,14 @@ Tensor logsumexp(const Tensor& input, const Axes& axes, const ReduceOptions& opt
 }
 
 Tensor var(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
-  const Size count = Reduced("var", x, axes, false).count;
+  const Reduced reduced("var", x, axes, options.keepdim);
   const Tensor deviations = centered(as_floating(x), axes);
-  const double divisor = degrees_of_freedom(count, options);
-  const Tensor total = sum(square(deviations), axes, {options.keepdim});
-  if (kernels::is_finite(total)) return total / divisor;
-  const double unit = unit_for_sum(count);
-  return sum(square(deviations / unit), axes, {options.keepdim}) / (divisor / unit / unit);
+  const double divisor = degrees_of_freedom(reduced.count, options);
+  const auto average = [divisor](auto total, auto unit) { return total / divisor * unit * unit; };
+  return record("var", of_squares(reduced, deviations, average),
+                wrt(deviations, [=, kept = reduced.kept](const Tensor& dy) {
+                  return deviations * reshape(dy / (divisor / 2), kept);
+                }));
 }
 
 Tensor stddev(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
@@ -180,7 +206,7 @@ Tensor all(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
 Tensor cumsum(const Tensor& x, Size axis) {
   axis = detail::checked_axis("cumsum", axis, x);
   return record(
-      "cumsum", kernels::running_sums(as_number(x), axis),
+      "cumsum", primitives::running_sums(as_number(x), axis),
       wrt(x, [axis](const Tensor& dy) { return flip(cumsum(flip(dy, axis), axis), axis); }));
 }
 

@@ -5,8 +5,7 @@
 #include <spool/autograd/ops/detail/adjoints.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/tensor/create.hpp>
-#include <spool/tensor/kernels/copy.hpp>
-#include <spool/tensor/kernels/indexing.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool {
 
@@ -32,7 +31,7 @@ Tensor apply_slice(const Tensor& x, Size axis, const Slice& range) {
 /// The axes that tensors index, and the row-major positions in them that they name together.
 struct Picks {
   Axes axes;
-  Tensor positions = tensor(0);
+  Tensor positions = {};
 
   void add(const Tensor& x, Size first, const Tensor& index) {
     Shape covered;
@@ -45,13 +44,13 @@ struct Picks {
     if (index.dtype() == DType::boolean) {
       if (index.shape() != covered)
         fail("index: the mask is {}, but the axes that it covers are {}", index.shape(), covered);
-      own = kernels::repeated_positions(index);
+      own = primitives::repeated_positions(index);
     } else {
       own = where((index < 0) & (index >= -size), index + size, index);
-      kernels::check_indices("index", own, size);
+      primitives::check_indices("index", own, size);
     }
-    detail::checked_broadcast("index", positions.shape(), own.shape());
-    positions = positions * size + own;
+    if (positions.defined()) detail::checked_broadcast("index", positions.shape(), own.shape());
+    positions = positions.defined() ? positions * size + own : own;
   }
 
   /// Neighbouring axes are replaced where they stand; scattered ones go to the front.
@@ -119,27 +118,28 @@ Tensor indexed_unseen(const Tensor& x, std::span<const Index> indices) {
 
 /// `value` has the dtype of `x`, and broadcasts to the view that the plain `indices` give.
 Tensor with_view(const Tensor& x, const std::vector<Index>& indices, const Tensor& value) {
-  Tensor result = kernels::copied(x);
-  kernels::copy_into(indexed_unseen(result, indices), value);
+  Tensor result = primitives::copied(x);
+  primitives::write_through(
+      result, [&](const Tensor& all) { return indexed_unseen(all, indices); }, value);
   const auto outside = [indices](const Tensor& dy) {
-    return with_view(dy, indices, zeros({}, dy.dtype()));
+    return with_view(dy, indices, detail::Beside(dy).zeros({}, dy.dtype()));
   };
   const auto inside = [indices](const Tensor& dy) {
     // A view would keep all of `dy` alive.
     const Tensor part = indexed(dy, indices);
-    return is_recording() ? part : kernels::copied(part);
+    return detail::creates_graph() ? part : primitives::copied(part);
   };
   return record("with_slice", std::move(result), wrt(x, outside), wrt(value, inside));
 }
 
 /// The same for row-major `places`, of which none is repeated, and as many `values`.
 Tensor with_elements(const Tensor& x, const Tensor& places, const Tensor& values) {
-  Tensor result = kernels::copied(x);
-  kernels::put_rows(kernels::reshaped(result, {x.numel()}), places, values);
+  Tensor result = primitives::reshaped(primitives::copied(x), {x.numel()});
+  primitives::put_rows(result, places, values);
   const auto outside = [places](const Tensor& dy) {
-    return with_elements(dy, places, zeros(places.shape(), dy.dtype()));
+    return with_elements(dy, places, detail::Beside(dy).zeros(places.shape(), dy.dtype()));
   };
-  return record("with_slice", std::move(result), wrt(x, outside),
+  return record("with_slice", primitives::reshaped(result, x.shape()), wrt(x, outside),
                 wrt(values, [places](const Tensor& dy) { return flatten(dy)[places]; }));
 }
 
@@ -156,20 +156,22 @@ Tensor Tensor::operator[](const Tensor& indices) const {
 Tensor with_slice(const Tensor& x, std::initializer_list<Index> indices, const Operand& value) {
   const bool is_plain = are_plain(indices);
   const Tensor places = indexed_unseen(
-      is_plain ? detail::value_of(x) : kernels::reshaped(arange(x.numel()), x.shape()), indices);
+      is_plain ? detail::value_of(x)
+               : primitives::reshaped(detail::Beside(x).arange(x.numel()), x.shape()),
+      indices);
   const Tensor blank = detail::placeholder(places.shape(), x.dtype());
   const detail::Promoted both("with_slice", blank, value, detail::AtLeast::boolean);
-  if (!kernels::broadcasts_to(both.b().shape(), places.shape())) {
+  if (!detail::broadcasts_to(both.b().shape(), places.shape())) {
     fail("with_slice: the value {} does not broadcast to the slice {}", both.b().shape(),
          places.shape());
   }
   const DType dtype = detail::is_narrow(x.dtype()) ? x.dtype() : both.b().dtype();
   const Tensor base = to(x, dtype), written = to(both.b(), dtype);
   if (is_plain) return with_view(base, indices, written);
-  const Tensor turns = arange(places.numel()), all_places = flatten(places);
-  const Tensor last_turns = detail::uninitialized({x.numel()}, DType::i64);
-  kernels::put_rows(last_turns, all_places, turns);
-  const Tensor wins = kernels::take(last_turns, 0, all_places) == turns;
+  const Tensor turns = detail::Beside(places).arange(places.numel()), all_places = flatten(places);
+  Tensor last_turns = detail::Beside(places).zeros({x.numel()}, DType::i64);
+  primitives::put_rows(last_turns, all_places, turns);
+  const Tensor wins = primitives::take(last_turns, 0, all_places) == turns;
   return with_elements(base, all_places[wins],
                        flatten(broadcast_to(written, places.shape()))[wins]);
 }

@@ -1,11 +1,12 @@
 #include <algorithm>
 
-#include <spool/autograd/detail/accumulator.hpp>
+#include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/ops/detail/adjoints.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/ops/detail/deferred_gradients.hpp>
 #include <spool/autograd/ops/views.hpp>
 #include <spool/tensor/create.hpp>
-#include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool {
 
@@ -16,14 +17,17 @@ namespace {
 
 Tensor with_shape(const Tensor& x, const Shape& shape) {
   if (x.shape() == shape) return x;
-  return record("reshape", kernels::reshaped(x, shape),
+  return record("reshape", primitives::reshaped(x, shape),
                 wrt(x, [old = x.shape()](const Tensor& dy) { return with_shape(dy, old); }));
 }
 
 Tensor spread_diagonal(const Tensor& values, const Shape& shape, Size offset, Size first,
                        Size second) {
-  Tensor result = zeros(shape, values.dtype());
-  kernels::copy_into(kernels::diagonal_of(result, offset, first, second), values);
+  Tensor result = detail::Beside(values).zeros(shape, values.dtype());
+  primitives::write_through(
+      result,
+      [&](const Tensor& all) { return primitives::diagonal_of(all, offset, first, second); },
+      values);
   return record("diag_embed", std::move(result),
                 wrt(values, [=](const Tensor& dy) { return diagonal(dy, offset, first, second); }));
 }
@@ -58,7 +62,7 @@ Tensor flatten(const Tensor& x, Size first, Size last) {
 }
 
 Tensor squeeze(const Tensor& x, const Axes& axes) {
-  const kernels::AxisSet chosen = detail::checked_axes("squeeze", axes, x);
+  const detail::AxisSet chosen = detail::checked_axes("squeeze", axes, x);
   Shape shape;
   for (Size axis = 0; axis < x.rank(); ++axis) {
     if (!chosen[axis] || x.size(axis) != 1) shape.push_back(x.size(axis));
@@ -77,24 +81,17 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
   for (Size back = 1; back <= std::min(x.rank(), shape.size()); ++back) {
     if (sizes[-back] == -1) sizes[-back] = x.size(-back);
   }
-  if (!kernels::broadcasts_to(x.shape(), sizes))
+  if (!detail::broadcasts_to(x.shape(), sizes))
     fail("broadcast_to: {} does not broadcast to {}", x.shape(), shape);
-  if (x.shape() == sizes) return x;
-  return record("broadcast_to", kernels::expanded(x, sizes),
-                wrt(x, [](const Tensor& dy) { return dy; }));
-}
-
-Tensor detail::sum_to(const Tensor& x, const Shape& shape) {
-  return record("sum_to", kernels::summed_to(x, shape),
-                wrt(x, [old = x.shape()](const Tensor& dy) { return broadcast_to(dy, old); }));
+  return detail::broadcast(x, sizes);
 }
 
 Tensor permute(const Tensor& x, const Axes& order) {
   if (order.size() != x.rank())
     fail("permute: the order {} does not name every axis of {}", order, x.shape());
   detail::checked_axes("permute", order, x);
-  const Axes inverse = kernels::inverse_of(order);
-  return record("permute", kernels::permuted(x, order),
+  const Axes inverse = detail::inverse_of(order);
+  return record("permute", primitives::permuted(x, order),
                 wrt(x, [inverse](const Tensor& dy) { return permute(dy, inverse); }));
 }
 
@@ -102,7 +99,7 @@ Tensor transpose(const Tensor& x, Size first, Size second) {
   first = checked_axis("transpose", first, x);
   second = checked_axis("transpose", second, x);
   if (first == second) return x;
-  return record("transpose", kernels::transposed(x, first, second),
+  return record("transpose", primitives::transposed(x, first, second),
                 wrt(x, [=](const Tensor& dy) { return transpose(dy, first, second); }));
 }
 
@@ -114,8 +111,8 @@ Tensor select(const Tensor& x, Size axis, Size index) {
     fail("select: the index {} is outside [{}, {}) on axis {} of {}", index, -size, size, axis,
          x.shape());
   }
-  const kernels::Range range{axis, index < 0 ? index + size : index, 1};
-  return record("select", kernels::selected(x, axis, range.start),
+  const detail::Range range{axis, index < 0 ? index + size : index, 1};
+  return record("select", primitives::selected(x, axis, range.start),
                 wrt(x, [range](const Tensor& dy) { return detail::SliceGradient{dy, range}; }));
 }
 
@@ -134,9 +131,9 @@ Tensor slice(const Tensor& x, Size axis, std::optional<Size> start, std::optiona
   return detail::narrowed(x, {axis, first, last > first ? (last - first - 1) / step + 1 : 0, step});
 }
 
-Tensor detail::narrowed(const Tensor& x, const kernels::Range& range) {
+Tensor detail::narrowed(const Tensor& x, const detail::Range& range) {
   if (range.count == x.size(range.axis)) return x;
-  return record("slice", kernels::sliced(x, range),
+  return record("slice", primitives::sliced(x, range),
                 wrt(x, [range](const Tensor& dy) { return SliceGradient{dy, range}; }));
 }
 
@@ -144,11 +141,11 @@ Tensor detail::PartBackward::operator()(const Tensor& dy) const {
   return lacks_axis ? select(dy, range.axis, range.start) : narrowed(dy, range);
 }
 
-Tensor detail::spread_slices(TensorList parts, std::span<const kernels::Range> ranges,
+Tensor detail::spread_slices(TensorList parts, std::span<const detail::Range> ranges,
                              const Shape& shape) {
-  Tensor result = zeros(shape, parts[0].dtype());
+  Tensor result = Beside(parts[0]).zeros(shape, parts[0].dtype());
   for (std::size_t k = 0; k < parts.size(); ++k)
-    kernels::add_into_slice(result, ranges[k], parts[k]);
+    primitives::add_into_slice(result, ranges[k], parts[k]);
   Recording recording("spread_slices", result, Inputs(pointers_to(parts)),
                       parts.size() * closure_bytes<PartBackward>, false);
   for (std::size_t k = 0; k < parts.size(); ++k)
@@ -161,7 +158,7 @@ Tensor diagonal(const Tensor& x, Size offset, Size first, Size second) {
   first = checked_axis("diagonal", first, x);
   second = checked_axis("diagonal", second, x);
   if (first == second) fail("diagonal: both axes are {}", first);
-  return record("diagonal", kernels::diagonal_of(x, offset, first, second),
+  return record("diagonal", primitives::diagonal_of(x, offset, first, second),
                 wrt(x, [=, shape = x.shape()](const Tensor& dy) {
                   return spread_diagonal(dy, shape, offset, first, second);
                 }));

@@ -5,6 +5,7 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/nn/cells.hpp>
 #include <spool/nn/detail/layer_checks.hpp>
+#include <spool/tensor/detail/beside.hpp>
 
 /// The equations that the cells and the recurrent layers share. Each is given the part of the gates
 /// that does not depend on the state, which a layer computes for all steps at once.
@@ -84,7 +85,8 @@ typename Formula::State completed(std::string_view layer, const nn::CellWeights&
   for (std::size_t part = 0; part < state.size(); ++part) {
     Shape shape = leading;
     shape.push_back(part == 0 ? w.weight_hh.size(1) : w.weight_hh.size(0) / Formula::gates);
-    if (!state[part].defined()) state[part] = zeros(shape, w.weight_hh.dtype());
+    if (!state[part].defined())
+      state[part] = Beside(w.weight_hh.device()).zeros(shape, w.weight_hh.dtype());
     if (state[part].shape() != shape) {
       fail("{}: the state {} is {}, but for this input the layer wants {}", layer,
            part == 0 ? 'h' : 'c', state[part].shape(), shape);

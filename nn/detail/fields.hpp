@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/autograd/detail/cell.hpp>
+#include <spool/autograd/detail/cell_access.hpp>
 #include <spool/nn/visitor.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
 

@@ -43,8 +43,8 @@ inline Parameter bias_for(const Parameter& weight, Size size, const Initializer&
   if (given) return {{size}, given, weight.dtype()};
   Parameter bias({unknown_size}, nn::init::uniform(-1, 1), weight.dtype());
   Cell& cell = *cell_of(bias);
-  cell.scaled_like = cell_of(weight);
-  cell.shape = {size};
+  cell.origin.scaled_like = cell_of(weight);
+  cell.make_pending({size});
   if (!weight.pending()) cell.start();
   return bias;
 }

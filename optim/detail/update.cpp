@@ -25,21 +25,21 @@ UpdatePlan plan_update(nn::ModuleRef model, const Gradients& gradients) {
   pool::Vector<const Link*> visited;
   for_each_cell(model, [&](const Meeting& met) {
     const Cell& cell = met.cell();
-    if (!met.is_first || !cell.leaf) return;
-    if (!cell.value.defined()) fail("update: {} {}", met.visitor.path(), cell.lack());
-    visited.push_back(cell.leaf.get());
-    if (cell.frozen) return;
-    if (is_narrow(cell.dtype)) {
+    if (!met.is_first || !cell.identity()) return;
+    if (!cell.value().defined()) fail("update: {} {}", met.visitor.path(), cell.lack());
+    visited.push_back(cell.identity().leaf());
+    if (cell.identity().frozen) return;
+    if (is_narrow(cell.dtype())) {
       fail(
           "update: {} is {}, which would round small steps away; freeze it with nn::freeze, or "
           "convert the model with nn::to(model, DType::f32)",
-          met.visitor.path(), cell.dtype);
+          met.visitor.path(), cell.dtype());
     }
-    const Gradient* gradient = GradientsAccess::find(gradients, cell.leaf.get());
+    const Gradient* gradient = GradientsAccess::find(gradients, cell.identity().leaf());
     if (gradient != nullptr && !gradient->is_stale)
       return plan.jobs.push_back({cell_of(met.handle), *gradient});
     (gradient == nullptr ? plan.report.unused : plan.report.stale)
-        .push_back({met.visitor.path(), cell.shape});
+        .push_back({met.visitor.path(), cell.shape()});
   });
   if (plan.jobs.empty() && plan.report.empty()) {
     fail(

@@ -4,11 +4,22 @@ namespace spool::detail {
 namespace {
 
 constexpr std::size_t view_bytes = sizeof(Array) + sizeof(Strides);
+constexpr std::size_t stored_bytes = sizeof(Array) + sizeof(Storage*);
+
+bool holds_its_elements(const Array& array) {
+  return array.data == reinterpret_cast<const std::byte*>(&array + 1);
+}
 
 /// Apart from `destroy`, so that the common case saves no registers.
 [[gnu::noinline]] void destroy_with_parts(Array* array) noexcept {
-  const std::size_t bytes = array->base ? view_bytes : owner_bytes(array->numel, array->dtype);
+  std::size_t bytes = view_bytes;
   if (array->is_weight()) array->drop_packings();
+  if (!array->base && holds_its_elements(*array)) {
+    bytes = owner_bytes(array->numel, array->dtype);
+  } else if (!array->base) {
+    bytes = stored_bytes;
+    delete &array->storage();
+  }
   array->~Array();
   pool::deallocate(reinterpret_cast<std::byte*>(array), bytes);
 }
@@ -26,6 +37,17 @@ Strides row_major_strides(const Shape& shape) {
 }
 
 Strides Array::strides() const { return contiguous ? row_major_strides(shape) : view_strides(); }
+
+Shared<Array> make_array_over(std::unique_ptr<Storage> storage, std::byte* data, const Shape& shape,
+                              DType dtype) {
+  const Size numel = shape.numel();
+  std::byte* block = pool::allocate(stored_bytes);
+  auto* array = new (block) Array(shape, numel, dtype);
+  new (block + sizeof(Array)) Storage*(storage.release());
+  array->data = data;
+  array->contiguous = data != nullptr;
+  return Shared(array);
+}
 
 Shared<Array> make_view(Array& source, const Shape& shape, const Strides& strides, Size offset) {
   Size numel = 1;
@@ -45,7 +67,7 @@ Shared<Array> make_view(Array& source, const Shape& shape, const Strides& stride
 }
 
 void destroy(Array* array) noexcept {
-  if (array->base || array->is_weight()) return destroy_with_parts(array);
+  if (!holds_its_elements(*array) || array->is_weight()) return destroy_with_parts(array);
   pool::deallocate(reinterpret_cast<std::byte*>(array), owner_bytes(array->numel, array->dtype));
 }
 

@@ -4,6 +4,7 @@
 
 #include <spool/tensor/detail/pool.hpp>
 #include <spool/tensor/detail/shared.hpp>
+#include <spool/tensor/device.hpp>
 #include <spool/tensor/dtype.hpp>
 #include <spool/tensor/shape.hpp>
 
@@ -17,17 +18,27 @@ void destroy(Array* array) noexcept;
 
 struct Packing;
 
+/// Owns elements that lie elsewhere: on a device, or in somebody's container.
+struct Storage {
+  explicit Storage(Device its_device) : device(its_device) {}
+  virtual ~Storage() = default;
+
+  Device device;
+};
+
 /// The value of a tensor, in one pooled block. What follows this header is the elements if the
-/// array owns them, and the strides if it is a view.
+/// array owns them, the strides if it is a view, and otherwise a pointer to its `Storage`.
 struct alignas(64) Array : Counted {
   Array(const Shape& sizes, Size count, DType type) : dtype(type), numel(count), shape(sizes) {}
 
   DType dtype;
+  /// Never so off the CPU, which keeps those arrays out of every fast path at no cost.
   bool contiguous = true;
   std::atomic<bool> held_by_parameter{false};
   /// How many kernels have read a weight since it was written, up to a few.
   std::atomic<std::uint8_t> reads{0};
   Size numel;
+  /// Null off the CPU.
   std::byte* data = nullptr;
   /// The array that owns a view's elements.
   Shared<Array> base;
@@ -36,6 +47,9 @@ struct alignas(64) Array : Counted {
 
   /// A weight is likely to be multiplied again.
   bool is_weight() const { return held_by_parameter.load(std::memory_order_relaxed); }
+  bool is_on_cpu() const { return data != nullptr; }
+  Device device() const { return is_on_cpu() ? Device::cpu() : storage().device; }
+  Storage& storage() const { return **reinterpret_cast<Storage* const*>(this + 1); }
   Array& owner() { return base ? *base : *this; }
   Strides strides() const;
   /// Only a view has these.
@@ -55,6 +69,10 @@ inline std::size_t owner_bytes(Size numel, DType dtype) {
   array->data = block + sizeof(Array);
   return Shared(array);
 }
+
+/// Row-major elements that `storage` holds at `data`, or off the CPU if that is null.
+Shared<Array> make_array_over(std::unique_ptr<Storage> storage, std::byte* data, const Shape& shape,
+                              DType dtype);
 
 /// A view of `source`'s elements that starts `offset` elements after its first.
 Shared<Array> make_view(Array& source, const Shape& shape, const Strides& strides, Size offset);

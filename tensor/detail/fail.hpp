@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include <spool/tensor/device.hpp>
 #include <spool/tensor/dtype.hpp>
 #include <spool/tensor/error.hpp>
 #include <spool/tensor/shape.hpp>
@@ -32,6 +33,8 @@ template <>
 struct fmt::formatter<spool::Shape> : spool::detail::ToStringFormatter {};
 template <>
 struct fmt::formatter<spool::DType> : spool::detail::ToStringFormatter {};
+template <>
+struct fmt::formatter<spool::Device> : spool::detail::ToStringFormatter {};
 
 namespace spool::detail {
 

@@ -14,7 +14,8 @@ Catalogue Catalogue::of(io::TensorMap tensors) {
 
 io::Archive Catalogue::read_all(const io::ReadOptions& options) {
   io::Archive archive{{}, metadata};
-  for (const auto& [name, read] : readers) archive.tensors[name] = read(conversion_for(options));
+  for (const auto& [name, read] : readers)
+    archive.tensors[name] = moved(read(conversion_for(options)), default_device());
   return archive;
 }
 

@@ -60,7 +60,7 @@ Tensor load_idx(const std::filesystem::path& path, DType dtype) {
     const Tensor values =
         detail::read_elements(input, encoding, shape, [=](DType) { return dtype; });
     input.require_end();
-    return values;
+    return detail::moved(values, default_device());
   });
 }
 

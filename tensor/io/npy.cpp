@@ -151,7 +151,8 @@ Tensor io::load_npy(const std::filesystem::path& path, const ReadOptions& option
   return detail::naming(path, [&] {
     detail::require_format(path, detail::Format::npy);
     detail::FileInput input(path);
-    return detail::read_npy(input, detail::conversion_for(options));
+    return detail::moved(detail::read_npy(input, detail::conversion_for(options)),
+                         default_device());
   });
 }
 

@@ -47,13 +47,14 @@ template <class T>
 
 }  // namespace
 
-ChannelMeans channel_means(const Deviations& first, const Deviations& second) {
-  const Size channels = first.values.size(1), numel = first.values.numel();
-  const Size area = AroundAxes(first.values.shape(), 1).inner;
-  const bool by_planes = array_of(second.values).contiguous && area >= short_row;
+detail::ChannelMeans channel_means(const Tensor& first, const Tensor& first_origin,
+                                   const Tensor& second, const Tensor& second_origin) {
+  const Size channels = first.size(1), numel = first.numel();
+  const Size area = AroundAxes(first.shape(), 1).inner;
+  const bool by_planes = array_of(second).contiguous && area >= short_row;
   const auto arranged = by_planes ? packed : channels_last;
-  const Tensor a = arranged(first.values), a_origin = packed(first.origin);
-  const Tensor b = arranged(second.values), b_origin = packed(second.origin);
+  const Tensor a = arranged(first), a_origin = packed(first_origin);
+  const Tensor b = arranged(second), b_origin = packed(second_origin);
 
   const Size length = by_planes ? area : channels, count = numel / length;
   const Size parts = part_count(count, length);
@@ -70,8 +71,8 @@ ChannelMeans channel_means(const Deviations& first, const Deviations& second) {
     });
   });
   const Size each = numel / channels;
-  const Tensor means = map([each](auto total) { return total / static_cast<double>(each); },
-                           summed_to(totals, {2, channels}));
+  const Tensor means = map_blocks([each](auto total) { return total / static_cast<double>(each); },
+                                  summed_to(totals, {2, channels}));
   return {selected(means, 0, 0), selected(means, 0, 1)};
 }
 

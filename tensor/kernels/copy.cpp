@@ -38,28 +38,25 @@ void widen_into(const Tensor& target, const Tensor& source) {
 
 }  // namespace
 
-Tensor detail::converted(const Tensor& x, DType dtype) {
-  if (x.dtype() == dtype) return value_of(x);
+namespace kernels {
+
+Tensor cast(const Tensor& x, DType dtype) {
   Tensor result = uninitialized(x.shape(), dtype);
-  kernels::copy_into(result, x);
+  copy_into(result, x);
   return result;
 }
 
-Tensor detail::packed(const Tensor& x) {
-  return array_of(x).contiguous ? value_of(x) : kernels::copied(x);
+Tensor converted(const Tensor& x, DType dtype) {
+  return x.dtype() == dtype ? detail::value_of(x) : cast(x, dtype);
 }
 
-namespace kernels {
+Tensor packed(const Tensor& x) { return array_of(x).contiguous ? detail::value_of(x) : copied(x); }
 
 void no_kernel_for(DType dtype) {
   detail::fail("this op cannot compute in {}; convert its input with to(x, DType::f32)", dtype);
 }
 
-Tensor copied(const Tensor& x) {
-  Tensor result = uninitialized(x.shape(), x.dtype());
-  copy_into(result, x);
-  return result;
-}
+Tensor copied(const Tensor& x) { return cast(x, x.dtype()); }
 
 void make_writable(Tensor& x) {
   if (!is_exclusive(x)) x = copied(x);
@@ -73,6 +70,18 @@ void fill(const Tensor& target, double value) {
       std::fill(out + begin, out + end, element);
     });
   });
+}
+
+Tensor filled(const Shape& shape, detail::Scalar value, DType dtype) {
+  if (const Size* integer = std::get_if<Size>(&value); integer != nullptr && dtype == DType::i64)
+    return generate<Size>(shape, [each = *integer](Size) { return each; });
+  Tensor result = uninitialized(shape, dtype);
+  fill(result, std::visit([](auto number) { return static_cast<double>(number); }, value));
+  return result;
+}
+
+Tensor counted(Size count) {
+  return generate<Size>({count}, [](Size i) { return i; });
 }
 
 void copy_into(const Tensor& target, const Tensor& source) {
@@ -90,7 +99,7 @@ void copy_into(const Tensor& target, const Tensor& source) {
 
 void add_into(const Tensor& target, const Tensor& source) { map_over(std::plus{}, target, source); }
 
-void add_into_slice(const Tensor& target, const Range& range, const Tensor& source) {
+void add_into_slice(Tensor& target, const Range& range, const Tensor& source) {
   const detail::Array& from = array_of(source);
   if (range.step != 1 || !is_one_row(from)) {
     return add_into(source.rank() < target.rank() ? selected(target, range.axis, range.start)

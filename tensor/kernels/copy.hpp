@@ -32,18 +32,17 @@ Tensor copied(const Tensor& x);
 /// Sets every element of a contiguous tensor.
 void fill(const Tensor& target, double value);
 
+Tensor filled(const Shape& shape, detail::Scalar value, DType dtype);
+Tensor counted(Size count);
+Tensor cast(const Tensor& x, DType dtype);
+Tensor joined(std::span<const Tensor> parts, Size axis, const Shape& shape);
+void add_into_slice(Tensor& target, const Range& range, const Tensor& source);
+
 /// Writes `source`, broadcast and converted, over `target`.
 void copy_into(const Tensor& target, const Tensor& source);
 
 /// Adds `source`, broadcast, to `target`. They have one float dtype.
 void add_into(const Tensor& target, const Tensor& source);
-
-/// The same for a slice of the contiguous `target`. `source` has that slice's shape, or lacks the
-/// axis of a single position.
-void add_into_slice(const Tensor& target, const Range& range, const Tensor& source);
-
-/// Joins tensors of one dtype into `shape`. The parts may lack `axis`, to be stacked along it.
-Tensor joined(std::span<const Tensor> parts, Size axis, const Shape& shape);
 
 /// The tensor whose `i`th element in row-major order is `element(i)`.
 template <class T>

@@ -3,20 +3,35 @@
 #include <algorithm>
 
 #include <spool/tensor/detail/pool.hpp>
+#include <spool/tensor/detail/shapes.hpp>
 #include <spool/tensor/kernels/narrow.hpp>
-#include <spool/tensor/tensor.hpp>
 
-/// The loops over elements. Kernels trust the ops to check shapes and dtypes, check only the
-/// values that they alone see, and ignore the tape: their results are never tracked.
+/// The CPU's loops over elements. Those that have the name of a primitive are described with it, in
+/// primitives/backend.hpp. Kernels trust the ops to check shapes and dtypes, check only the values
+/// that they alone see, and ignore the tape: their results are never tracked.
 namespace spool::kernels {
 
+using detail::AroundAxes;
 using detail::array_of;
-using detail::converted;
+using detail::AxisSet;
+using detail::batch_of;
+using detail::broadcast_shape;
 using detail::elements;
-using detail::packed;
+using detail::inverse_of;
+using detail::Order;
+using detail::position_of;
+using detail::Range;
+using detail::Reducer;
+using detail::Slide;
 using detail::Strides;
 using detail::uninitialized;
+using detail::Window;
+using detail::with_matrix;
 using detail::writable;
+
+/// `x`'s value as `dtype`, or in row-major order. They copy only if they must.
+Tensor converted(const Tensor& x, DType dtype);
+Tensor packed(const Tensor& x);
 
 /// For a dtype that the op above should have converted.
 [[noreturn]] void no_kernel_for(DType dtype);
@@ -71,19 +86,6 @@ class Scratch {
  private:
   std::size_t bytes_;
   std::byte* block_;
-};
-
-/// A contiguous tensor seen as `[outer, size, inner]` around a run of its axes.
-struct AroundAxes {
-  Size outer = 1, size = 1, inner = 1;
-
-  AroundAxes(const Shape& shape, Size first, Size last) {
-    Size axis = 0;
-    for (; axis < std::min(first, shape.size()); ++axis) outer *= shape.begin()[axis];
-    for (; axis <= std::min(last, shape.size() - 1); ++axis) size *= shape.begin()[axis];
-    for (; axis < shape.size(); ++axis) inner *= shape.begin()[axis];
-  }
-  AroundAxes(const Shape& shape, Size axis) : AroundAxes(shape, axis, axis) {}
 };
 
 /// A row shorter than this costs more to start than to run.

@@ -91,25 +91,16 @@ void take_strided(const Tensor& x, Size axis, const Tensor& indices, T* out) {
 
 }  // namespace
 
-void check_indices(std::string_view op, const Tensor& indices, Size size) {
-  if (indices.dtype() != DType::i64) {
-    detail::fail(
-        "{}: indices must be i64 values in [0, {}), but these are {}; convert them with "
-        "to(indices, DType::i64)",
-        op, size, indices.dtype());
-  }
+void check_range(std::string_view op, std::string_view what, const Tensor& indices, Size size) {
   const Tensor positions = packed(indices);
   for (const Size index : values_of(positions)) {
     if (index < 0 || index >= size)
-      detail::fail("{}: the index {} is outside [0, {})", op, index, size);
+      detail::fail("{}: the {} {} is outside [0, {})", op, what, index, size);
   }
 }
 
 Tensor take(const Tensor& x, Size axis, const Tensor& indices) {
-  Shape shape = x.shape();
-  shape.erase(axis);
-  for (Size k = 0; k < indices.rank(); ++k) shape.insert(axis + k, indices.size(k));
-  Tensor result = uninitialized(shape, x.dtype());
+  Tensor result = uninitialized(detail::spliced(x.shape(), axis, indices.shape()), x.dtype());
   if (result.numel() == 0) return result;
   with_element(x.dtype(), [&]<class T>(T) {
     if (!array_of(x).contiguous && 2 * result.numel() < x.numel())
@@ -124,7 +115,7 @@ Tensor take(const Tensor& x, Size axis, const Tensor& indices) {
   return result;
 }
 
-void add_at(const Tensor& target, Size axis, const Tensor& indices, const Tensor& source) {
+void add_at(Tensor& target, Size axis, const Tensor& indices, const Tensor& source) {
   add_precisely(target, axis, indices, source, indices.numel(), [&](auto* out, const auto* in) {
     for_each_slice(target.shape(), axis, indices, [=](Size to, Size from, Size length) {
       for (Size i = 0; i < length; ++i) out[to + i] += in[from + i];
@@ -132,7 +123,7 @@ void add_at(const Tensor& target, Size axis, const Tensor& indices, const Tensor
   });
 }
 
-void put_rows(const Tensor& target, const Tensor& indices, const Tensor& source) {
+void put_rows(Tensor& target, const Tensor& indices, const Tensor& source) {
   const Tensor rows = packed(source);
   with_element(target.dtype(), [&]<class T>(T) {
     for_each_slice(
@@ -154,8 +145,7 @@ Tensor gather_elements(const Tensor& x, Size axis, const Tensor& indices) {
   return result;
 }
 
-void scatter_add_elements(const Tensor& target, Size axis, const Tensor& indices,
-                          const Tensor& source) {
+void scatter_add_elements(Tensor& target, Size axis, const Tensor& indices, const Tensor& source) {
   const Size most_terms = indices.numel() == 0 || indices.rank() == 0 ? 1 : indices.size(axis);
   add_precisely(target, axis, indices, source, most_terms, [&](auto* out, const auto* in) {
     for_each_element(target, axis, indices, [=](Size to, Size from) { out[to] += in[from]; });
@@ -188,8 +178,7 @@ Rows merged(const Rows& rows) {
   const Tensor places = generate<Size>(given.shape(), [&](Size i) {
     return std::ranges::lower_bound(distinct, indices[i]) - distinct.begin();
   });
-  Tensor values = uninitialized({distinct.size(), rows.values.size(1)}, rows.values.dtype());
-  fill(values, 0);
+  Tensor values = filled({distinct.size(), rows.values.size(1)}, 0.0, rows.values.dtype());
   add_at(values, 0, places, rows.values);
   return {generate<Size>({distinct.size()}, [&](Size i) { return distinct[i]; }),
           std::move(values)};

@@ -3,7 +3,9 @@
 #include <cmath>
 #include <numbers>
 
-// This comes first, to silence the compiler's own headers.
+#include <spool/tensor/detail/gamma.hpp>
+
+// This comes before xsimd, to silence the compiler's own headers.
 // clang-format off
 #include <spool/tensor/kernels/lanes.hpp>
 #include <xsimd/xsimd.hpp>
@@ -83,6 +85,21 @@ template <class T> Lanes<T> sin(Lanes<T> x) { return trigonometric(x, by_registe
 template <class T> Lanes<T> cos(Lanes<T> x) { return trigonometric(x, by_registers(x, [](auto r) { return xsimd::cos(r); }), std::cos); }
 template <class T> Lanes<T> tan(Lanes<T> x) { return trigonometric(x, by_registers(x, [](auto r) { return xsimd::tan(r); }), std::tan); }
 // clang-format on
+
+template <class T>
+Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
+  return each_lane([](double x, double p) { return std::pow(x, p); }, base, exponent);
+}
+
+template <class T>
+Lanes<T> atan2(Lanes<T> y, Lanes<T> x) {
+  return each_lane([](double rise, double run) { return std::atan2(rise, run); }, y, x);
+}
+
+template <class T>
+Lanes<T> log_gamma_derivative(int order, Lanes<T> x) {
+  return each_lane([order](double value) { return detail::log_gamma_derivative(order, value); }, x);
+}
 
 /// `x` within ±`limit`. NaN passes through.
 template <class T>

@@ -120,7 +120,7 @@ struct Lanes {
   friend Mask operator<=(Lanes a, Lanes b) { return {a.values <= b.values}; }
   friend Mask operator>(Lanes a, Lanes b) { return b < a; }
   friend Mask operator>=(Lanes a, Lanes b) { return b <= a; }
-  friend Mask isnan(Lanes x) { return {x.values != x.values}; }
+  friend Mask isnan(Lanes x) { return {x.values != x.values}; }  // NOLINT(*-expression)
 
   /// Both give NaN if either argument is NaN.
   friend Lanes maximum(Lanes a, Lanes b) { return where((a > b) | isnan(a), a, b); }

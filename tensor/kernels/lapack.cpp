@@ -130,7 +130,7 @@ Tensor triangular_solve(const Tensor& a, const Tensor& b, bool upper, bool unit_
   return solutions.matrices();
 }
 
-Determinant log_determinant(const Tensor& a) {
+std::array<Tensor, 2> log_determinant(const Tensor& a) {
   const Stack factors(a), signs = factors.sibling(1, 1), logs = factors.sibling(1, 1);
   const int n = factors.rows();
   const auto factor = [&]<class T>(Size, T* lu, T* sign, T* log_size) {

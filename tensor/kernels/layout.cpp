@@ -49,12 +49,6 @@ Axes memory_order(const Tensor& x) {
   return order;
 }
 
-Axes inverse_of(const Axes& order) {
-  Axes inverse = order;
-  for (Size axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = axis;
-  return inverse;
-}
-
 Tensor uninitialized_in_order(const Shape& shape, DType dtype, const Axes& order) {
   Shape stored = shape;
   for (Size axis = 0; axis < shape.size(); ++axis) stored[axis] = shape[order[axis]];

@@ -15,9 +15,6 @@ bool has_repeats(const detail::Array& array);
 /// The axes, from that with the longest steps to that with the shortest.
 Axes memory_order(const Tensor& x);
 
-/// The permutation that undoes `order`.
-Axes inverse_of(const Axes& order);
-
 /// A new tensor without gaps, whose axes lie in `order`.
 Tensor uninitialized_in_order(const Shape& shape, DType dtype, const Axes& order);
 

@@ -70,20 +70,20 @@ template <std::size_t Outputs, std::size_t Count, class Formula>
   });
 }
 
-/// A new tensor of `formula` over inputs of one float dtype, which are broadcast together.
-template <class Formula, std::same_as<Tensor>... Rest>
-Tensor map(const Formula& formula, const Tensor& first, const Rest&... rest) {
-  const auto in_blocks = [&]() __attribute__((noinline)) {
-    Tensor result = result_for(std::array{&first, &rest...}, first.dtype());
-    map_into<1>(formula, std::array<const Tensor*, 2 + sizeof...(rest)>{&result, &first, &rest...});
-    return result;
-  };
-  return [&](const detail::Array& model, const auto&... others) {
-    if (!is_one_row(model, others...)) return in_blocks();
-    Tensor result = detail::uninitialized_like(model);
-    map_one_row(formula, array_of(result), model, others...);
-    return result;
-  }(array_of(first), array_of(rest)...);
+/// A new tensor of `formula` over arrays that are one row.
+[[gnu::always_inline]] inline Tensor map_small(const auto& formula, const detail::Array& first,
+                                               const std::same_as<detail::Array> auto&... rest) {
+  Tensor result = detail::uninitialized_like(first);
+  map_one_row(formula, array_of(result), first, rest...);
+  return result;
+}
+
+/// The same for any inputs of one float dtype, which are broadcast together.
+template <std::same_as<Tensor>... Rest>
+Tensor map_blocks(const auto& formula, const Tensor& first, const Rest&... rest) {
+  Tensor result = result_for(std::array{&first, &rest...}, first.dtype());
+  map_into<1>(formula, std::array<const Tensor*, 2 + sizeof...(rest)>{&result, &first, &rest...});
+  return result;
 }
 
 /// Writes `formula` over the first of its inputs, to whose shape the others broadcast.

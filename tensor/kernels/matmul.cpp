@@ -131,9 +131,9 @@ Tensor batched_product(const Tensor& a, const Tensor& b, const Shape& batch) {
   return result;
 }
 
-Tensor weight_product(const Tensor& x, const Tensor& weight, WeightLayout layout,
+Tensor weight_product(const Tensor& x, const Tensor& weight, detail::WeightLayout layout,
                       const Tensor& bias) {
-  const bool is_transposed = layout == WeightLayout::out_by_in;
+  const bool is_transposed = layout == detail::WeightLayout::out_by_in;
   Shape shape = x.shape();
   const Size n = shape[-1] = weight.size(is_transposed ? 0 : 1);
   Tensor result = uninitialized(shape, x.dtype());
@@ -156,14 +156,16 @@ Tensor weight_product(const Tensor& x, const Tensor& weight, WeightLayout layout
   return result;
 }
 
-void transposed_product(const Tensor& left, const Tensor& right, const Tensor& result, bool add) {
+void add_transposed_product(Tensor& total, const Tensor& left, const Tensor& right) {
   const Tensor a = as_rows(left);
   const Tensor b = as_rows(right);
-  with_float(result.dtype(), [&]<class T>(T) {
+  const bool adds = total.defined();
+  if (!adds) total = uninitialized({a.size(1), b.size(1)}, a.dtype());
+  with_float(total.dtype(), [&]<class T>(T) {
     const Product<T> product{matrix_of<T>(a).transposed(),
                              matrix_of<T>(b),
-                             {writable<T>(result), a.size(1), b.size(1), b.size(1)}};
-    multiply_in_parallel(add ? product.accumulating() : product, array_of(b).owner());
+                             {writable<T>(total), a.size(1), b.size(1), b.size(1)}};
+    multiply_in_parallel(adds ? product.accumulating() : product, array_of(b).owner());
   });
 }
 

@@ -32,18 +32,9 @@ Matrix<const T> matrix_at(const Tensor& x, const Shape& batch, Size index) {
   return matrix;
 }
 
-/// `[..., m, k]` times `[..., k, n]`, with the leading axes of both broadcast to `batch`.
 Tensor batched_product(const Tensor& a, const Tensor& b, const Shape& batch);
-
-enum class WeightLayout : std::uint8_t { in_by_out, out_by_in };
-
-/// `[..., in]` times a matrix, plus a bias of `[out]` or `[..., out]` if it is defined. Beside an
-/// `x` of f32, the matrix may be narrow.
-Tensor weight_product(const Tensor& x, const Tensor& weight, WeightLayout layout,
-                      const Tensor& bias = {});
-
-/// `leftᵀ * right` for `[..., m]` and `[..., n]`, summed over their leading axes. Written over the
-/// contiguous `[m, n]` `result`, or added to it.
-void transposed_product(const Tensor& left, const Tensor& right, const Tensor& result, bool add);
+Tensor weight_product(const Tensor& x, const Tensor& weight, detail::WeightLayout layout,
+                      const Tensor& bias);
+void add_transposed_product(Tensor& total, const Tensor& left, const Tensor& right);
 
 }  // namespace spool::kernels

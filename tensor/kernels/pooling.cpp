@@ -126,7 +126,7 @@ Tensor passed_at_winners(const Tensor& x, const Tensor& winners, const Window& w
 
 }  // namespace
 
-Maxima window_maxima(const Tensor& x, const Window& window) {
+detail::Maxima window_maxima(const Tensor& x, const Window& window) {
   const Tensor images = in_lanes(x);
   const Tensor values = result_beside(images, window, &Slide::output);
   const Tensor winners = result_beside(images, window, &Slide::output);

@@ -241,12 +241,7 @@ Tensor reduce(Reducer reducer, const Tensor& x, AxisSet axes, const Shape& shape
 }
 
 Tensor summed_to(const Tensor& x, const Shape& shape) {
-  const Size added = x.rank() - shape.size();
-  AxisSet axes;
-  for (Size axis = 0; axis < x.rank(); ++axis) {
-    axes[axis] = x.size(axis) != (axis < added ? 1 : shape[axis - added]);
-  }
-  return reduce(Reducer::sum, x, axes, shape);
+  return reduce(Reducer::sum, x, detail::broadcast_axes(shape, x.shape()), shape);
 }
 
 Tensor running_sums(const Tensor& x, Size axis) {

@@ -1,16 +1,9 @@
 #pragma once
 
-#include <bitset>
-
 #include <spool/tensor/kernels/elements.hpp>
 
 namespace spool::kernels {
 
-using AxisSet = std::bitset<Shape::max_rank>;
-
-enum class Reducer : std::uint8_t { sum, maximum, minimum };
-
-/// Reduces over `axes`. `shape` is what is left, with or without them. Booleans give i64.
 Tensor reduce(Reducer reducer, const Tensor& x, AxisSet axes, const Shape& shape);
 
 /// Undoes a broadcast: sums `x` down to `shape`.

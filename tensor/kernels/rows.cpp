@@ -123,7 +123,7 @@ Tensor cross_entropy_backward(const Tensor& dy, const Tensor& log_probabilities,
   return map_rows(body, log_probabilities);
 }
 
-Normalized normalize_rows(const Tensor& x, double epsilon) {
+detail::Normalized normalize_rows(const Tensor& x, double epsilon) {
   Shape shape = x.shape();
   if (!shape.empty()) shape[-1] = std::min<Size>(shape[-1], 1);
   Tensor scales = uninitialized(shape, x.dtype());

@@ -1,11 +1,9 @@
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <numeric>
 
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/kernels/copy.hpp>
-#include <spool/tensor/kernels/map.hpp>
 #include <spool/tensor/kernels/sampling.hpp>
 
 namespace spool::kernels {
@@ -16,7 +14,7 @@ class Stream {
  public:
   Stream(Generator& generator, Size count)
       : start_(scramble(generator.seed() + stride) + generator.position() * stride) {
-    skip(generator, count);
+    detail::skip(generator, count);
   }
 
   std::uint64_t bits(Size i) const { return scramble(start_ + i * stride); }
@@ -78,64 +76,39 @@ void draw_without_replacement(std::span<const double> weights, std::span<Size> d
   for (std::size_t i = 0; i < drawn.size(); ++i) drawn[i] = arrivals[i].second;
 }
 
-/// `count` numbers in [0, 1) from number `first`, in the dtype that `dtype` computes in.
-Tensor uniform_piece(const Stream& stream, Size first, Size count, DType dtype) {
-  return with_float(detail::widened(dtype), [&]<class T>(T) {
-    return generate<T>({count}, [=](Size i) { return stream.uniform<T>(first + i); });
+Tensor drawn_by(const detail::Draw& draw, detail::Draw::Uniform /*law*/, const Stream& stream) {
+  return with_float(draw.dtype, [&]<class T>(T) {
+    return generate<T>(draw.shape, [=](Size i) { return stream.uniform<T>(i); });
   });
 }
 
-/// The tensor whose elements are `piece(first, count)`, stretched.
-Tensor in_pieces(const Shape& shape, DType dtype, Stretch stretch, const auto& piece) {
-  constexpr Size step = Size{1} << 18;
-  const auto stretched = [&](Size first, Size count) {
-    Tensor values = piece(first, count);
-    // Apart, so that every processor rounds them alike.
-    if (stretch.scale != 1) map_over([stretch](auto x) { return x * stretch.scale; }, values);
-    if (stretch.shift != 0) map_over([stretch](auto x) { return x + stretch.shift; }, values);
-    return values;
-  };
-  Tensor result = uninitialized(shape, dtype);
-  for (Size first = 0; first < result.numel(); first += step) {
-    const Size count = std::min(step, result.numel() - first);
-    copy_into(view(result, {count}, {1}, first), stretched(first, count));
-  }
-  return result;
+Tensor drawn_by(const detail::Draw& draw, detail::Draw::Integers law, const Stream& stream) {
+  const std::uint64_t count = static_cast<std::uint64_t>(law.high) - law.low;
+  return generate<Size>(
+      draw.shape, [=](Size i) { return static_cast<Size>(law.low + stream.below(i, count)); });
+}
+
+Tensor drawn_by(const detail::Draw& draw, detail::Draw::DropoutMask law, const Stream& /*stream*/) {
+  Tensor mask = uninitialized(draw.shape, draw.dtype);
+  with_float(draw.dtype, [&]<class T>(T) {
+    parallel_for(mask.numel(), 2, [&](Size begin, Size end) {
+      write_dropout_mask(draw.generator, begin, law.p,
+                         std::span(writable<T>(mask) + begin, end - begin));
+    });
+  });
+  return mask;
 }
 
 }  // namespace
 
-Tensor draw_uniform(const Shape& shape, DType dtype, Generator& generator, Stretch stretch) {
-  const Stream stream(generator, shape.numel());
-  return in_pieces(shape, dtype, stretch, [&](Size first, Size count) {
-    Tensor values = uniform_piece(stream, first, count, dtype);
-    if (!detail::is_narrow(dtype) || stretch.scale != 1) return values;
-    // Rounding to the nearest could reach 1.
-    const double steps = dtype == DType::bf16 ? 0x1p8 : 0x1p11;
-    return map([steps](auto x) { return floor(x * steps) / steps; }, values);
-  });
-}
-
-Tensor draw_normal(const Shape& shape, DType dtype, Generator& generator, Stretch stretch) {
-  const auto box_muller = [](auto radius, auto turn) {
-    return sqrt(-2 * log(1 - radius)) * cos(2 * std::numbers::pi * turn);
-  };
-  const Stream radii(generator, shape.numel()), turns(generator, shape.numel());
-  return in_pieces(shape, dtype, stretch, [&](Size first, Size count) {
-    return map(box_muller, uniform_piece(radii, first, count, dtype),
-               uniform_piece(turns, first, count, dtype));
-  });
-}
-
-Tensor draw_integers(Size low, Size high, const Shape& shape, Generator& generator) {
-  const Stream stream(generator, shape.numel());
-  const std::uint64_t count = static_cast<std::uint64_t>(high) - low;
-  return generate<Size>(shape,
-                        [=](Size i) { return static_cast<Size>(low + stream.below(i, count)); });
+Tensor drawn(const detail::Draw& draw) {
+  Generator generator = draw.generator;
+  const Stream stream(generator, 0);
+  return std::visit([&](auto law) { return drawn_by(draw, law, stream); }, draw.law);
 }
 
 Tensor draw_permutation(Size count, Generator& generator) {
-  Tensor result = generate<Size>({count}, [](Size i) { return i; });
+  Tensor result = counted(count);
   const Stream stream(generator, count);
   auto* order = writable<Size>(result);
   for (Size i = 1; i < count; ++i) std::swap(order[i], order[stream.below(i, i + 1)]);
@@ -182,16 +155,5 @@ void write_dropout_mask(Generator generator, Size first, double p, std::span<T> 
 
 template void write_dropout_mask(Generator, Size, double, std::span<float>);
 template void write_dropout_mask(Generator, Size, double, std::span<double>);
-
-Tensor draw_dropout_mask(const Shape& shape, DType dtype, double p, Generator& generator) {
-  Tensor mask = uninitialized(shape, dtype);
-  with_float(dtype, [&]<class T>(T) {
-    parallel_for(mask.numel(), 2, [&](Size begin, Size end) {
-      write_dropout_mask(generator, begin, p, std::span(writable<T>(mask) + begin, end - begin));
-    });
-  });
-  skip(generator, mask.numel());
-  return mask;
-}
 
 }  // namespace spool::kernels

@@ -104,13 +104,6 @@ Tensor diagonal_of(const Tensor& x, Size offset, Size first, Size second) {
   return view(x, shape, strides, start);
 }
 
-Shape batch_of(const Tensor& x) {
-  Shape batch = x.shape();
-  batch.erase(-1);
-  batch.erase(-1);
-  return batch;
-}
-
 Strides broadcast_strides(const Tensor& x, const Shape& shape) {
   const Strides own = strides_of(x);
   Strides strides = shape;
@@ -118,27 +111,6 @@ Strides broadcast_strides(const Tensor& x, const Shape& shape) {
     strides[-back] = back <= x.rank() && x.size(-back) != 1 ? own[-back] : 0;
   }
   return strides;
-}
-
-std::optional<Shape> broadcast_shape(const Shape& a, const Shape& b) {
-  if (a.size() < b.size()) return broadcast_shape(b, a);
-  Shape shape = a;
-  for (Size back = 1; back <= b.size(); ++back) {
-    if (shape[-back] == 1) shape[-back] = b[-back];
-    if (b[-back] != 1 && b[-back] != shape[-back]) return std::nullopt;
-  }
-  return shape;
-}
-
-bool broadcasts_to(const Shape& from, const Shape& to) { return broadcast_shape(from, to) == to; }
-
-Shape position_of(Size flat, const Shape& shape) {
-  Shape position = shape;
-  for (Size axis = shape.size(); axis-- > 0;) {
-    position[axis] = flat % shape[axis];
-    flat /= shape[axis];
-  }
-  return position;
 }
 
 }  // namespace spool::kernels

@@ -1,21 +1,18 @@
 #pragma once
 
-#include <spool/tensor/kernels/views.hpp>
+#include <spool/tensor/detail/vocabulary.hpp>
 
 /// Ops that exist as the derivatives of views and of indexing.
 namespace spool::detail {
 
-/// Undoes a broadcast.
-Tensor sum_to(const Tensor& x, const Shape& shape);
-
 /// A slice, and zeros of `shape` with each of `parts` added in its slice. A part may lack the axis
 /// of a single position.
-Tensor narrowed(const Tensor& x, const kernels::Range& range);
-Tensor spread_slices(TensorList parts, std::span<const kernels::Range> ranges, const Shape& shape);
+Tensor narrowed(const Tensor& x, const Range& range);
+Tensor spread_slices(TensorList parts, std::span<const Range> ranges, const Shape& shape);
 
 /// The backward function of a part of a joined tensor.
 struct PartBackward {
-  kernels::Range range;
+  Range range;
   bool lacks_axis;
 
   Tensor operator()(const Tensor& dy) const;

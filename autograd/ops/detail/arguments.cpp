@@ -3,14 +3,13 @@
 #include <spool/autograd/ops/arithmetic.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/tensor/create.hpp>
-#include <spool/tensor/kernels/copy.hpp>
-#include <spool/tensor/kernels/views.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool::detail {
 
-kernels::AxisSet checked_axes(std::string_view op, const Axes& axes, const Tensor& x) {
-  const kernels::AxisSet all((1U << x.rank()) - 1);
-  kernels::AxisSet set;
+AxisSet checked_axes(std::string_view op, const Axes& axes, const Tensor& x) {
+  const AxisSet all((1U << x.rank()) - 1);
+  AxisSet set;
   for (const Size given : axes) {
     const Size axis = checked_axis(op, given, x);
     if (set[axis]) fail("{}: the axes {} name axis {} twice", op, axes, axis);
@@ -20,7 +19,7 @@ kernels::AxisSet checked_axes(std::string_view op, const Axes& axes, const Tenso
 }
 
 Shape checked_broadcast(std::string_view op, const Shape& a, const Shape& b) {
-  const auto shape = kernels::broadcast_shape(a, b);
+  const auto shape = broadcast_shape(a, b);
   if (!shape) fail("{}: the shapes {} and {} do not broadcast", op, a, b);
   return *shape;
 }
@@ -81,10 +80,11 @@ void Promoted::convert(const Operand& first, const Operand& second, AtLeast leas
   if (needs_float && !is_floating(dtype)) dtype = default_dtype();
   dtype = widened(dtype);
 
+  const Tensor* given = first.tensor_ != nullptr ? first.tensor_ : second.tensor_;
+  const Beside beside(given != nullptr ? given->device() : Device::cpu());
   const auto as_tensor = [&](const Operand& operand) {
     if (operand.tensor_ != nullptr) return to(*operand.tensor_, dtype);
-    if (dtype != DType::i64) return full({}, operand.real_, dtype);
-    return kernels::generate<Size>({}, [&](Size) { return operand.integer_; });
+    return beside.full({}, dtype == DType::i64 ? Scalar(operand.integer_) : operand.real_, dtype);
   };
   const auto& [a, b] = converted_.emplace(std::array{as_tensor(first), as_tensor(second)});
   a_ = &a;

@@ -3,9 +3,12 @@
 #include <optional>
 #include <string_view>
 
+#include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/ops/operand.hpp>
+#include <spool/autograd/record.hpp>
+#include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/kernels/reduce.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 /// The checks and conversions with which ops begin.
 namespace spool::detail {
@@ -22,7 +25,7 @@ inline Size checked_axis(std::string_view op, Size axis, const Tensor& x) {
 }
 
 /// No axes at all means every axis.
-kernels::AxisSet checked_axes(std::string_view op, const Axes& axes, const Tensor& x);
+AxisSet checked_axes(std::string_view op, const Axes& axes, const Tensor& x);
 
 Shape checked_broadcast(std::string_view op, const Shape& a, const Shape& b);
 

@@ -5,7 +5,7 @@
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/autograd/ops/logic.hpp>
 #include <spool/autograd/ops/pointwise.hpp>
-#include <spool/tensor/kernels/map.hpp>
+#include <spool/tensor/primitives/map.hpp>
 
 /// A pointwise op is two generic formulas, its value and its backward.
 namespace spool::detail {
@@ -13,7 +13,7 @@ namespace spool::detail {
 /// A backward formula: one fused pass over the elements or, under `create_graph`, recorded ops.
 template <class Formula>
 Tensor evaluate(const Formula& formula, const std::same_as<Tensor> auto&... inputs) {
-  return recorder.paused ? kernels::map(formula, inputs...) : Tensor(formula(inputs...));
+  return creates_graph() ? Tensor(formula(inputs...)) : primitives::map(formula, inputs...);
 }
 
 /// The value of an op's input. Its link is left to the op's edge, which is cheaper to keep.
@@ -22,7 +22,7 @@ struct SavedInput {
       : value(value_of(input)), position(its_position) {}
 
   /// For the op's backward function.
-  Tensor linked() const { return with_input_link(value, position); }
+  Tensor linked() const { return InputOnTape(position).holding(value); }
 
   Tensor value;
   std::int32_t position;
@@ -33,36 +33,37 @@ template <class Formula>
 Tensor fused(const Formula& formula, Upstream upstream,
              const std::same_as<Tensor> auto&... others) {
   Tensor& dy = upstream.dy;
-  if (!upstream.is_spare || !kernels::is_spare(dy)) return kernels::map(formula, dy, others...);
-  kernels::map_over(formula, dy, others...);
+  if (!upstream.is_spare || !primitives::is_spare(dy))
+    return primitives::map(formula, dy, others...);
+  primitives::map_over(formula, dy, others...);
   return std::move(dy);
 }
 
 template <class Formula>
 Tensor evaluate(const Formula& formula, Upstream upstream, const Tensor& y) {
-  return recorder.paused ? fused(formula, upstream, y) : formula(upstream.dy, y);
+  return creates_graph() ? formula(upstream.dy, y) : fused(formula, upstream, y);
 }
 
 template <class Formula>
 Tensor evaluate(const Formula& formula, Upstream upstream, const SavedInput& input) {
-  return recorder.paused ? fused(formula, upstream, input.value)
-                         : formula(upstream.dy, input.linked());
+  return creates_graph() ? formula(upstream.dy, input.linked())
+                         : fused(formula, upstream, input.value);
 }
 
 /// `backward` takes `(dy, x)`.
 template <class Value, class Backward>
 Tensor op_of_input(const OpName& op, const Tensor& x, Value value, Backward backward) {
   if (!is_wide_float(x.dtype())) return op_of_input(op, as_floating(x), value, backward);
-  return record(op, kernels::map(value, x), wrt(x, [x = SavedInput(x, 0), backward](Upstream dy) {
-                  return evaluate(backward, dy, x);
-                }));
+  return record(
+      op, primitives::map(value, x),
+      wrt(x, [x = SavedInput(x, 0), backward](Upstream dy) { return evaluate(backward, dy, x); }));
 }
 
 /// `backward` takes `(dy, y)`, so the input need not be kept.
 template <class Value, class Backward>
 Tensor op_of_result(const OpName& op, const Tensor& x, Value value, Backward backward) {
   if (!is_wide_float(x.dtype())) return op_of_result(op, as_floating(x), value, backward);
-  return record(op, kernels::map(value, x), wrt(x, [backward](Upstream dy, const Tensor& y) {
+  return record(op, primitives::map(value, x), wrt(x, [backward](Upstream dy, const Tensor& y) {
                   return evaluate(backward, dy, y);
                 }));
 }

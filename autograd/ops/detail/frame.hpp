@@ -3,7 +3,7 @@
 #include <spool/autograd/ops/convolution.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/autograd/ops/views.hpp>
-#include <spool/tensor/kernels/windows.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 /// What convolution and pooling share.
 namespace spool::detail {
@@ -11,9 +11,6 @@ namespace spool::detail {
 /// Runs an op in one or two dimensions, batched or not, as a batched op in two.
 class Frame {
  public:
-  using Slide = kernels::Slide;
-  using Window = kernels::Window;
-
   Frame(std::string_view op, Size dimensions, const Tensor& x)
       : op_(op), dimensions_(dimensions), shape_(x.shape()) {
     if (x.rank() != dimensions + 1 && x.rank() != dimensions + 2) {
@@ -84,7 +81,6 @@ class Frame {
 };
 
 /// A convolution whose arguments are checked.
-Tensor convolved(const Tensor& x, const Tensor& weight, const Tensor& bias,
-                 const kernels::Window& window);
+Tensor convolved(const Tensor& x, const Tensor& weight, const Tensor& bias, const Window& window);
 
 }  // namespace spool::detail

@@ -1,13 +1,20 @@
 #include <spool/autograd/ops/detail/growing.hpp>
+#include <spool/autograd/ops/joining.hpp>
 #include <spool/autograd/ops/views.hpp>
 #include <spool/autograd/record.hpp>
-#include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool::detail {
 
 struct Growing::Room {
   Room(const Shape& shape, DType dtype, Size length)
       : block(uninitialized(shape, dtype)), written(length) {}
+
+  void write(Size start, const Tensor& part) {
+    const Range range{part.rank() - 2, start, part.size(-2)};
+    primitives::write_through(
+        block, [&](const Tensor& all) { return primitives::sliced(all, range); }, part);
+  }
 
   Tensor block;
   /// Up to here some tensor may show the block, so only one copy of a `Growing` can write on.
@@ -25,6 +32,11 @@ bool Growing::claim(Size length, Size new_length, DType dtype) {
 }
 
 void Growing::append(const Tensor& more) {
+  // Only the CPU's views share their elements.
+  if (!primitives::are_on_cpu(value_, more)) {
+    value_ = value_.defined() ? cat({value_, more}, -2) : more;
+    return;
+  }
   const Size axis = more.rank() - 2, count = more.size(axis);
   const Size length = value_.defined() ? value_.size(axis) : 0;
   const DType dtype = value_.defined() ? promoted(value_.dtype(), more.dtype()) : more.dtype();
@@ -32,10 +44,10 @@ void Growing::append(const Tensor& more) {
     Shape shape = more.shape();
     shape[axis] = (length + count) * 3 / 2 + 16;
     room_ = std::make_shared<Room>(shape, dtype, length + count);
-    if (length > 0) kernels::copy_into(kernels::sliced(room_->block, {axis, 0, length}), value_);
+    if (length > 0) room_->write(0, value_);
   }
-  kernels::copy_into(kernels::sliced(room_->block, {axis, length, count}), more);
-  value_ = record("cat", kernels::sliced(room_->block, {axis, 0, length + count}),
+  room_->write(length, more);
+  value_ = record("cat", primitives::sliced(room_->block, {axis, 0, length + count}),
                   wrt(value_.defined() ? value_ : detach(more),
                       [=](const Tensor& dy) { return slice(dy, axis, 0, length); }),
                   wrt(more, [=](const Tensor& dy) { return slice(dy, axis, length); }));

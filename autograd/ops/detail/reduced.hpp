@@ -16,7 +16,7 @@ struct Reduced {
     }
   }
 
-  kernels::AxisSet axes;
+  AxisSet axes;
   /// With the reduced axes as size 1.
   Shape kept;
   Shape result;
@@ -28,12 +28,9 @@ inline double unit_for_sum(Size count) {
   return static_cast<double>(std::bit_ceil(std::size_t(count)));
 }
 
-/// For each vector along `axes`, a power of two against which its squares stay in range: nearly
-/// always 1.
-Tensor unit_for_squares(const Tensor& x, const Axes& axes);
-
-/// Whether no term of these sums of squares can have been lost to underflow, and their
-/// derivatives stay in range.
-bool are_in_range(const Tensor& sums);
+/// `sqrt(sum(x²) / divisor + floor)`, whose gradient at zero is zero. Neither leaves the range on
+/// the way.
+Tensor root_of_squares(const OpName& op, const Tensor& x, const Axes& axes, bool keepdim,
+                       double divisor, double floor = 0);
 
 }  // namespace spool::detail

@@ -3,12 +3,13 @@
 
 #include <spool/autograd/checking/blame.hpp>
 #include <spool/autograd/checking/compare.hpp>
-#include <spool/autograd/detail/cell.hpp>
+#include <spool/autograd/detail/cell_access.hpp>
+#include <spool/autograd/detail/rerun.hpp>
 #include <spool/autograd/detail/sweep.hpp>
 #include <spool/autograd/gradcheck.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/kernels/reduce.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool::detail {
 namespace {
@@ -30,7 +31,8 @@ GradcheckResult failure(Cause cause, const std::string& explanation) {
 /// cells.
 class Subject {
  public:
-  Subject(const Function& f, const Tensors& inputs) : f_(f) {
+  Subject(const Function& f, const Tensors& inputs, const Circumstances& circumstances)
+      : f_(f), circumstances_(circumstances) {
     for (const Tensor& input : inputs) {
       inputs_.push_back(widened(input));
       if (!is_floating(input.dtype())) continue;
@@ -43,18 +45,18 @@ class Subject {
     // A copy from `with_parameters` has values that no overlay sees unless it is given them.
     for (const Declared own = declared.value_or(Declared());
          const auto& [path, parameter] : own.parameters) {
-      if (cell_of(parameter)->substituted) add_variable(path, cell_of(parameter), parameter);
+      if (cell_of(parameter)->is_substitute()) add_variable(path, cell_of(parameter), parameter);
     }
     const std::uint64_t start = next_entry_number();
     std::vector<Overlay::Reading> reads;
     const Tensors outputs = run(problem_.leaves(), &reads);
     for (const auto& [cell, value] : reads) {
       hides_state |=
-          declared && !cell->leaf && std::ranges::count(declared->cells, cell.get()) == 0;
-      if (!cell->trainable()) continue;
+          declared && !cell->identity() && std::ranges::count(declared->cells, cell.get()) == 0;
+      if (!cell->identity().trainable()) continue;
       const std::optional<std::string> path = declared ? path_of(declared->parameters, *cell)
                                                        : fmt::format("parameter {}", cells_.size());
-      if (!path) return undeclared(*entry_of(cell->leaf));
+      if (!path) return undeclared(*cell->identity().leaf());
       add_variable(*path, cell, value);
     }
     for (const Entry* entry : entries_behind(outputs, start)) {
@@ -69,10 +71,12 @@ class Subject {
           {fmt::format("output {}", problem_.outputs.size()), output.shape()});
     }
     problem_.evaluate = [this](const Tensors& variables) { return joined_outputs(run(variables)); };
-    problem_.cells_at = [this](const Tensors& variables) { return cells_at(variables); };
+    problem_.cells_at = [this](const Tensors& variables) {
+      return std::make_unique<Overlay>(cells_at(variables), in_f64);
+    };
 
     const Tensor value = joined_outputs(outputs);
-    if (const Size position = kernels::find_nan(value); position >= 0) {
+    if (const Size position = primitives::find_nan(value); position >= 0) {
       return failure(
           Cause::unusable_function,
           problem_.describe_output(position) + " is NaN; a NanGuard names the op that makes it");
@@ -101,14 +105,6 @@ class Subject {
     problem_.variables.push_back({path, widened(value)});
   }
 
-  static std::optional<std::string> path_of(const std::vector<NamedParameter>& declared,
-                                            const Cell& cell) {
-    const auto found = std::ranges::find(declared, &cell, [](const NamedParameter& named) {
-      return cell_of(named.parameter).get();
-    });
-    return found == declared.end() ? std::nullopt : std::optional(found->path);
-  }
-
   static GradcheckResult undeclared(const Entry& entry) {
     GradcheckResult result = failure(Cause::undeclared_parameter,
                                      fmt::format("undeclared parameter: the module uses a tracked "
@@ -120,15 +116,16 @@ class Subject {
     return result;
   }
 
-  std::unique_ptr<Overlay> cells_at(const Tensors& variables) const {
+  /// While the parameters are still to be found, each is tracked as it is read.
+  static Tensor in_f64(const Tensor& x) { return x.tracked() ? track(widened(x)) : widened(x); }
+
+  std::vector<Overlay::Reading> cells_at(const Tensors& variables) const {
     auto next = variables.begin() + std::ranges::count_if(inputs_, [](const Tensor& x) {
                   return is_floating(x.dtype());
                 });
     std::vector<Overlay::Reading> parameters;
     for (const auto& cell : cells_) parameters.emplace_back(cell, *next++);
-    // While the parameters are still to be found, each is tracked as it is read.
-    return std::make_unique<Overlay>(
-        parameters, [](const Tensor& x) { return x.tracked() ? track(widened(x)) : widened(x); });
+    return parameters;
   }
 
   /// The float outputs.
@@ -138,18 +135,17 @@ class Subject {
     for (Tensor& input : inputs) {
       if (is_floating(input.dtype())) input = *next++;
     }
-    const auto overlay = cells_at(variables);
-    const Setting<Generator> same_draws(default_generator(), generator_);
+    const Rerun again(circumstances_, cells_at(variables), in_f64);
     Tensors outputs = f_(inputs);
-    if (reads != nullptr) *reads = overlay->first_reads();
+    if (reads != nullptr) *reads = again.cells.first_reads();
     std::erase_if(outputs, [](const Tensor& output) { return !is_floating(output.dtype()); });
     return outputs;
   }
 
   const Function& f_;
+  Circumstances circumstances_;
   Tensors inputs_;
   std::vector<std::shared_ptr<Cell>> cells_;
-  Generator generator_ = default_generator();
   Problem problem_;
 };
 
@@ -192,10 +188,13 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
     fail("gradcheck: the step is {}; it must be between 0 and 1", options.step);
   const EnableGrad recording;
   const DefaultDType in_double(DType::f64);
+  const Circumstances circumstances;
+  // What is made on the CPU can join a tensor on any device.
+  const DefaultDevice own_tensors(Device::cpu());
   // Inputs drawn under the usual seeds must not be the directions in which they are checked.
   Generator generator(0x67726164636865);
   try {
-    Subject subject(f, inputs);
+    Subject subject(f, inputs, circumstances);
     if (auto refusal = subject.explore(declared)) return *refusal;
     // From here on, steps may leave the function's domain; that is no NaN for a guard to report.
     const Setting<Observer*> unwatched(recorder.observer, nullptr);

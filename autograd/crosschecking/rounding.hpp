@@ -1,0 +1,56 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include <spool/tensor/tensor.hpp>
+
+/// What rounding explains. It is worked out in plain loops, since any kernel may be the one at
+/// fault.
+namespace spool::detail::crosschecking {
+
+struct Rounding {
+  /// A probe's inputs move by this many roundings, so that its own rounding is lost beside that.
+  static constexpr double magnification = 64;
+
+  DType dtype;
+  double allowed_roundings;
+
+  /// The largest relative error of one rounding.
+  double unit() const;
+  double jostle() const { return magnification * unit(); }
+};
+
+/// One result, from each run.
+struct Results {
+  Tensor real;
+  Tensor exact;
+  /// As `exact`, but from jostled inputs. How far they stray shows the op's condition.
+  std::vector<Tensor> probes;
+};
+
+/// What else bears on a result's error.
+struct Leeway {
+  /// The largest operand: a result that is tiny beside it may be a difference of such numbers.
+  double operand = 0;
+  /// How far the constants of the two runs differ, as random numbers in two dtypes do.
+  double disagreement = 0;
+  bool has_free_signs = false;
+};
+
+/// The worst of the elements that rounding does not explain.
+struct Departure {
+  Size count;
+  Size position;
+  double real, exact, allowed;
+};
+
+std::optional<Departure> departure_of(const Results& results, const Rounding& rounding,
+                                      const Leeway& leeway);
+
+/// Of the finite elements; 0 if there is none, or if `x` is undefined or not of floats.
+double largest_magnitude(const Tensor& x);
+/// The largest difference, relative to the largest magnitude.
+double disagreement_of(const Tensor& a, const Tensor& b);
+
+}  // namespace spool::detail::crosschecking

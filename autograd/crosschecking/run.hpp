@@ -1,0 +1,85 @@
+#pragma once
+
+#include <map>
+
+#include <spool/autograd/detail/declarations.hpp>
+#include <spool/autograd/detail/rerun.hpp>
+#include <spool/autograd/gradients.hpp>
+#include <spool/tensor/detail/call_stack.hpp>
+
+namespace spool::detail::crosschecking {
+
+struct Subject {
+  const std::function<Tensors(const Tensors&)>& f;
+  const Tensors& inputs;
+  const std::optional<Declared>& declared;
+  Circumstances circumstances = {.is_recording = true};
+};
+
+/// The same in any two runs for an op that is applied to the same results of the same ops.
+using Key = std::size_t;
+
+/// An op that went on the tape.
+struct Step {
+  OpName op;
+  Key key;
+  Tensors inputs;
+  /// As the op computed them, before any replacement.
+  Tensors values;
+  bool has_free_signs;
+  CallStack stack;
+  Shared<Link> entry = {};
+};
+
+/// A float input, Parameter or Buffer.
+struct Leaf {
+  std::string name;
+  Tensor value;
+  /// Where a Parameter was made.
+  std::optional<Location> origin = {};
+};
+
+/// One run of the subject, with every float that it reads tracked.
+class Run {
+ public:
+  /// As the user runs it.
+  explicit Run(const Subject& subject);
+  /// In f64 on the reference. Each op's results are then replaced by those of `real`, so that every
+  /// op is judged on the inputs that it really had. Each of those values, and each gradient, is
+  /// moved at random by up to `jostle` times its size.
+  Run(const Subject& subject, const Run& real, double jostle, std::uint64_t seed);
+
+  /// Those on which the outputs depend, oldest first. Conversions are left out.
+  const std::vector<Step>& steps() const { return steps_; }
+  const std::vector<Leaf>& leaves() const { return leaves_; }
+  const Tensors& outputs() const { return outputs_; }
+  /// Null if this run did not make that call.
+  const Step* counterpart(const Step& step) const;
+
+  /// One of its own ops' gradients, by the position of the input.
+  Tensors pulled_back(const Step& step, Tensors dys) const;
+  /// A whole backward pass, with a seed for each output.
+  Gradients swept(const Tensors& seeds, TensorList targets) const;
+
+ private:
+  class Follower;
+  class Jostler;
+
+  void run(const Subject& subject);
+  /// A value of the real run, as this one takes it.
+  Tensor taken(const Tensor& x) const;
+  Tensor as_leaf(const Tensor& x) const;
+  Rerun resumed() const;
+
+  const Run* real_ = nullptr;
+  double jostle_ = 0;
+  mutable Generator generator_{0};
+  Circumstances circumstances_;
+  std::vector<Overlay::Reading> cells_;
+  std::vector<Leaf> leaves_;
+  std::vector<Step> steps_;
+  std::map<Key, std::size_t> positions_;
+  Tensors outputs_;
+};
+
+}  // namespace spool::detail::crosschecking

@@ -1,0 +1,100 @@
+#include <spool/autograd/detail/accumulator.hpp>
+#include <spool/autograd/detail/recorder.hpp>
+#include <spool/autograd/ops.hpp>
+#include <spool/autograd/ops/detail/adjoints.hpp>
+#include <spool/autograd/ops/detail/deferred_gradients.hpp>
+#include <spool/tensor/primitives/derived.hpp>
+
+namespace spool::detail {
+namespace {
+
+/// A product over this many rows runs at the machine's full speed.
+constexpr Size rows_per_product = 128;
+
+void add_product(Accumulator& total, const Tensor& left, const Tensor& right) {
+  primitives::add_transposed_product(total.writable_sum(), left, right);
+  total.count_addition();
+}
+
+struct Products final : Deferred {
+  void flush(Accumulator& total) override {
+    if (lefts.empty()) return;
+    const Size count = std::exchange(rows, 0);
+    add_product(total, take_joined(lefts, count), take_joined(rights, count));
+  }
+
+  pool::Vector<Tensor> lefts, rights;
+  Size rows = 0;
+};
+
+// Under `create_graph`, each of these two is spread out by one op at the end.
+
+struct RecordedSlices final : Deferred {
+  void flush(Accumulator& total) override {
+    total.add(spread_slices(values, ranges, total.target().shape()));
+  }
+
+  pool::Vector<Tensor> values;
+  pool::Vector<Range> ranges;
+};
+
+struct RecordedTakes final : Deferred {
+  void flush(Accumulator& total) override {
+    const Shape shape = total.target().shape();
+    for (Size axis = 0; axis < shape.size(); ++axis) {
+      Tensors values, indices;
+      for (const TakenGradient& part : parts) {
+        if (part.axis != axis) continue;
+        values.push_back(reshape(part.values, resized(shape, axis, part.indices.numel())));
+        indices.push_back(flatten(part.indices));
+      }
+      if (!values.empty()) total.add(spread_taken(cat(values, axis), axis, cat(indices), shape));
+    }
+  }
+
+  pool::Vector<TakenGradient> parts;
+};
+
+Tensor recorded_rows(const Tensor& x) {
+  const AroundAxes last(x.shape(), x.rank() - 1);
+  return reshape(x, {last.outer, last.size});
+}
+
+}  // namespace
+
+void accumulate(Accumulator& total, const ProductGradient& gradient) {
+  if (creates_graph())
+    return total.add(
+        matmul(transpose(recorded_rows(gradient.left)), recorded_rows(gradient.right)));
+  Tensor left = primitives::as_rows(gradient.left);
+  if (left.size(0) >= rows_per_product) return add_product(total, left, gradient.right);
+  auto& products = total.deferred<Products>();
+  products.rows += left.size(0);
+  products.lefts.push_back(std::move(left));
+  products.rights.push_back(primitives::as_rows(gradient.right));
+  if (products.rows >= rows_per_product) products.flush(total);
+}
+
+void accumulate(Accumulator& total, const SliceGradient& gradient) {
+  const auto& [values, range] = gradient;
+  if (creates_graph()) {
+    auto& slices = total.deferred<RecordedSlices>();
+    slices.values.push_back(values);
+    slices.ranges.push_back(range);
+    if (recorder.observer != nullptr) total.note_latest(values);
+    return;
+  }
+  Tensor& sum = total.writable_sum_or_zeros();
+  primitives::add_into_slice(sum, range, values);
+  if (recorder.observer != nullptr)
+    total.note_latest(primitives::copied(primitives::sliced(sum, range)));
+  total.count_addition(total.target().sizes()[range.axis]);
+}
+
+void accumulate(Accumulator& total, const TakenGradient& gradient) {
+  if (!creates_graph()) return total.add_at(gradient.axis, gradient.indices, gradient.values);
+  total.deferred<RecordedTakes>().parts.push_back(gradient);
+  if (recorder.observer != nullptr) total.note_latest(gradient.values);
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <spool/autograd/detail/closure.hpp>
+#include <spool/tensor/detail/vocabulary.hpp>
+
+/// Besides a tensor, a built-in backward function may return one of these.
+namespace spool::detail {
+
+/// `leftᵀ * right`, summed over the leading axes. Those of one weight are multiplied together.
+struct ProductGradient {
+  const Tensor& left;
+  const Tensor& right;
+};
+
+/// Zero outside a range. `values` lacks the range's axis if that was dropped.
+struct SliceGradient {
+  const Tensor& values;
+  const Range& range;
+};
+
+/// Zero outside some positions of an axis, in place of which `values` has the shape of `indices`.
+struct TakenGradient {
+  Tensor values;
+  Size axis;
+  Tensor indices;
+};
+
+void accumulate(Accumulator& total, const ProductGradient& gradient);
+void accumulate(Accumulator& total, const SliceGradient& gradient);
+void accumulate(Accumulator& total, const TakenGradient& gradient);
+
+}  // namespace spool::detail

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace spool {
+
+namespace detail {
+class Backend;
+}
+
+/// What a device has done since the process began. The CPU counts nothing.
+struct DeviceStatistics {
+  /// The primitives that it was asked to run; an op is one or a few.
+  std::int64_t launches = 0;
+  /// Tensors that were copied from the CPU's memory, and back to it.
+  std::int64_t uploads = 0;
+  std::int64_t downloads = 0;
+  /// The launches that it left to the CPU.
+  std::int64_t host_fallbacks = 0;
+};
+
+/// Where a tensor's elements are, and where ops on it run. To ask for one that is not there is an
+/// error.
+class Device {
+ public:
+  /// The tuned kernels.
+  static constexpr Device cpu() { return Device(nullptr); }
+  /// Plain xtensor in extra precision: slow, and there to check the others against.
+  static Device reference();
+  static Device opencl(int index = 0);
+  static Device cuda(int index = 0);
+  /// A CUDA GPU, or else an OpenCL GPU, or else the CPU.
+  static Device best();
+  /// As a device prints: `cpu`, `reference`, `cuda:1`. An index of 0 may be left out.
+  static Device named(std::string_view name);
+
+  /// Waits until all that it was given has run.
+  void synchronize() const;
+  DeviceStatistics statistics() const;
+
+  bool operator==(const Device&) const = default;
+
+ private:
+  friend class detail::Backend;
+
+  constexpr explicit Device(detail::Backend* backend) : backend_(backend) {}
+
+  detail::Backend* backend_;
+};
+
+/// All that this process can use.
+std::vector<Device> devices();
+
+std::string to_string(Device device);
+std::ostream& operator<<(std::ostream& stream, Device device);
+
+/// Where this thread's new and loaded tensors go: to the device of a living `DefaultDevice`, or
+/// else to that which the environment variable `SPOOL_DEVICE` names, or else to the CPU.
+Device default_device();
+
+/// Changes this thread's default device while it lives.
+class DefaultDevice {
+ public:
+  explicit DefaultDevice(Device device);
+  DefaultDevice(const DefaultDevice&) = delete;
+  DefaultDevice& operator=(const DefaultDevice&) = delete;
+  ~DefaultDevice();
+
+ private:
+  Device device_;
+  const Device* outer_;
+};
+
+}  // namespace spool

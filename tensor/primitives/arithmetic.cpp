@@ -1,0 +1,20 @@
+#include <spool/tensor/primitives/arithmetic.hpp>
+#include <spool/tensor/primitives/map.hpp>
+
+namespace spool::detail::primitives {
+
+Tensor added(const Tensor& a, const Tensor& b) { return map(std::plus{}, a, b); }
+
+void add_into(Tensor& target, const Tensor& source) { map_over(std::plus{}, target, source); }
+
+Tensor multiplied(const Tensor& a, const Tensor& b) { return map(std::multiplies{}, a, b); }
+
+Tensor multiplied(const Tensor& x, double factor) {
+  return map([factor](auto value) { return value * factor; }, x);
+}
+
+Tensor divided(const Tensor& x, double divisor) {
+  return map([divisor](auto value) { return value / divisor; }, x);
+}
+
+}  // namespace spool::detail::primitives

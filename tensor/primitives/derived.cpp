@@ -1,0 +1,54 @@
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/primitives/derived.hpp>
+
+namespace spool::detail::primitives {
+
+Tensor copied(const Tensor& x) { return are_on_cpu(x) ? kernels::copied(x) : value_of(x); }
+
+void write_through(Tensor& target, FunctionRef<Tensor(const Tensor&)> view, const Tensor& source) {
+  if (are_on_cpu(target, source)) return kernels::copy_into(view(target), source);
+  const Device device = Meeting(target, source).backend().device();
+  const Tensor places = view(reshaped(counted(device, target.numel()), target.shape()));
+  Tensor flat = reshaped(target, {target.numel()});
+  put_rows(flat, reshaped(places, {places.numel()}),
+           reshaped(expanded(source, places.shape()), {places.numel()}));
+  target = reshaped(flat, target.shape());
+}
+
+Tensor as_rows(const Tensor& x) {
+  if (x.rank() == 2) return value_of(x);
+  const AroundAxes last(x.shape(), x.rank() - 1);
+  return reshaped(x, {last.outer, last.size});
+}
+
+Tensor summed_to(const Tensor& x, const Shape& shape) {
+  return reduce(Reducer::sum, x, broadcast_axes(shape, x.shape()), shape);
+}
+
+void check_indices(std::string_view op, const Tensor& indices, Size size) {
+  if (indices.dtype() != DType::i64) {
+    fail(
+        "{}: indices must be i64 values in [0, {}), but these are {}; convert them with "
+        "to(indices, DType::i64)",
+        op, size, indices.dtype());
+  }
+  check_range(op, "index", indices, size);
+}
+
+bool is_finite(const Tensor& x, double least) {
+  return kernels::is_finite(moved(x, Device::cpu()), least);
+}
+
+Size find_nan(const Tensor& x) { return kernels::find_nan(moved(x, Device::cpu())); }
+
+double sum_of_squares(const Tensor& x) {
+  if (are_on_cpu(x)) return kernels::sum_of_squares(x);
+  const auto square = [](const Term& value) { return value * value; };
+  return summed_to(map_elsewhere(square, DType::f64, converted(x, DType::f64))[0], {}).item();
+}
+
+void check_symmetric(std::string_view op, const Tensor& a) {
+  kernels::check_symmetric(op, moved(a, Device::cpu()));
+}
+
+}  // namespace spool::detail::primitives

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <spool/tensor/detail/function_ref.hpp>
+#include <spool/tensor/primitives/primitives.hpp>
+
+/// What ops often need, in terms of the primitives.
+namespace spool::detail::primitives {
+
+/// Whether a pointwise formula may take the place of `x`, since nobody else can see it.
+using kernels::is_spare;
+
+/// Whether it is also contiguous, on the CPU.
+using kernels::is_exclusive;
+
+/// A tensor that keeps no larger one alive, and shares no elements that could be written.
+Tensor copied(const Tensor& x);
+
+/// Grants write access: on the CPU, replaces `x` by a copy unless nobody else can see it.
+inline void make_writable(Tensor& x) {
+  if (are_on_cpu(x)) kernels::make_writable(x);
+}
+
+/// Writes `source`, broadcast, over the elements that `view` shows of the writable `target`.
+void write_through(Tensor& target, FunctionRef<Tensor(const Tensor&)> view, const Tensor& source);
+
+/// `[product of the leading axes, last axis]`.
+Tensor as_rows(const Tensor& x);
+
+/// Undoes a broadcast.
+Tensor summed_to(const Tensor& x, const Shape& shape);
+
+/// Throws unless the indices are i64, and in [0, size).
+void check_indices(std::string_view op, const Tensor& indices, Size size);
+
+/// For sparse gradients, which exist only on the CPU.
+using kernels::merged;
+
+// These read values, and so wait for the device.
+
+/// Whether every element has a magnitude from `least` to below `1 / least`.
+bool is_finite(const Tensor& x, double least = 0);
+/// The same, but false wherever the answer would have to be waited for.
+inline bool is_known_finite(const Tensor& x, double least = 0) {
+  return are_on_cpu(x) && kernels::is_finite(x, least);
+}
+
+/// The row-major position of the first NaN or, if there is none, -1.
+Size find_nan(const Tensor& x);
+
+/// Without overflow in f32.
+double sum_of_squares(const Tensor& x);
+
+/// Throws if a matrix is far from symmetric; rounding errors and finite differences pass.
+void check_symmetric(std::string_view op, const Tensor& a);
+
+}  // namespace spool::detail::primitives

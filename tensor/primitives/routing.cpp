@@ -1,0 +1,56 @@
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/primitives/primitives.hpp>
+
+namespace spool::detail {
+
+Tensor moved(const Tensor& x, Device device) {
+  if (x.device() == device) return value_of(x);
+  const Tensor on_cpu = array_of(x).is_on_cpu() ? x : Backend::of(x.device()).download(x);
+  return device == Device::cpu() ? on_cpu : Backend::of(device).upload(on_cpu);
+}
+
+Tensor converted(const Tensor& x, DType dtype) {
+  return x.dtype() == dtype ? value_of(x) : primitives::cast(x, dtype);
+}
+
+Tensor packed(const Tensor& x) {
+  return array_of(x).is_on_cpu() ? kernels::packed(x) : moved(x, Device::cpu());
+}
+
+namespace primitives {
+
+void refuse_mixing(std::string_view op, const Tensor& a, Device of_a, const Tensor& b,
+                   Device of_b) {
+  const auto describe = [](const Tensor& x, Device device) {
+    return fmt::format("a {}{} tensor on {}", x.tracked() ? "tracked " : "", x.shape(), device);
+  };
+  fail(
+      "{}{}{} meets {}; move one with to(x, device), or its model with nn::to(model, device). Only "
+      "untracked tensors on the cpu move by themselves",
+      op, op.empty() ? "" : ": ", describe(a, of_a), describe(b, of_b));
+}
+
+void refuse_for_memory(const Backend& backend) {
+  fail("the device {} is out of memory", backend.name());
+}
+
+void Meeting::admit(const Tensor& x) {
+  if (array_of(x).is_on_cpu() && !x.tracked()) return;
+  if (!placed_.defined()) placed_ = x;
+  if (x.device() != placed_.device()) refuse_mixing("", placed_, placed_.device(), x, x.device());
+}
+
+std::vector<Tensor> Meeting::lifted(std::span<const Tensor> parts) const {
+  std::vector<Tensor> all;
+  for (const Tensor& part : parts) all.push_back(lifted(part));
+  return all;
+}
+
+std::vector<Tensor> map_terms(std::span<const Term> terms, TensorList inputs, DType dtype) {
+  const Meeting meeting(inputs);
+  Backend& backend = meeting.backend();
+  return launch(backend, [&] { return backend.map(terms, meeting.lifted(inputs), dtype); });
+}
+
+}  // namespace primitives
+}  // namespace spool::detail

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <spool/tensor/primitives/backend.hpp>
+
+/// Sends a primitive to the device of its operands.
+namespace spool::detail::primitives {
+
+/// Calls `visit` on each defined tensor in an argument.
+template <class T>
+[[gnu::always_inline]] inline void for_each_tensor(const T& argument, const auto& visit) {
+  if constexpr (std::same_as<T, Tensor>) {
+    if (argument.defined()) visit(argument);
+  } else if constexpr (std::convertible_to<T, std::span<const Tensor>>) {
+    for (const Tensor& x : argument) visit(x);
+  }
+}
+
+[[gnu::always_inline]] inline bool are_on_cpu(const auto&... arguments) {
+  bool all = true;
+  (for_each_tensor(arguments, [&](const Tensor& x) { all &= array_of(x).is_on_cpu(); }), ...);
+  return all;
+}
+
+/// Throws the error for operands on two devices. `op` may be empty.
+[[noreturn]] void refuse_mixing(std::string_view op, const Tensor& a, Device of_a, const Tensor& b,
+                                Device of_b);
+
+/// The one device of some operands, of which at least one is not on the CPU. Those that are, and
+/// are untracked, join the others.
+class Meeting {
+ public:
+  explicit Meeting(const auto&... arguments) {
+    (for_each_tensor(arguments, [this](const Tensor& x) { admit(x); }), ...);
+  }
+
+  Backend& backend() const { return Backend::of(placed_.device()); }
+
+  Tensor lifted(const Tensor& x) const { return x.defined() ? moved(x, placed_.device()) : x; }
+  Tensor& lifted(Tensor& target) const {
+    if (target.defined() && array_of(target).is_on_cpu()) target = backend().upload(target);
+    return target;
+  }
+  std::vector<Tensor> lifted(std::span<const Tensor> parts) const;
+  template <class T>
+    requires(!std::convertible_to<T&, std::span<const Tensor>> && !std::convertible_to<T&, Tensor>)
+  static T& lifted(T& other) {
+    return other;
+  }
+
+ private:
+  void admit(const Tensor& x);
+
+  /// The first operand that cannot move.
+  Tensor placed_;
+};
+
+[[noreturn]] void refuse_for_memory(const Backend& backend);
+
+decltype(auto) within_memory(const Backend& backend, const auto& work) try {
+  return work();
+} catch (const std::bad_alloc&) {
+  refuse_for_memory(backend);
+}
+
+decltype(auto) launch(Backend& backend, const auto& work) {
+  backend.count_launch();
+  return within_memory(backend, work);
+}
+
+/// A function that runs `Kernel` if its tensors are on the CPU, and otherwise their backend's
+/// `Method`.
+template <auto Method, auto Kernel>
+struct Primitive;
+
+template <class Result, class... Arguments, Result (Backend::*Method)(Arguments...), auto Kernel>
+struct Primitive<Method, Kernel> {
+  [[gnu::always_inline]] Result operator()(Arguments... arguments) const {
+    if (are_on_cpu(arguments...)) [[likely]]
+      return Kernel(arguments...);
+    return elsewhere(arguments...);
+  }
+
+ private:
+  [[gnu::noinline]] static Result elsewhere(Arguments... arguments) {
+    const Meeting meeting(arguments...);
+    Backend& backend = meeting.backend();
+    return launch(backend, [&] { return (backend.*Method)(meeting.lifted(arguments)...); });
+  }
+};
+
+/// The same for a primitive that takes no tensor, and is told the device first.
+template <auto Method, auto Kernel>
+struct Maker;
+
+template <class... Arguments, Tensor (Backend::*Method)(Arguments...), auto Kernel>
+struct Maker<Method, Kernel> {
+  Tensor operator()(Device device, Arguments... arguments) const {
+    if (device == Device::cpu()) [[likely]]
+      return Kernel(arguments...);
+    Backend& backend = Backend::of(device);
+    return launch(backend, [&] { return (backend.*Method)(arguments...); });
+  }
+};
+
+/// The terms of `formula`, which takes `Count` inputs and gives one result or an array of them.
+template <std::size_t Count>
+std::vector<Term> terms_of(const auto& formula) {
+  return [&]<std::size_t... I>(std::index_sequence<I...>) -> std::vector<Term> {
+    const auto results = formula(Term(Term::Operation::input, {}, I)...);
+    if constexpr (std::same_as<decltype(results), const Term>) {
+      return {results};
+    } else {
+      return {results.begin(), results.end()};
+    }
+  }(std::make_index_sequence<Count>{});
+}
+
+/// `Backend::map`, for inputs of which at least one is not on the CPU.
+std::vector<Tensor> map_terms(std::span<const Term> terms, TensorList inputs, DType dtype);
+
+template <class... Inputs>
+[[gnu::noinline, gnu::cold]] std::vector<Tensor> map_elsewhere(const auto& formula, DType dtype,
+                                                               const Inputs&... inputs) {
+  return map_terms(terms_of<sizeof...(inputs)>(formula), {inputs...}, dtype);
+}
+
+}  // namespace spool::detail::primitives
+
+namespace spool {
+namespace primitives = detail::primitives;
+}

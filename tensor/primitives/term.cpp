@@ -1,0 +1,69 @@
+#include <spool/tensor/primitives/term.hpp>
+
+namespace spool::detail::terms {
+
+using Op = Term::Operation;
+
+Term::Term(Operation operation, std::vector<Term> operands, double number)
+    : node_(std::make_shared<Node>(Node{operation, std::move(operands), number})) {}
+
+Term operator-(const Term& x) { return {Op::negate, {x}}; }
+Term operator+(const Term& a, const Term& b) { return {Op::add, {a, b}}; }
+Term operator-(const Term& a, const Term& b) { return {Op::subtract, {a, b}}; }
+Term operator*(const Term& a, const Term& b) { return {Op::multiply, {a, b}}; }
+Term operator/(const Term& a, const Term& b) { return {Op::divide, {a, b}}; }
+Term operator==(const Term& a, const Term& b) { return {Op::equal, {a, b}}; }
+Term operator<(const Term& a, const Term& b) { return {Op::less, {a, b}}; }
+Term operator<=(const Term& a, const Term& b) { return {Op::less_equal, {a, b}}; }
+Term pow(const Term& a, const Term& b) { return {Op::pow, {a, b}}; }
+Term atan2(const Term& a, const Term& b) { return {Op::atan2, {a, b}}; }
+Term log_gamma_derivative(int order, const Term& x) { return {Op::log_gamma, {x}, 1.0 * order}; }
+Term where(const Term& condition, const Term& a, const Term& b) {
+  return {Op::choose, {condition, a, b}};
+}
+
+Term abs(const Term& x) { return {Op::abs, {x}}; }
+Term sqrt(const Term& x) { return {Op::sqrt, {x}}; }
+Term exp(const Term& x) { return {Op::exp, {x}}; }
+Term expm1(const Term& x) { return {Op::expm1, {x}}; }
+Term log(const Term& x) { return {Op::log, {x}}; }
+Term log1p(const Term& x) { return {Op::log1p, {x}}; }
+Term sin(const Term& x) { return {Op::sin, {x}}; }
+Term cos(const Term& x) { return {Op::cos, {x}}; }
+Term tan(const Term& x) { return {Op::tan, {x}}; }
+Term asin(const Term& x) { return {Op::asin, {x}}; }
+Term acos(const Term& x) { return {Op::acos, {x}}; }
+Term atan(const Term& x) { return {Op::atan, {x}}; }
+Term sinh(const Term& x) { return {Op::sinh, {x}}; }
+Term cosh(const Term& x) { return {Op::cosh, {x}}; }
+Term tanh(const Term& x) { return {Op::tanh, {x}}; }
+Term erf(const Term& x) { return {Op::erf, {x}}; }
+Term erfc(const Term& x) { return {Op::erfc, {x}}; }
+Term floor(const Term& x) { return {Op::floor, {x}}; }
+Term ceil(const Term& x) { return {Op::ceil, {x}}; }
+Term round(const Term& x) { return {Op::round, {x}}; }
+
+// The rest are spelt in those, so that a backend need not know them.
+
+Term operator!=(const Term& a, const Term& b) { return where(a == b, 0, 1); }
+Term operator>(const Term& a, const Term& b) { return b < a; }
+Term operator>=(const Term& a, const Term& b) { return b <= a; }
+Term operator&(const Term& a, const Term& b) { return where(a, b, 0); }
+Term operator|(const Term& a, const Term& b) { return where(a, 1, b); }
+Term operator^(const Term& a, const Term& b) { return a != b; }
+
+Term isnan(const Term& x) { return x != Term(x); }
+Term isfinite(const Term& x) { return 0 * x == 0; }
+Term isinf(const Term& x) { return isnan(x) == isfinite(x); }
+
+Term fma(const Term& a, const Term& b, const Term& c) { return a * b + c; }
+Term maximum(const Term& a, const Term& b) { return where((a > b) | isnan(a), a, b); }
+Term minimum(const Term& a, const Term& b) { return where((a < b) | isnan(a), a, b); }
+Term sign(const Term& x) { return where(x > 0, 1, where(x < 0, -1, 0)); }
+
+Term sigmoid(const Term& x) { return 1 / (1 + exp(-x)); }
+Term decay(const Term& x) { return exp(x); }
+Term bell(const Term& x) { return exp(-0.5 * x * x); }
+Term normal_cdf(const Term& x) { return 0.5 * erfc(-x / sqrt(Term(2))); }
+
+}  // namespace spool::detail::terms
