@@ -26,10 +26,13 @@ std::shared_ptr<Cell> make_cell(bool is_parameter, const Shape& shape, DType dty
       shape, dtype, device, is_parameter ? Identity(location, shape, dtype, device) : Identity());
 }
 
-/// Whether `next` has the very bytes of the present value. No device is waited for.
+/// Whether `next` has the very bytes of the present value. A device is waited for only if somebody
+/// else holds that value, since otherwise nobody could tell.
 bool is_unchanged(const Cell& cell, const Tensor& next) {
-  return cell.value().defined() && cell.device() == Device::cpu() &&
-         std::memcmp(array_of(next).data, array_of(cell.value()).data,
+  const Tensor& present = cell.value();
+  if (!present.defined() || (cell.device() != Device::cpu() && array_of(present).has_one_owner()))
+    return false;
+  return std::memcmp(array_of(packed(next)).data, array_of(packed(present)).data,
                      next.numel() * item_size(next.dtype())) == 0;
 }
 

@@ -29,7 +29,7 @@ class Profiler {
     Size calls = 0;
     double forward_seconds = 0;
     double backward_seconds = 0;
-    /// Asked of the memory pool, forward and back.
+    /// Asked of the CPU's memory pool, forward and back.
     Size bytes = 0;
   };
 

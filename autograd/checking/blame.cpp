@@ -324,7 +324,11 @@ class Inquiry {
 std::optional<Finding> find_blame(const Problem& problem, const Resolution& resolution,
                                   bool gradient_is_nan, Generator& generator) {
   try {
-    return Inquiry(problem, resolution, generator).conclude(gradient_is_nan);
+    // Along one random direction, an op's errors may happen to cancel.
+    std::optional<Finding> finding;
+    for (int attempt = 0; attempt < 3 && !finding; ++attempt)
+      finding = Inquiry(problem, resolution, generator).conclude(gradient_is_nan);
+    return finding;
   } catch (const Error&) {
     return std::nullopt;  // The moved values took another branch, or broke a check.
   }

@@ -232,8 +232,7 @@ CrosscheckResult check_against_reference(const CrosscheckOptions& options,
   const DefaultDevice own_tensors(Device::cpu());
   const Run real(subject);
   if (real.outputs().empty()) fail("crosscheck: nothing to check: the function returns no tensor");
-  const CrosscheckResult result = Check(subject, real, options).verdict();
-  if (result || repeats(subject, real)) return result;
+  if (repeats(subject, real)) return Check(subject, real, options).verdict();
   return Report::failure(Part::none,
                          "two runs on the same inputs differ; only the default generator and "
                          "Buffers are restored between runs");

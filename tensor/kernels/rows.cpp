@@ -139,11 +139,12 @@ detail::Normalized normalize_rows(const Tensor& x, double epsilon) {
 }
 
 Tensor normalize_rows_backward(const Tensor& dy, const Tensor& y, const Tensor& scale) {
+  const Tensor scales = packed(scale);
   const auto body = [&]<class T>(Size row, Size width, T* out, const T* dy_row, const T* y_row) {
     const double share = 1 / static_cast<double>(width);
     const Lanes<T> mean = share * sum_row(itself, width, dy_row);
     const Lanes<T> along_y = share * sum_row(std::multiplies{}, width, dy_row, y_row);
-    const auto factor = Lanes<T>::all(elements<T>(scale)[row]);
+    const auto factor = Lanes<T>::all(elements<T>(scales)[row]);
     map_row([=](auto d, auto value) { return factor * (d - mean - value * along_y); }, width,
             std::array{out}, dy_row, y_row);
   };

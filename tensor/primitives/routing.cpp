@@ -31,7 +31,7 @@ void refuse_mixing(std::string_view op, const Tensor& a, Device of_a, const Tens
 }
 
 void refuse_for_memory(const Backend& backend) {
-  fail("the device {} is out of memory", backend.name());
+  fail("cannot allocate a tensor: the device {} is out of memory", backend.name());
 }
 
 void Meeting::admit(const Tensor& x) {

@@ -207,7 +207,7 @@ BOOST_AUTO_TEST_CASE(the_tape_prints_with_paths_and_escapes_names) {
   BOOST_TEST(mentions(dot.str(), {R"(label="a\"b\\x0a.weight\nf32[1, 2]")", "n2 -> n3"}));
 }
 
-BOOST_AUTO_TEST_CASE(the_profiler_counts_calls_and_bytes_by_op) {
+BOOST_FIXTURE_TEST_CASE(the_profiler_counts_calls_and_bytes_by_op, OnCpu) {
   const Tensor x = track(ones({1000}));
   std::ostringstream table;
   {
@@ -221,7 +221,7 @@ BOOST_AUTO_TEST_CASE(the_profiler_counts_calls_and_bytes_by_op) {
   BOOST_TEST(mentions(table.str(), {"backward ms", "exp", "sum"}));
 }
 
-BOOST_AUTO_TEST_CASE(denormals_are_flushed_in_the_sweep_alone) {
+BOOST_FIXTURE_TEST_CASE(denormals_are_flushed_in_the_sweep_alone, OnCpu) {
   const Tensor tiny = full({8}, 1e-20);
   BOOST_TEST(same(slope([&](const Tensor& x) { return x * tiny * tiny; }, ones({8})), zeros({8})));
   BOOST_TEST(amin(tiny * tiny).item() > 0);

@@ -31,7 +31,7 @@ struct Operands {
   Tensor target(const Shape& shape) const { return put(p::copied(drawn(shape))); }
   Tensor indices(Size bound, const Shape& shape) const { return put(randint(bound, shape)); }
   Tensor definite(Size batch, Size n) const {
-    const Tensor x = drawn({batch, n, n}) / static_cast<double>(n);
+    const Tensor x = drawn({batch, n, n}) / static_cast<double>(4 * n);
     return put(x + transpose(x) + 3 * eye(n, dtype));
   }
   /// With the channels innermost, or not.
