@@ -173,15 +173,15 @@ void reduce_middle(Combine combine, const T* in, const AroundAxes& axes, T* out)
 template <class T>
 void sum_along_middle(const T* in, const AroundAxes& axes, T* out) {
   using Wide = std::conditional_t<std::integral<T>, Size, double>;
+  const auto advance = [&](Wide& total) { *out++ = static_cast<T>(total += *in++); };
   const Scratch<Wide> totals(axes.inner);
   for (Size outer = 0; outer < axes.outer; ++outer) {
     std::fill_n(totals.data(), axes.inner, Wide{0});
-    for (Size step = 0; step < axes.size; ++step) {
-      for (Size i = 0; i < axes.inner; ++i) {
-        totals[i] += *in++;
-        *out++ = static_cast<T>(totals[i]);
-      }
-    }
+    // A lone total stays in a register.
+    Wide alone = 0;
+    for (Size step = 0; axes.inner == 1 && step < axes.size; ++step) advance(alone);
+    for (Size step = 0; axes.inner > 1 && step < axes.size; ++step)
+      std::for_each_n(totals.data(), axes.inner, advance);
   }
 }
 
