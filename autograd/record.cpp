@@ -19,10 +19,7 @@ namespace {
 }
 
 bool are_on_cpu(const auto& inputs) {
-  for (const Tensor* input : inputs) {
-    if (input->defined() && !array_of(*input).is_on_cpu()) return false;
-  }
-  return true;
+  return std::ranges::all_of(inputs, [](const Tensor* x) { return primitives::are_on_cpu(*x); });
 }
 
 /// Moves an op's values to the device of its inputs, if they were made elsewhere.
@@ -32,9 +29,9 @@ bool are_on_cpu(const auto& inputs) {
   };
   const Tensor* placed = nullptr;
   for (const Tensor* input : inputs) {
-    if (!input->defined() || (!input->tracked() && input->device() == Device::cpu())) continue;
+    if (!input->defined() || primitives::follows_others(*input, device_of(*input))) continue;
     if (placed == nullptr) placed = input;
-    if (device_of(*input) != device_of(*placed))
+    if (device_of(*input) != device_of(*placed) && !primitives::mixes_freely)
       primitives::refuse_mixing(to_string(op), *placed, device_of(*placed), *input,
                                 device_of(*input));
   }

@@ -204,7 +204,7 @@ void blend(ModuleRef target, ModuleRef source, double weight) {
   if (!(weight >= 0 && weight <= 1)) fail("blend: the weight {} is outside [0, 1]", weight);
   const auto cells = cells_to_copy("blend", target, source);
   replace_values(cells.first, [&](const Cell& cell, std::size_t i) {
-    const Tensor& goal = cells.second[i].cell->value();
+    const Tensor goal = detail::moved(cells.second[i].cell->value(), cell.device());
     if (!is_floating(cell.dtype()) || weight == 1) return goal;
     if (cell.awaits_load()) fail("blend: the target's {} {}", cells.first[i].path, cell.lack());
     if (detail::is_narrow(cell.dtype()) && weight > 0 && weight < 0.125 &&

@@ -191,6 +191,7 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
   const Circumstances circumstances;
   // What is made on the CPU can join a tensor on any device.
   const DefaultDevice own_tensors(Device::cpu());
+  const Setting<bool> mixing(primitives::mixes_freely, true);
   // Inputs drawn under the usual seeds must not be the directions in which they are checked.
   Generator generator(0x67726164636865);
   try {

@@ -15,25 +15,23 @@ using Part = CrosscheckResult::Part;
 using Failure = std::optional<CrosscheckResult>;
 /// Some results of a run, of which any may be undefined.
 using Reading = FunctionRef<Tensors(const Run&)>;
+/// The gradients of each op's results.
+using Adjoints = std::map<const Entry*, Tensors>;
 
 constexpr int probe_count = 3;
 
-DType coarsest_dtype(const Run& run) {
-  const auto is_coarse = [](const Tensor& x) {
-    return is_floating(x.dtype()) && x.dtype() != DType::f64;
-  };
-  const auto has_coarse = [&](const Step& step) {
-    return std::ranges::any_of(step.values, is_coarse);
-  };
-  const bool is_f64 = std::ranges::none_of(run.steps(), has_coarse) &&
-                      std::ranges::none_of(run.outputs(), is_coarse);
-  return is_f64 ? DType::f64 : DType::f32;
+bool is_coarse(const Tensor& x) {
+  return x.defined() && is_floating(x.dtype()) && x.dtype() != DType::f64;
 }
 
-double largest_of(const Tensors& tensors) {
-  double largest = 0;
-  for (const Tensor& x : tensors) largest = std::max(largest, largest_magnitude(x));
-  return largest;
+DType coarsest_dtype(const Run& run) {
+  const auto has_coarse = [&](const Step& step) {
+    return step.is_reached && std::ranges::any_of(step.values, is_coarse);
+  };
+  const bool is_f64 = std::ranges::none_of(run.steps(), has_coarse) &&
+                      std::ranges::none_of(run.leaves(), is_coarse, &Leaf::value) &&
+                      std::ranges::none_of(run.outputs(), is_coarse);
+  return is_f64 ? DType::f64 : DType::f32;
 }
 
 /// Holds the real run to the exact one: each op's values, the outputs, each op's gradients, and the
@@ -48,11 +46,7 @@ class Check {
     for (int seed = 0; seed < probe_count; ++seed)
       unless_refused([&] { probes_.emplace_back(subject, real, rounding_.jostle(), seed); });
     for (const Step& step : real.steps()) {
-      if (exact_.counterpart(step) != nullptr) {
-        shared_.push_back(&step);
-      } else if (first_unshared_ == nullptr) {
-        first_unshared_ = &step;
-      }
+      if (step.is_reached) (is_shared(step) ? shared_ : unshared_).push_back(&step);
     }
     Generator generator(0x63726f7373);
     for (const Tensor& output : real.outputs())
@@ -64,8 +58,9 @@ class Check {
     if (Failure failure = in_values()) return *failure;
     if (Failure failure = in_outputs()) return *failure;
     try {
-      if (Failure failure = in_gradients()) return *failure;
-      if (Failure failure = in_whole_gradients()) return *failure;
+      const Adjoints adjoints = real_adjoints();
+      if (Failure failure = in_gradients(adjoints)) return *failure;
+      if (Failure failure = in_whole_gradients(adjoints)) return *failure;
       return passed("values and gradients", "");
     } catch (const MissingDerivative& error) {
       return passed("values",
@@ -80,16 +75,55 @@ class Check {
     Departure departure;
   };
 
+  bool is_shared(const Step& step) const {
+    const Step* other = exact_.counterpart(step);
+    return other != nullptr && other->is_reached == step.is_reached;
+  }
+  const Step* first_unshared() const { return unshared_.empty() ? nullptr : unshared_[0]; }
+
+  /// `step` is shared.
+  Failure in_value_of(const Step& step) const {
+    const auto values = [&](const Run& run) {
+      const Step* own = run.counterpart(step);
+      return own == nullptr ? Tensors() : own->values;
+    };
+    const auto found = first_departure(values, [&](std::size_t) {
+      return Leeway{floor_beside(step.inputs), disagreement_at(step), step.has_free_signs};
+    });
+    return found ? report_.blaming(step, -1, found->result, found->departure) : Failure();
+  }
+
+  /// The ops before `end` that no gradient reaches. Rounding piles up in them, and may do no harm,
+  /// so they are looked at only when something else has departed.
+  Failure off_the_tape(const Step* end) const {
+    for (const Step& step : real_.steps()) {
+      if (&step == end) break;
+      if (step.is_reached || !is_shared(step) || !rounding_.explains(disagreement_at(step)))
+        continue;
+      if (Failure failure = in_value_of(step)) return failure;
+    }
+    return {};
+  }
+
   Failure in_values() {
     for (const Step* step : shared_) {
-      const auto values = [&](const Run& run) {
-        const Step* own = run.counterpart(*step);
-        return own == nullptr ? Tensors() : own->values;
-      };
-      const Leeway leeway{largest_of(step->inputs), disagreement_at(*step), step->has_free_signs};
-      worst_disagreement_ = std::max(worst_disagreement_, leeway.disagreement);
-      if (const auto found = first_departure(values, leeway))
-        return report_.blaming(*step, -1, found->result, found->departure);
+      const double disagreement = disagreement_at(*step);
+      const bool has_same_inputs = rounding_.explains(disagreement);
+      if (has_same_inputs) worst_disagreement_ = std::max(worst_disagreement_, disagreement);
+      Failure failure = in_value_of(*step);
+      if (!failure) continue;
+      // A custom op answers for the ops inside it. One of spool's may have had a wrong mask or
+      // index.
+      if (has_same_inputs && !is_spools_own(step->op.location.file)) return failure;
+      if (Failure earlier = off_the_tape(step)) {
+        earlier->report +=
+            fmt::format("\n  no gradient reaches it; the next to depart is {}", step->op.text);
+        return earlier;
+      }
+      if (!has_same_inputs)
+        failure->report +=
+            "\n  an untracked input already differs, so the fault may lie before this op";
+      return failure;
     }
     return {};
   }
@@ -97,30 +131,38 @@ class Check {
   Failure in_outputs() const {
     if (!std::ranges::equal(real_.outputs(), exact_.outputs(), {}, &Tensor::shape, &Tensor::shape))
       return Report::failure(Part::value, "the outputs have other shapes in f64 on the reference");
-    const auto found = first_departure([](const Run& run) { return run.outputs(); },
-                                       {largest_of(real_.outputs()), worst_disagreement_});
+    const auto found = first_departure(
+        [](const Run& run) { return run.outputs(); },
+        [&](std::size_t) { return Leeway{floor_beside(real_.outputs()), worst_disagreement_}; });
     if (!found) return {};
-    return report_.in_the_end(Part::value, fmt::format("output {}", found->index), first_unshared_,
-                              found->result, found->departure);
+    return off_the_tape(first_unshared())
+        .value_or(report_.in_the_end(Part::value, fmt::format("output {}", found->index),
+                                     first_unshared(), found->result, found->departure));
   }
 
-  Failure in_gradients() const {
-    const std::map<const Entry*, Tensors> adjoints = real_adjoints();
+  Failure in_gradients(const Adjoints& adjoints) const {
     for (const Step* step : shared_) {
       const auto reached = adjoints.find(entry_of(step->entry));
       if (reached == adjoints.end()) continue;
       const Tensors& dys = reached->second;
       const auto gradients = [&](const Run& run) {
         const Step* own = run.counterpart(*step);
-        return own == nullptr ? Tensors() : run.pulled_back(*own, dys);
+        return own == nullptr || !own->entry ? Tensors() : run.pulled_back(*own, dys);
       };
-      if (const auto found = first_departure(gradients, {largest_of(dys), disagreement_at(*step)}))
-        return report_.blaming(*step, found->index, found->result, found->departure);
+      const auto found = first_departure(gradients, [&](std::size_t k) {
+        return Leeway{floor_of_gradient(step->inputs[k], step->values, dys),
+                      disagreement_at(*step)};
+      });
+      if (found) return report_.blaming(*step, found->index, found->result, found->departure);
     }
     return {};
   }
 
-  Failure in_whole_gradients() const {
+  /// Every op's rounding piles up in these, so half of the digits of the largest gradient may be
+  /// lost. That still shows a gradient that was dropped, or wrongly summed.
+  Failure in_whole_gradients(const Adjoints& adjoints) const {
+    double largest = 0;
+    for (const auto& [entry, dys] : adjoints) largest = std::max(largest, largest_magnitude(dys));
     const auto gradients = [&](const Run& run) {
       Tensors leaves;
       for (const Leaf& leaf : run.leaves()) leaves.push_back(leaf.value);
@@ -128,21 +170,22 @@ class Check {
       for (Tensor& leaf : leaves) leaf = found.get_or_zeros(leaf);
       return leaves;
     };
-    const auto found = first_departure(gradients, {1, worst_disagreement_});
+    const auto found = first_departure(gradients, [&](std::size_t) {
+      return Leeway{largest / std::sqrt(rounding_.unit()), worst_disagreement_};
+    });
     if (!found) return {};
     return report_.in_the_end(Part::gradient,
                               "the gradient of " + real_.leaves()[found->index].name,
-                              first_unshared_, found->result, found->departure);
+                              first_unshared(), found->result, found->departure);
   }
 
-  /// The gradients of each op's results, in a real backward pass.
-  std::map<const Entry*, Tensors> real_adjoints() const {
+  Adjoints real_adjoints() const {
     Tensors results;
     for (Entry* entry : entries_behind(real_.outputs())) {
       if (entry->kind != Entry::Kind::joint) results.push_back(stand_in_for(*entry));
     }
     const Gradients found = real_.swept(seeds_, results);
-    std::map<const Entry*, Tensors> adjoints;
+    Adjoints adjoints;
     for (const Tensor& result : results) {
       if (!found.contains(result)) continue;
       const auto [source, position] = source_of(*entry_of(result));
@@ -153,7 +196,8 @@ class Check {
     return adjoints;
   }
 
-  std::optional<Found> first_departure(Reading read, const Leeway& leeway) const {
+  std::optional<Found> first_departure(Reading read,
+                                       FunctionRef<Leeway(std::size_t)> leeway_of) const {
     const Tensors real = read(real_), exact = read(exact_);
     std::vector<Tensors> probed;
     for (const Run& probe : probes_) unless_refused([&] { probed.push_back(read(probe)); });
@@ -163,13 +207,13 @@ class Check {
       Results results{real[k], exact[k]};
       for (const Tensors& probe : probed)
         results.probes.push_back(k < probe.size() ? probe[k] : Tensor());
-      if (const auto departure = departure_of(results, rounding_, leeway))
+      if (const auto departure = departure_of(results, rounding_, leeway_of(k)))
         return Found{static_cast<int>(k), real[k], *departure};
     }
     return {};
   }
 
-  /// Of the inputs that no op made, and that were therefore not replaced.
+  /// Of the inputs that no reached op made, and that were therefore not replaced.
   double disagreement_at(const Step& step) const {
     double worst = 0;
     for (std::size_t k = 0; const Tensor& other : exact_.counterpart(step)->inputs) {
@@ -186,12 +230,21 @@ class Check {
   }
 
   CrosscheckResult passed(std::string_view what, std::string remarks) const {
-    if (first_unshared_ != nullptr) {
+    if (!unshared_.empty()) {
       remarks += fmt::format(
           "\n  from {} on, the reference ran other ops, so {} were checked only by their effects",
-          first_unshared_->op.text, real_.steps().size() - shared_.size());
+          unshared_[0]->op.text, unshared_.size());
     }
-    const std::size_t count = real_.steps().size();
+    const auto stays_coarse = [&](const Step* step) {
+      const Step& own = *exact_.counterpart(*step);
+      return std::ranges::any_of(own.values, is_coarse) &&
+             std::ranges::none_of(own.inputs, is_coarse);
+    };
+    if (const auto found = std::ranges::find_if(shared_, stays_coarse); found != shared_.end())
+      remarks += fmt::format(
+          "\n  but {} does not compute in f64 when given that, so it was only compared with itself",
+          to_string((*found)->op));
+    const std::size_t count = shared_.size() + unshared_.size();
     return {{true, fmt::format("crosscheck passed: the {} of {} op{}, in {} on {}{}", what, count,
                                count == 1 ? "" : "s", rounding_.dtype, real_.outputs()[0].device(),
                                remarks)}};
@@ -201,9 +254,8 @@ class Check {
   Rounding rounding_;
   Run exact_;
   std::list<Run> probes_;
-  /// The real steps that the exact run also made, and the first that it did not.
-  std::vector<const Step*> shared_;
-  const Step* first_unshared_ = nullptr;
+  /// The real run's reached steps, by whether the exact run also made them.
+  std::vector<const Step*> shared_, unshared_;
   Tensors seeds_;
   double worst_disagreement_ = 0;
   Report report_{real_};
@@ -230,6 +282,7 @@ CrosscheckResult check_against_reference(const CrosscheckOptions& options,
   // The runs are the check's own business, and no profiler's or NanGuard's.
   const Setting<Observer*> unwatched(recorder.observer, nullptr);
   const DefaultDevice own_tensors(Device::cpu());
+  const Setting<bool> mixing(primitives::mixes_freely, true);
   const Run real(subject);
   if (real.outputs().empty()) fail("crosscheck: nothing to check: the function returns no tensor");
   if (repeats(subject, real)) return Check(subject, real, options).verdict();

@@ -71,7 +71,8 @@ void Report::locate(const Step& step, CrosscheckResult& result) const {
   }
   if (const Leaf* parameter = nearest_parameter(step))
     add(fmt::format("its nearest parameter is {}, made at", parameter->name), *parameter->origin);
-  if (places.empty()) result.report += "\n    compile with -g to see the line that called it";
+  if (places.empty())
+    result.report += "\n    if a line of yours called it, compile that with -g to see which";
   result.location = places.empty() ? step.op.location : places[0];
 }
 

@@ -50,36 +50,53 @@ Elements spread_of(const Elements& exact, const std::vector<Elements>& probes) {
   return spread;
 }
 
+Elements elements_of(const Tensor& x) { return x.defined() ? x.to_vector<double>() : Elements(); }
+
+/// A stable algorithm may move an error from one element to another, so each may be off by what is
+/// allowed to most. A few that are very sensitive, as under a mask, excuse little in the others.
+double shared_error(const Elements& exact, const Elements& spread, const Rounding& rounding,
+                    const Leeway& leeway) {
+  Elements moving;
+  double cancelled = 0;
+  for (std::size_t i = 0; i < exact.size(); ++i) {
+    if (finite_size(spread[i]) > 0) moving.push_back(spread[i]);
+    if (spread[i] > 4 * rounding.unit() * std::abs(exact[i]))
+      cancelled = std::max(cancelled, spread[i]);
+  }
+  // The vectors of a repeated value are arbitrary altogether.
+  if (moving.empty() || leeway.has_free_signs) return rounding.allowed_roundings * cancelled;
+  const auto quartile = moving.begin() + (std::ssize(moving) - 1) / 4;
+  std::ranges::nth_element(moving, quartile);
+  return rounding.allowed_roundings * std::min(*quartile, cancelled) +
+         8 * std::min(cancelled, rounding.unit() * largest_of(exact));
+}
+
 }  // namespace
 
 double Rounding::unit() const { return precision_of(dtype).unit; }
 
 std::optional<Departure> departure_of(const Results& results, const Rounding& rounding,
                                       const Leeway& leeway) {
-  const auto elements_of = [&](const Tensor& x) {
+  const auto compared = [&](const Tensor& x) {
     Elements elements = x.to_vector<double>();
     for (double& element : elements) element = leeway.has_free_signs ? std::abs(element) : element;
     return elements;
   };
-  const Elements real = elements_of(results.real), exact = elements_of(results.exact);
+  const Elements real = compared(results.real), exact = compared(results.exact);
   std::vector<Elements> probes;
   for (const Tensor& probe : results.probes) {
     if (probe.defined() && probe.shape() == results.exact.shape())
-      probes.push_back(elements_of(probe));
+      probes.push_back(compared(probe));
   }
   const Elements spread = spread_of(exact, probes);
   const double unit = rounding.unit();
   const Precision stored = precision_of(results.real.dtype());
 
-  // Where terms cancel, a stable algorithm may move the error from one element to another.
-  double cancelled = 0;
-  for (std::size_t i = 0; i < exact.size(); ++i)
-    cancelled =
-        std::max(cancelled, finite_size(std::fdim(spread[i], 4 * unit * std::abs(exact[i]))));
-  const double from_constants = std::min(16 * leeway.disagreement, std::pow(unit, 0.25));
-  const double everywhere = rounding.allowed_roundings * cancelled +
-                            from_constants * largest_of(exact) +
-                            4 * unit * std::min(leeway.operand, 1.0) + stored.smallest_normal;
+  // An op may magnify the disagreement of its constants, as a sum or a product of them does.
+  const double from_constants =
+      rounding.explains(leeway.disagreement) ? 16 * leeway.disagreement * largest_of(exact) : 0;
+  const double everywhere = shared_error(exact, spread, rounding, leeway) + from_constants +
+                            unit * leeway.floor + stored.smallest_normal;
 
   std::optional<Departure> worst;
   Size count = 0;
@@ -98,16 +115,30 @@ std::optional<Departure> departure_of(const Results& results, const Rounding& ro
   return worst;
 }
 
-double largest_magnitude(const Tensor& x) {
-  return x.defined() && is_floating(x.dtype()) ? largest_of(x.to_vector<double>()) : 0;
+double floor_beside(TensorList operands) { return 4 * std::min(largest_magnitude(operands), 1.0); }
+
+double floor_of_gradient(const Tensor& input, TensorList results, TensorList dys) {
+  double flow = 0, size = 0;
+  for (std::size_t k = 0; k < dys.size(); ++k) {
+    const Elements dy = elements_of(dys[k]), y = elements_of(results[k]);
+    for (std::size_t i = 0; i < dy.size(); ++i) flow += finite_size(dy[i] * y[i]);
+  }
+  for (const double element : elements_of(input)) size += finite_size(element);
+  return floor_beside(dys) + 64 * std::fmin(flow / size, largest_magnitude(dys));
+}
+
+double largest_magnitude(TensorList tensors) {
+  double largest = 0;
+  for (const Tensor& x : tensors) largest = std::max(largest, largest_of(elements_of(x)));
+  return largest;
 }
 
 double disagreement_of(const Tensor& a, const Tensor& b) {
-  const double largest = largest_magnitude(a);
-  if (largest == 0 || !b.defined() || a.shape() != b.shape()) return 0;
-  Elements differences = a.to_vector<double>();
-  std::ranges::transform(differences, b.to_vector<double>(), differences.begin(), std::minus{});
-  return largest_of(differences) / largest;
+  if (!a.defined() || !b.defined() || a.shape() != b.shape()) return 0;
+  Elements differences = elements_of(a);
+  std::ranges::transform(differences, elements_of(b), differences.begin(), distance);
+  const double worst = differences.empty() ? 0 : std::ranges::max(differences);
+  return worst == 0 ? 0 : worst / largest_magnitude({a, b});
 }
 
 }  // namespace spool::detail::crosschecking

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 #include <vector>
 
@@ -19,6 +20,8 @@ struct Rounding {
   /// The largest relative error of one rounding.
   double unit() const;
   double jostle() const { return magnification * unit(); }
+  /// Whether two runs' constants that disagree by this much are still the same ones.
+  bool explains(double disagreement) const { return disagreement <= 4 * std::sqrt(unit()); }
 };
 
 /// One result, from each run.
@@ -31,12 +34,19 @@ struct Results {
 
 /// What else bears on a result's error.
 struct Leeway {
-  /// The largest operand: a result that is tiny beside it may be a difference of such numbers.
-  double operand = 0;
+  /// An error that any element may have, in roundings of 1.
+  double floor = 0;
   /// How far the constants of the two runs differ, as random numbers in two dtypes do.
   double disagreement = 0;
   bool has_free_signs = false;
 };
+
+/// A result that is tiny beside its operands may be a difference of numbers near 1, as `1 -
+/// tanh(x)` is.
+double floor_beside(TensorList operands);
+/// A gradient may also cancel inside its op, as normalisation's does. Its terms are then as large
+/// as the gradient would be if the results were proportional to the input.
+double floor_of_gradient(const Tensor& input, TensorList results, TensorList dys);
 
 /// The worst of the elements that rounding does not explain.
 struct Departure {
@@ -48,8 +58,8 @@ struct Departure {
 std::optional<Departure> departure_of(const Results& results, const Rounding& rounding,
                                       const Leeway& leeway);
 
-/// Of the finite elements; 0 if there is none, or if `x` is undefined or not of floats.
-double largest_magnitude(const Tensor& x);
+/// Of the finite elements; 0 if there is none. Undefined tensors are skipped.
+double largest_magnitude(TensorList tensors);
 /// The largest difference, relative to the largest magnitude.
 double disagreement_of(const Tensor& a, const Tensor& b);
 

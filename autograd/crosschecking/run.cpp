@@ -32,31 +32,30 @@ class Run::Follower final : public Observer {
 
   void on_record(const OpName& op, Inputs inputs, std::span<Tensor> values) override {
     const std::optional<Remark> remark = std::exchange(remark_, {});
-    next_.reset();
-    if (recorder.paused || std::ranges::none_of(inputs, &Tensor::tracked)) return;
     // A run in another dtype, or on another device, needs other conversions.
-    if (remark == Remark::conversion) return;
-    next_ = {op,
-             key_of(op, inputs, values),
-             {},
-             Tensors(values.begin(), values.end()),
-             remark == Remark::free_signs,
-             run_.real_ == nullptr ? CallStack::here() : CallStack()};
-    for (const Tensor* input : inputs) next_->inputs.push_back(*input);
-    const Step* real = run_.real_ == nullptr ? nullptr : run_.real_->counterpart(*next_);
-    for (std::size_t k = 0; real != nullptr && k < values.size(); ++k)
+    is_conversion_ = remark == Remark::conversion;
+    if (is_conversion_) return;
+    Step& step = steps.emplace_back(Step{op,
+                                         key_of(op, inputs, values),
+                                         {},
+                                         Tensors(values.begin(), values.end()),
+                                         remark == Remark::free_signs,
+                                         run_.real_ == nullptr ? CallStack::here() : CallStack()});
+    for (const Tensor* input : inputs) step.inputs.push_back(*input);
+    const Step* real = run_.real_ == nullptr ? nullptr : run_.real_->counterpart(step);
+    if (real == nullptr || !real->is_reached) return;
+    for (std::size_t k = 0; k < values.size(); ++k)
       values[k] = in_form_of(values[k], run_.taken(real->values[k]));
   }
 
   void on_entry(Entry& entry) override {
     if (entry.is_leaf()) {
       keys_[entry.number] = numbered(0);
-    } else if (next_) {
-      keys_[entry.number] = next_->key;
-      next_->entry = Shared<Link>::join(&entry);
-      steps.push_back(*std::exchange(next_, {}));
-    } else {
+    } else if (is_conversion_) {
       keys_[entry.number] = key_of(entry.edges()[0].input());
+    } else {
+      keys_[entry.number] = steps.back().key;
+      steps.back().entry = Shared<Link>::join(&entry);
     }
   }
 
@@ -67,6 +66,7 @@ class Run::Follower final : public Observer {
 
   Key key_of(const OpName& op, Inputs inputs, std::span<const Tensor> values) {
     Key key = std::hash<std::string_view>()(op.text);
+    boost::hash_combine(key, recorder.paused);
     for (const Tensor* input : inputs)
       boost::hash_combine(key, input->tracked() ? key_of(*entry_of(*input)) : 0);
     for (const Tensor& value : values)
@@ -82,7 +82,7 @@ class Run::Follower final : public Observer {
 
   const Run& run_;
   std::optional<Remark> remark_;
-  std::optional<Step> next_;
+  bool is_conversion_ = false;
   /// By the entries' numbers.
   std::map<std::uint64_t, Key> keys_;
   std::map<Key, Size> occurrences_;
@@ -148,11 +148,11 @@ void Run::run(const Subject& subject) {
         "reference; pass that as an input, detach it, or capture its Parameter",
         reached[0]->shape(), to_string(reached[0]->op));
   }
-  for (Step& step : follower.steps) {
-    if (!std::ranges::binary_search(reached, entry_of(step.entry)->number, {}, &Entry::number))
-      continue;
-    positions_[step.key] = steps_.size();
-    steps_.push_back(std::move(step));
+  steps_ = std::move(follower.steps);
+  for (std::size_t position = 0; Step & step : steps_) {
+    step.is_reached = step.entry && std::ranges::binary_search(
+                                        reached, entry_of(step.entry)->number, {}, &Entry::number);
+    positions_[step.key] = position++;
   }
 }
 

@@ -19,7 +19,7 @@ struct Subject {
 /// The same in any two runs for an op that is applied to the same results of the same ops.
 using Key = std::size_t;
 
-/// An op that went on the tape.
+/// One call of an op.
 struct Step {
   OpName op;
   Key key;
@@ -28,7 +28,10 @@ struct Step {
   Tensors values;
   bool has_free_signs;
   CallStack stack;
+  /// Null if it did not go on the tape.
   Shared<Link> entry = {};
+  /// The outputs depend on it by way of the tape. Any other may be part of a custom op's value.
+  bool is_reached = false;
 };
 
 /// A float input, Parameter or Buffer.
@@ -44,12 +47,12 @@ class Run {
  public:
   /// As the user runs it.
   explicit Run(const Subject& subject);
-  /// In f64 on the reference. Each op's results are then replaced by those of `real`, so that every
-  /// op is judged on the inputs that it really had. Each of those values, and each gradient, is
-  /// moved at random by up to `jostle` times its size.
+  /// In f64 on the reference. Each reached op's results are then replaced by those of `real`, so
+  /// that every op is judged on the inputs that it really had. Each of those values, and each
+  /// gradient, is moved at random by up to `jostle` times its size.
   Run(const Subject& subject, const Run& real, double jostle, std::uint64_t seed);
 
-  /// Those on which the outputs depend, oldest first. Conversions are left out.
+  /// Oldest first. Conversions are left out.
   const std::vector<Step>& steps() const { return steps_; }
   const std::vector<Leaf>& leaves() const { return leaves_; }
   const Tensors& outputs() const { return outputs_; }

@@ -9,11 +9,11 @@
 
 namespace spool {
 
+using detail::Attention;
 using detail::batch_of;
 using detail::Beside;
 using detail::fail;
 using detail::Tensors;
-using primitives::Attention;
 
 namespace {
 
@@ -58,20 +58,21 @@ Tensor attended(const Attention& a) {
   if (scores <= most_kept_scores || a.query.numel() == 0 || a.key.numel() == 0 ||
       a.value.numel() == 0)
     return matmul(dropped(a, weights_of(a)), a.value);
-  const bool is_blocked = primitives::can_attend(a);
-  const auto composed = [&]() -> primitives::Attended {
+  std::optional<detail::Attended> result = primitives::attend(a);
+  if (!result) {
     const NoGrad no_grad;
-    return {matmul(dropped(a, weights_of(a)), a.value)};
-  };
-  const primitives::Attended result = is_blocked ? primitives::attend(a) : composed();
-  const auto backward = [a, is_blocked, statistics = result.statistics](
-                            const Tensor& dy, const Tensor& y, const Needs& needs) -> Tensors {
-    if (detail::creates_graph() || !is_blocked) return composed_gradients(a, dy);
-    auto d = primitives::attend_backward(a, {y, statistics}, dy, needs.inputs[3]);
-    return {std::move(d.query), std::move(d.key), std::move(d.value), std::move(d.mask)};
+    result = {matmul(dropped(a, weights_of(a)), a.value)};
+  }
+  const auto backward = [a, statistics = result->statistics](const Tensor& dy, const Tensor& y,
+                                                             const Needs& needs) -> Tensors {
+    std::optional<detail::AttentionGradients> d;
+    if (!detail::creates_graph() && statistics.defined())
+      d = primitives::attend_backward(a, {y, statistics}, dy, needs.inputs[3]);
+    if (!d) return composed_gradients(a, dy);
+    return {std::move(d->query), std::move(d->key), std::move(d->value), std::move(d->mask)};
   };
   const Tensor mask = a.mask.defined() ? a.mask : Beside(a.query).zeros({}, a.query.dtype());
-  return record("attention", result.output, {a.query, a.key, a.value, mask}, backward);
+  return record("attention", result->output, {a.query, a.key, a.value, mask}, backward);
 }
 
 /// Grouped-query attention is a broadcast, once the heads are split into `[shared, sharers]`.

@@ -63,7 +63,7 @@ void UpdatePlan::require_complete(std::string_view op, std::string_view remedy) 
   lines << report;
   if (!report.unvisited.empty()) {
     lines << "List the member that holds such a parameter in SPOOL_FIELDS, or it is never trained "
-             "or saved.\n";
+             "or saved. If it is listed, these gradients may be from before nn::to changed it.\n";
   }
   if (!report.stale.empty()) {
     lines << "A Tensor keeps the value that it was given; read the Parameter anew at each step, or "

@@ -27,8 +27,9 @@ bool is_in_library(std::uintptr_t address) {
 bool is_library_header(std::string_view file) {
   constexpr std::string_view folders[] = {"spool/tensor/", "spool/autograd/", "spool/nn/",
                                           "/include/c++/"};
-  return std::ranges::any_of(
-      folders, [&](std::string_view folder) { return file.find(folder) != file.npos; });
+  return !file.ends_with(".cpp") && std::ranges::any_of(folders, [&](std::string_view folder) {
+    return file.find(folder) != file.npos;
+  });
 }
 
 }  // namespace

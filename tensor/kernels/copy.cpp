@@ -21,7 +21,7 @@ To convert(From value) {
   } else {
     if constexpr (std::same_as<To, Size> && std::floating_point<From>) {
       if (!(value >= -0x1p63 && value < 0x1p63))
-        detail::fail("{} cannot be converted to i64", value);
+        detail::fail("{} cannot be converted to i64", static_cast<double>(value));
     }
     return static_cast<To>(value);
   }

@@ -1,16 +1,13 @@
 #pragma once
 
-#include <spool/tensor/kernels/attention.hpp>
 #include <spool/tensor/primitives/routing.hpp>
 
-/// Attention in memory that is linear in the length. Where that is declined, the op composes it.
+/// The two primitives that a backend may decline, and whose operands come in a struct.
 namespace spool::detail::primitives {
 
-using kernels::attend;
-using kernels::attend_backward;
-using kernels::Attended;
-using kernels::Attention;
-
-inline bool can_attend(const Attention& a) { return are_on_cpu(a.query, a.key, a.value, a.mask); }
+std::optional<Attended> attend(const Attention& attention);
+std::optional<AttentionGradients> attend_backward(const Attention& attention,
+                                                  const Attended& attended, const Tensor& dy,
+                                                  bool wants_mask);
 
 }  // namespace spool::detail::primitives

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 #include <string_view>
 
 #include <spool/tensor/detail/vocabulary.hpp>
@@ -150,6 +151,16 @@ class Backend {
   /// The elements of `x` at the `winners` of some maxima, and the transpose of that.
   virtual Tensor read_winners(const Tensor& x, const Tensor& winners, const Window& window);
   virtual Tensor add_to_winners(const Tensor& dy, const Tensor& winners, const Window& window);
+
+  /// Attention in memory that is linear in the length. By default both decline, and the op is then
+  /// composed of others.
+  virtual std::optional<Attended> attend(const Attention& /*attention*/) { return {}; }
+  virtual std::optional<AttentionGradients> attend_backward(const Attention& /*attention*/,
+                                                            const Attended& /*attended*/,
+                                                            const Tensor& /*dy*/,
+                                                            bool /*wants_mask*/) {
+    return {};
+  }
 
  private:
   /// For `upload`, from a contiguous tensor, and for `download`.

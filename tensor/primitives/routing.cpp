@@ -19,6 +19,8 @@ Tensor packed(const Tensor& x) {
 
 namespace primitives {
 
+constinit thread_local bool mixes_freely = false;
+
 void refuse_mixing(std::string_view op, const Tensor& a, Device of_a, const Tensor& b,
                    Device of_b) {
   const auto describe = [](const Tensor& x, Device device) {
@@ -35,9 +37,10 @@ void refuse_for_memory(const Backend& backend) {
 }
 
 void Meeting::admit(const Tensor& x) {
-  if (array_of(x).is_on_cpu() && !x.tracked()) return;
+  if (follows_others(x, x.device())) return;
   if (!placed_.defined()) placed_ = x;
-  if (x.device() != placed_.device()) refuse_mixing("", placed_, placed_.device(), x, x.device());
+  if (x.device() != placed_.device() && !mixes_freely)
+    refuse_mixing("", placed_, placed_.device(), x, x.device());
 }
 
 std::vector<Tensor> Meeting::lifted(std::span<const Tensor> parts) const {

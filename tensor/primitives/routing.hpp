@@ -25,8 +25,16 @@ template <class T>
 [[noreturn]] void refuse_mixing(std::string_view op, const Tensor& a, Device of_a, const Tensor& b,
                                 Device of_b);
 
-/// The one device of some operands, of which at least one is not on the CPU. Those that are, and
-/// are untracked, join the others.
+/// Lets this thread's operands meet whatever their devices. A check sets it, since it tracks
+/// tensors that the user did not, and moves those that it can to the reference.
+extern constinit thread_local bool mixes_freely;
+
+/// Whether an operand on `device` goes wherever the others are.
+inline bool follows_others(const Tensor& x, Device device) {
+  return device == Device::cpu() && (!x.tracked() || mixes_freely);
+}
+
+/// The one device of some operands, of which at least one is not on the CPU.
 class Meeting {
  public:
   explicit Meeting(const auto&... arguments) {
@@ -37,7 +45,8 @@ class Meeting {
 
   Tensor lifted(const Tensor& x) const { return x.defined() ? moved(x, placed_.device()) : x; }
   Tensor& lifted(Tensor& target) const {
-    if (target.defined() && array_of(target).is_on_cpu()) target = backend().upload(target);
+    if (target.defined() && target.device() != placed_.device())
+      target = moved(target, placed_.device());
     return target;
   }
   std::vector<Tensor> lifted(std::span<const Tensor> parts) const;

@@ -26,6 +26,9 @@ class Uniforms {
 
 /// The tensor whose elements are those of one `piece(count)` after another, stretched.
 Tensor in_pieces(const Shape& shape, DType dtype, Stretch stretch, const auto& piece) {
+  // A device that computes in extra precision must start from the same two numbers.
+  if (dtype != DType::f64)
+    stretch = {static_cast<float>(stretch.scale), static_cast<float>(stretch.shift)};
   const auto stretched = [&](Size count) {
     Tensor values = piece(count);
     // Apart, so that every processor rounds them alike.

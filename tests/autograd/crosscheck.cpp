@@ -27,6 +27,17 @@ Tensor careless_det(const Tensor& a) {
   return record("careless_det", value, wrt(a, [slope](const Tensor& dy) { return dy * slope; }));
 }
 
+/// `f`, as an op whose value in f32 is what `spoil` makes of the right one.
+Tensor spoilt(const TensorFunction& f, const Tensor& x, const TensorFunction& spoil) {
+  const Tensor right = f(detach(x));
+  return record("spoilt", x.dtype() == DType::f32 ? spoil(right) : right,
+                wrt(x, [=](const Tensor& dy) { return vjp(f, detach(x)).pullback(dy).inputs[0]; }));
+}
+
+Tensor scaled_in_f32(const Tensor& x, double factor) {
+  return spoilt(std::identity{}, x, [=](const Tensor& y) { return y * factor; });
+}
+
 /// Passes, with every op matched and every gradient checked.
 Verdict passes_fully(const CrosscheckResult& result) {
   return {result.passed && result.report.find('\n') == std::string::npos, result.report};
@@ -92,6 +103,79 @@ BOOST_AUTO_TEST_CASE(an_unstable_formula_is_named_only_where_it_is_unstable) {
   BOOST_TEST(crosscheck(variance, x + 1e4).op == "one_pass_variance");
   BOOST_TEST(crosscheck({.roundings = 1e6}, variance, x + 1e4));
   BOOST_TEST(crosscheck([](const Tensor& y) { return var(y); }, x + 1e4));
+}
+
+BOOST_AUTO_TEST_CASE(a_sensitive_element_does_not_excuse_the_others) {
+  const auto blamed = [](const TensorFunction& f, const Tensor& x, const TensorFunction& spoil) {
+    BOOST_TEST(crosscheck([&](const Tensor& y) { return spoilt(f, y, std::identity{}); }, x));
+    return crosscheck([&](const Tensor& y) { return spoilt(f, y, spoil); }, x).op;
+  };
+  const Tensor padded = randn({3, 6}) + tensor({{0.0}, {0.0}, {-1e9}}), w = randn({8, 8});
+  BOOST_TEST(blamed([](auto& x) { return softmax(x); }, padded,
+                    [](auto& y) { return flip(y, 1); }) == "spoilt");
+  BOOST_TEST(blamed([](auto& x) { return exp(x); }, tensor({0.0, 1.0, 2.0, 14.0}),
+                    [](auto& y) { return where(y < 9, 0, y); }) == "spoilt");
+  BOOST_TEST(blamed([&](auto& x) { return matmul(x, w); }, randn({2, 8}) * tensor({{1000}, {1}}),
+                    [](auto& y) { return y * tensor({{1.0}, {1.01}}); }) == "spoilt");
+}
+
+BOOST_AUTO_TEST_CASE(a_fault_that_no_gradient_reaches_is_still_named) {
+  const Tensor x = randn({8});
+  for (const TensorFunction& f :
+       std::vector<TensorFunction>{[](auto& y) { return y + detach(scaled_in_f32(y, 1.02)); },
+                                   [](auto& y) { return where(scaled_in_f32(y, -1) > 0, y, 0); },
+                                   [](auto& y) { return argmax(scaled_in_f32(y, -1), 0); },
+                                   [](auto& y) {
+                                     const NoGrad no_grad;
+                                     return scaled_in_f32(y, 1.02);
+                                   }}) {
+    BOOST_TEST(crosscheck(f, x).op == "spoilt");
+  }
+}
+
+BOOST_AUTO_TEST_CASE(gradients_that_cancel_raise_no_alarm) {
+  for (int trial = 0; trial < 40; ++trial) {
+    const nn::Sequential model{nn::Linear(4, 16), nn::BatchNorm1d(16)};
+    BOOST_TEST(crosscheck(nn::BatchNorm1d(16), randn({2, 16})));
+    BOOST_TEST(crosscheck(model, randn({2, 4})));
+    BOOST_TEST(crosscheck([&](const Tensor& x) { return sum(square(model(x))); }, randn({8, 4})));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(badly_conditioned_matrices_raise_no_alarm) {
+  using namespace linalg;
+  for (int trial = 0; trial < 20; ++trial) {
+    const Tensor low = matmul(randn({6, 2}), randn({2, 6})), nearly = low + 1e-3 * randn({6, 6});
+    const Tensor graded = randn({6, 6}) * pow(10, -arange(6.0)), b = randn({6, 2});
+    BOOST_TEST(crosscheck([](const Tensor& a) { return svd(a).s; }, low));
+    for (const Tensor& a : {nearly, graded, transpose(graded)}) {
+      BOOST_TEST(
+          crosscheck([&](const Tensor& m) { return Tensors{solve(m, b), inv(m), det(m)}; }, a));
+      BOOST_TEST(crosscheck(
+          [](const Tensor& m) { return Tensors{qr(m).r, svdvals(m), eigvalsh(m + transpose(m))}; },
+          a));
+    }
+  }
+}
+
+BOOST_AUTO_TEST_CASE(both_checks_let_tensors_meet_as_the_program_does) {
+  const nn::Linear here(2, 2), there = nn::to(nn::Linear(2, 2), Device::reference());
+  const auto moving = [&](const Tensor& x) { return here(to(x, Device::cpu())); };
+  const Tensor x = randn({3, 2});
+  BOOST_TEST(gradcheck({.order = 2}, there, x));
+  BOOST_TEST(passes_fully(crosscheck(there, x)));
+  BOOST_TEST(passes_fully(crosscheck(moving, x)));
+  CHECK_ERROR(there(track(x)), "tracked");
+}
+
+BOOST_AUTO_TEST_CASE(a_cache_is_followed) {
+  const auto decode = [](const Tensor& x) {
+    nn::KVCache cache;
+    cache.append(x, x);
+    cache.append(2 * x, x);
+    return scaled_dot_product_attention(x, cache.keys(), cache.values());
+  };
+  BOOST_TEST(passes_fully(crosscheck(decode, randn({1, 2, 3, 4}))));
 }
 
 BOOST_AUTO_TEST_CASE(an_overflow_is_named) {
@@ -169,6 +253,11 @@ BOOST_AUTO_TEST_CASE(what_cannot_be_checked_is_said) {
   Generator own(1);
   const auto unrepeatable = [&](const Tensor& y) { return y + randn({4}, DType::f32, own); };
   BOOST_TEST(mentions(crosscheck(unrepeatable, x).report, {"failed", "two runs"}));
+  const auto in_floats = [](const Tensor& y) {
+    return record("copy", tensor(y.to_vector<float>()),
+                  wrt(y, [](const Tensor& dy) { return dy; }));
+  };
+  BOOST_TEST(mentions(crosscheck(in_floats, x).report, {"copy", "compared with itself"}));
   const auto by_dtype = [](const Tensor& y) { return y.dtype() == DType::f32 ? sin(y) : cos(y); };
   BOOST_TEST(crosscheck(by_dtype, x).op == "sin");
 }

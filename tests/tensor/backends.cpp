@@ -190,6 +190,15 @@ const std::vector<Check> checks{
   PRIMITIVE(add_to_winners, floats, const Convolution c;
     return {p::add_to_winners(o.images(c.pooled), pooled(o, c).winners, {c.window.rows, c.window.columns})}),
 
+  // Through its op, since a backend may decline it.
+  PRIMITIVE(attend, floats, const Size queries = pick({47, 49}), keys = pick({100, 257});
+    const Tensors x{track(o({queries, 5})), track(o({keys, 5})), track(o({keys, 3})), track(o({queries, keys}))};
+    const Tensor y = scaled_dot_product_attention(x[0], x[1], x[2], {.is_causal = s[0] == 1, .dropout = 0.2}) +
+                     scaled_dot_product_attention(x[0], x[1], x[2], {.mask = x[3]});
+    Tensors all = grad(sum(sin(y)), x);
+    all.push_back(y);
+    return all),
+
   // The ops' own formulas, which between them have every operation of a Term.
   PRIMITIVE(map, floats, const Tensor x = o(s), y = o(resized(s, any_axis(), 1)), u = o.put(0.1 + 0.8 * rand(s, o.dtype));
     return {x + y, x - y, x * y, x / u, -x, abs(x), pow(u, y), atan2(x, y), sqrt(u), exp(x), expm1(x), log(u), log1p(u), sin(x),
@@ -264,7 +273,7 @@ BOOST_AUTO_TEST_CASE(no_primitive_is_left_out) {
       std::sregex_token_iterator(header.begin(), header.end(), declaration, 1), {});
   std::set<std::string> checked;
   for (const Check& check : checks) checked.insert(check.primitive);
-  checked.erase("map");
+  for (const char* declared_apart : {"map", "attend"}) checked.erase(declared_apart);
   BOOST_TEST(checked == declared, boost::test_tools::per_element());
 }
 

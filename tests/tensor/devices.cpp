@@ -61,12 +61,12 @@ BOOST_AUTO_TEST_CASE(one_seed_gives_the_same_numbers_on_every_device) {
   const auto draws = [](Device device) {
     const DefaultDevice there(device);
     manual_seed(5);
-    return Tensors{rand({99}), randint(1000, {99}), randperm(99), dropout(ones({99}), 0.5),
-                   randn({99})};
+    return Tensors{rand({99}),   nn::Linear(30, 30).weight, randint(1000, {99}),
+                   randperm(99), dropout(ones({99}), 0.5),  randn({99})};
   };
   const Tensors here = draws(Device::cpu()), there = draws(Device::reference());
-  for (std::size_t k = 0; k < 4; ++k) BOOST_TEST(same(there[k], here[k]));
-  BOOST_TEST(close(there[4], here[4]));
+  for (std::size_t k = 0; k < 5; ++k) BOOST_TEST(same(there[k], here[k]));
+  BOOST_TEST(close(there[5], here[5]));
 }
 
 BOOST_AUTO_TEST_CASE(a_gradient_comes_back_across_a_move) {
@@ -143,6 +143,13 @@ BOOST_AUTO_TEST_CASE(a_model_keeps_its_device_through_a_load) {
   nn::load(loaded, folder / "layer.safetensors");
   BOOST_TEST(loaded.weight.value().device() == Device::reference());
   BOOST_TEST(same_state(loaded, saved));
+}
+
+BOOST_AUTO_TEST_CASE(an_average_may_be_kept_on_another_device) {
+  const Parameter average(zeros({2})), trained(to(ones({2}), Device::reference()));
+  nn::blend(average, trained, 0.25);
+  BOOST_TEST(average.value().device() == Device::cpu());
+  BOOST_TEST(same(average, full({2}, 0.25)));
 }
 
 BOOST_AUTO_TEST_CASE(statistics_count_copies_and_what_is_left_to_the_cpu) {

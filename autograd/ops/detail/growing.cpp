@@ -34,7 +34,7 @@ bool Growing::claim(Size length, Size new_length, DType dtype) {
 void Growing::append(const Tensor& more) {
   // Only the CPU's views share their elements.
   if (!primitives::are_on_cpu(value_, more)) {
-    value_ = value_.defined() ? cat({value_, more}, -2) : more;
+    value_ = cat({value_.defined() ? value_ : slice(detach(more), -2, 0, 0), more}, -2);
     return;
   }
   const Size axis = more.rank() - 2, count = more.size(axis);
