@@ -126,7 +126,10 @@ const std::vector<OpCheck> long_checks{
 BOOST_FIXTURE_TEST_SUITE(hard_inputs, Fixture)
 
 BOOST_AUTO_TEST_CASE(nearly_singular) {
-  compare_all([] { return matmul(randn({3, 2}), randn({2, 3})); });
+  const auto of_rank_two = [] { return matmul(randn({3, 2}), randn({2, 3})); };
+  // A singular value has a kink at zero, and rounding picks the side.
+  compare_all(of_rank_two, each_apart, {"svdvals("});
+  compare_all([&] { return of_rank_two() + 1e-4 * randn({3, 3}); });
 }
 
 BOOST_AUTO_TEST_CASE(huge) {
