@@ -71,7 +71,8 @@ Tensor Reference::sorted_positions(const Tensor& x, Size axis, Order order, Size
         return std::pair(std::isnan(line[i]), std::isnan(line[i]) ? T{} : line[i]);
       };
       Flat<Size> positions = xt::arange<Size>(std::ssize(line));
-      std::stable_sort(positions.begin(), positions.end(), [&](Size a, Size b) {
+      std::sort(positions.begin(), positions.end(), [&](Size a, Size b) {
+        if (key(a) == key(b)) return a < b;
         return order == Order::ascending ? key(a) < key(b) : key(b) < key(a);
       });
       return xt::view(positions, xt::range(0, count));
