@@ -20,6 +20,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/flags.cmake)
+include(cmake/units.cmake)
 include(cmake/library.cmake)
 
 if(SPOOL_TESTS)

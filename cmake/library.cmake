@@ -19,14 +19,12 @@ list(REMOVE_ITEM spool_shared_sources ${spool_vector_sources} "${PROJECT_SOURCE_
 
 function(spool_source_options target)
   spool_library_options(${target})
+  spool_compile_in_units(${target})
   target_compile_definitions(${target} PRIVATE
     SPOOL_BUILDING_LIBRARY $<$<NOT:$<BOOL:${SPOOL_POOLS}>>:SPOOL_NO_POOLS>)
   # Vectorising straight-line code only packs pointers together, and stalls on their stores.
   target_compile_options(${target} PRIVATE
     -fno-semantic-interposition -fno-plt -ftls-model=initial-exec -fno-tree-slp-vectorize)
-  target_precompile_headers(${target} PRIVATE
-    <algorithm> <atomic> <cmath> <filesystem> <functional> <map> <memory> <optional> <span>
-    <unordered_map> <vector> <fmt/format.h>)
   target_include_directories(${target} PUBLIC
     $<BUILD_INTERFACE:${spool_include}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_include_directories(${target} SYSTEM PRIVATE "${SPOOL_PROTOZERO}" "${spool_backtrace_include}")

@@ -83,7 +83,7 @@ namespace nn {
 // Layers branch on it, so it stays on the CPU.
 Mode::Mode() : flag_(detail::Beside(Device::cpu()).ones({}, DType::boolean)) {}
 
-[[gnu::noinline]] Visitor::Step::Step(Visitor& owner, std::string_view field_name, Size position)
+Visitor::Step::Step(Visitor& owner, std::string_view field_name, Size position)
     : visitor(owner),
       name(field_name),
       index(position),

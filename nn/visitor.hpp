@@ -94,7 +94,7 @@ class Visitor {
  private:
   /// One step of the path, on the stack. Paths are spelled out only on demand.
   struct Step {
-    Step(Visitor& owner, std::string_view field_name, Size position);
+    [[gnu::noinline]] Step(Visitor& owner, std::string_view field_name, Size position);
     Step(const Step&) = delete;
     Step& operator=(const Step&) = delete;
     ~Step() { visitor.innermost_ = outer; }

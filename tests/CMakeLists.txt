@@ -26,7 +26,7 @@ spool_test_program(spool_tests op_table.cpp public_names.cpp ${suites} $<TARGET_
 target_compile_definitions(spool_tests PRIVATE "SPOOL_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 target_link_libraries(spool_tests PRIVATE
   Boost::unit_test_framework ZLIB::ZLIB nlohmann_json::nlohmann_json)
-target_precompile_headers(spool_tests PRIVATE support.hpp)
+spool_compile_in_units(spool_tests)
 foreach(file IN LISTS suites)
   file(STRINGS ${file} opening REGEX "_TEST_SUITE\\([a-z]")
   string(REGEX REPLACE ".*\\(([a-z_]+).*" "\\1" suite "${opening}")
@@ -36,8 +36,7 @@ foreach(file IN LISTS suites)
   endif()
 endforeach()
 # Its tests look for the lines that called an op.
-set_source_files_properties(autograd/crosscheck.cpp PROPERTIES
-  COMPILE_OPTIONS -g1 SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(autograd/crosscheck.cpp PROPERTIES COMPILE_OPTIONS -g1)
 
 # Debian keeps each of its three builds of OpenBLAS in a folder of its own. One uses g++'s OpenMP.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
@@ -129,7 +128,7 @@ spool_test_program(package_numbers package/numbers.cpp)
 spool_test_program(conformance
   conformance/case.cpp conformance/main.cpp conformance/modules.cpp conformance/ops.cpp)
 target_link_libraries(conformance PRIVATE nlohmann_json::nlohmann_json CLI11::CLI11)
-target_precompile_headers(conformance PRIVATE conformance/case.hpp)
+spool_compile_in_units(conformance)
 set(recorded_values "${CMAKE_CURRENT_SOURCE_DIR}/data/values")
 add_test(NAME values COMMAND conformance "${recorded_values}")
 spool_reference_test(values conformance "${recorded_values}")

@@ -29,9 +29,9 @@ GradcheckResult failure(Cause cause, const std::string& explanation) {
 
 /// The user's function as a pure one: each run has the same generator, and its own f64 copy of the
 /// cells.
-class Subject {
+class PureFunction {
  public:
-  Subject(const Function& f, const Tensors& inputs, const Circumstances& circumstances)
+  PureFunction(const Function& f, const Tensors& inputs, const Circumstances& circumstances)
       : f_(f), circumstances_(circumstances) {
     for (const Tensor& input : inputs) {
       inputs_.push_back(widened(input));
@@ -195,11 +195,11 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
   // Inputs drawn under the usual seeds must not be the directions in which they are checked.
   Generator generator(0x67726164636865);
   try {
-    Subject subject(f, inputs, circumstances);
-    if (auto refusal = subject.explore(declared)) return *refusal;
+    PureFunction pure(f, inputs, circumstances);
+    if (auto refusal = pure.explore(declared)) return *refusal;
     // From here on, steps may leave the function's domain; that is no NaN for a guard to report.
     const Setting<Observer*> unwatched(recorder.observer, nullptr);
-    Problem problem = subject.problem();
+    Problem problem = pure.problem();
     std::string report = "gradcheck passed";
     for (int order = 1; order <= options.order; ++order) {
       if (order > 1) problem = problem.differentiated(generator);
@@ -216,7 +216,7 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
       }
       report += (order == 1 ? ": " : fmt::format("; order {}: ", order)) + comparison.method;
     }
-    if (subject.hides_state) {
+    if (pure.hides_state) {
       report +=
           "\n  but the module uses a Dropout, Buffer or Mode that SPOOL_FIELDS leaves out;\n"
           "    set_training, clone and save will never reach it";

@@ -18,8 +18,8 @@ double epsilon(Config c) { return c.get<double>("epsilon", 1e-5); }
 
 /// A batch-first recurrent layer as a function: to its output at every step, or to its final `h`.
 template <class Inner>
-struct Reader {
-  explicit Reader(Config c)
+struct SequenceReader {
+  explicit SequenceReader(Config c)
       : inner(width(c, "in"), c.get<Size>("hidden"),
               {.num_layers = c.get<Size>("num_layers", 1),
                .batch_first = true,
@@ -120,9 +120,9 @@ std::map<std::string, nn::LayerBuilder> builtin_layers() {
       {"AvgPool1d.v1", pooling<nn::AvgPool1d>},
       {"MaxPool2d.v1", pooling<nn::MaxPool2d>},
       {"AvgPool2d.v1", pooling<nn::AvgPool2d>},
-      {"RNN.v1", [](Config c) { return Reader<nn::RNN>(c); }},
-      {"LSTM.v1", [](Config c) { return Reader<nn::LSTM>(c); }},
-      {"GRU.v1", [](Config c) { return Reader<nn::GRU>(c); }},
+      {"RNN.v1", [](Config c) { return SequenceReader<nn::RNN>(c); }},
+      {"LSTM.v1", [](Config c) { return SequenceReader<nn::LSTM>(c); }},
+      {"GRU.v1", [](Config c) { return SequenceReader<nn::GRU>(c); }},
       {"TransformerEncoderLayer.v1", transformer},
       {"Sequential.v1", [](Config c) { return c.get<nn::Sequential>("layers"); }},
       {"Residual.v1", [](Config c) { return nn::Residual(c.get<nn::Sequential>("layers")); }},

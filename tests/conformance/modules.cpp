@@ -55,7 +55,7 @@ AnyModule batch_norm(Args c) {
       Norm(c.integer("num_features", 0), {c.number("eps", 1e-5), c.number("momentum", 0.1)}));
 }
 
-nn::ConvLayerOptions sliding(Args c) {
+nn::ConvLayerOptions conv_layer_options(Args c) {
   const Size2 padding = c.pair("padding").value_or(0);
   return {c.pair("stride").value_or(1),
           {padding.height, padding.width},
@@ -67,7 +67,8 @@ nn::ConvLayerOptions sliding(Args c) {
 
 template <class Conv>
 AnyModule convolution(Args c, auto kernel) {
-  return plain(Conv(c.integer("in_channels", 0), c.integer("out_channels", 0), kernel, sliding(c)));
+  return plain(Conv(c.integer("in_channels", 0), c.integer("out_channels", 0), kernel,
+                    conv_layer_options(c)));
 }
 
 template <class Layer>

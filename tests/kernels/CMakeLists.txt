@@ -26,7 +26,24 @@ function(spool_test_build name lanes)
     FAIL_REGULAR_EXPRESSION ", (${others}) floats")
 endfunction()
 
-foreach(lanes 4 8 16)
+# On x86-64, the main build usually has one of the two wider widths already.
+set(widths 4 8 16)
+if(SPOOL_LANES EQUAL 0)
+  execute_process(COMMAND "${CMAKE_CXX_COMPILER}" -march=${spool_arch} -dM -E -x c++ /dev/null
+    OUTPUT_VARIABLE macros ERROR_QUIET)
+  if(macros MATCHES "__AVX512F__")
+    set(own_width 16)
+  elseif(macros MATCHES "__AVX2__")
+    set(own_width 8)
+  endif()
+endif()
+if(own_width)
+  list(REMOVE_ITEM widths ${own_width})
+  add_library(spool_${own_width} ALIAS spool)
+  spool_test_build(${own_width}_lanes/main_build ${own_width} kernel_tests --run_test=lanes)
+endif()
+
+foreach(lanes IN LISTS widths)
   # The narrowest is also the architecture's baseline, which on x86-64 has no fused multiply-add.
   set(arch "${spool_arch}")
   if(lanes EQUAL 4)

@@ -1,10 +1,10 @@
 #include "../support.hpp"
 
-namespace {
-
-nn::Sequential small_model() { return {nn::Linear(3, 4), nn::BatchNorm1d(4), nn::Linear(4, 2)}; }
-
 struct Sharded : Fixture {
+  static nn::Sequential small_model() {
+    return {nn::Linear(3, 4), nn::BatchNorm1d(4), nn::Linear(4, 2)};
+  }
+
   /// As transformers saves a model: one shard for each layer, and their index.
   Sharded() {
     std::map<std::string, io::TensorMap> shards;
@@ -22,8 +22,6 @@ struct Sharded : Fixture {
   nn::Sequential saved = small_model(), model = small_model();
   std::filesystem::path index;
 };
-
-}  // namespace
 
 BOOST_FIXTURE_TEST_SUITE(loading, Sharded)
 

@@ -40,8 +40,8 @@ struct Operands {
   }
 };
 
-Size length() { return pick({1, 2, 3, 7, 8, 9, 15, 16, 17, 33, 255, 257, 1025}); }
-Shape cube() { return {pick({1, 2, 3}), pick({1, 5, 17}), length()}; }
+Size any_length() { return pick({1, 2, 3, 7, 8, 9, 15, 16, 17, 33, 255, 257, 1025}); }
+Shape cube() { return {pick({1, 2, 3}), pick({1, 5, 17}), any_length()}; }
 Size any_axis() { return pick({0, 1, 2}); }
 Size side() { return pick({1, 2, 5, 17}); }
 Order any_order() { return pick({0, 1}) == 0 ? Order::ascending : Order::descending; }
@@ -100,7 +100,7 @@ struct Check {
 // clang-format off
 const std::vector<Check> checks{
   PRIMITIVE(filled, any_dtype, return {p::filled(o.device, s, 2.0, o.dtype), p::filled(o.device, s, Size{-3}, o.dtype)}),
-  PRIMITIVE(drawn, floats, const Generator at(pick({0, 7}), length());
+  PRIMITIVE(drawn, floats, const Generator at(pick({0, 7}), any_length());
     return {p::drawn(o.device, {at, s, o.dtype, Draw::Uniform{}}), p::drawn(o.device, {at, s, o.dtype, Draw::DropoutMask{0.3}}),
             p::drawn(o.device, {at, s, DType::i64, Draw::Integers{-5, Size{1} << 60}})}),
   PRIMITIVE(counted, floats, return {p::counted(o.device, s[2])}),

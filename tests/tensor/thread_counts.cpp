@@ -2,8 +2,6 @@
 
 #include "../support.hpp"
 
-namespace {
-
 struct ControlGroups : Fixture {
   /// The quota of a process whose `/proc/self/cgroup` has `memberships`, among these files.
   double quota(const std::string& memberships,
@@ -18,8 +16,6 @@ struct ControlGroups : Fixture {
     return detail::cpu_quota(folder);
   }
 };
-
-}  // namespace
 
 BOOST_FIXTURE_TEST_SUITE(thread_counts, ControlGroups)
 

@@ -1,0 +1,38 @@
+# Most of the time that a small source takes to compile goes to its headers. So neighbours are
+# compiled as one unit, within which file-local names must differ.
+
+function(spool_unit_of source result)
+  file(RELATIVE_PATH path "${PROJECT_SOURCE_DIR}" "${source}")
+  file(STRINGS "${source}" flattens REGEX "gnu::flatten")
+  if(flattens)
+    # Among others, its flattened functions would inline all that those define.
+    string(MAKE_C_IDENTIFIER "${path}" unit)
+  elseif(path MATCHES "^tensor/(backends/reference|print)")
+    set(unit reference)
+  elseif(path MATCHES "^(tensor/io|train|nn/config|nn/state|nn/detail)")
+    set(unit files)
+  elseif(path MATCHES "^autograd/(cross)?checking")
+    set(unit checking)
+  elseif(path MATCHES "^(autograd/ops|optim/optimizers)")
+    set(unit ops)
+  elseif(path MATCHES "^(nn|optim)")
+    set(unit layers)
+  else()
+    string(REGEX MATCH "^(tests/)?[a-z]+" folder "${path}")
+    string(MAKE_C_IDENTIFIER "${folder}" unit)
+  endif()
+  set(${result} ${unit} PARENT_SCOPE)
+endfunction()
+
+function(spool_compile_in_units target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  # By default g++ collects its garbage so often that it takes a tenth longer over a large unit.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=ggc-min-heapsize=1048576>)
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  foreach(source IN LISTS sources)
+    get_filename_component(source "${source}" ABSOLUTE)
+    spool_unit_of("${source}" unit)
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${unit})
+  endforeach()
+endfunction()
