@@ -64,6 +64,6 @@ const std::vector<OpCheck> op_checks{
 
     OP(solve(x, y)), OP(solve_triangular(p + eye(3, p.dtype()), y, {.left = false})), OP(inv(x)),
     OP(lstsq(transpose(wide(x)), y)), OP(pinv(wide(x))), OP(det(x)), OP(slogdet(x)), OP(cholesky(definite(x))),
-    OP(qr(wide(x))), OP(qr(transpose(wide(x)))), OP(eigh(definite(x))), OP(eigvalsh(definite(x))),
+    OP(qr(x)), OP(qr(wide(x))), OP(qr(transpose(wide(x)))), OP(eigh(definite(x))), OP(eigvalsh(definite(x))),
     OP(svd(wide(x))), OP(svd(transpose(wide(x)))), OP(svdvals(x))};
 // clang-format on

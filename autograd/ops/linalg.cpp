@@ -94,15 +94,17 @@ Tensor substitute(const Tensor& a, const Tensor& b, bool upper, bool unit) {
                 solve_backward(a, transposed, triangle));
 }
 
-/// For `m >= n`.
+/// For `m >= n`. What would cancel is left out before the division by `r`, which may be near
+/// singular.
 Tensor tall_qr_backward(const Tensor& dq, const Tensor& dr, const Tensor& q, const Tensor& r) {
-  const Tensor m = matmul(r, transpose(dr)) - matmul(transpose(dq), q);
-  const Tensor b = dq + matmul(q, tril(m) + transpose(tril(m, -1)));
+  const Tensor within = matmul(transpose(q), dq), m = within - matmul(dr, transpose(r));
+  Tensor turning = matmul(q, tril(m - transpose(m), -1));
+  if (q.size(-2) > q.size(-1)) turning += dq - matmul(q, within);
   // A matrix of low rank is no error in a batch whose loss does not use it.
   const Tensor is_idle =
       any(diagonal(r, 0, -2, -1) == 0, -1) & all(dq == 0, {-2, -1}) & all(dr == 0, {-2, -1});
-  return solve_triangular(transpose(identity_where(is_idle, r)), b,
-                          {.upper = false, .left = false});
+  return matmul(q, dr) + solve_triangular(transpose(identity_where(is_idle, r)), turning,
+                                          {.upper = false, .left = false});
 }
 
 Tensors svd_backward(const Tensors& dys, const Tensors& ys, const Needs& needs) {
