@@ -59,8 +59,10 @@ endforeach()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   # Only compiled. Without optimisation, many of AVX-512's intrinsics are stricter macros.
-  spool_add_build(spool_unoptimised_v4 x86-64-v4 0)
+  foreach(kind optimised unoptimised)
+    spool_add_build(spool_${kind}_v4 x86-64-v4 0)
+    spool_place_build(spool_${kind}_v4 ${kind})
+    set_target_properties(spool_${kind}_v4 PROPERTIES EXCLUDE_FROM_ALL ON)
+  endforeach()
   target_compile_options(spool_unoptimised_v4 PRIVATE -O0)
-  spool_place_build(spool_unoptimised_v4 unoptimised)
-  set_target_properties(spool_unoptimised_v4 PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
