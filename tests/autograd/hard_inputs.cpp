@@ -19,7 +19,7 @@ Tensors results_of(const OpCheck& op, Tensors inputs, DType dtype) try {
   std::swap(default_generator(), generator);
   std::erase_if(results, [](const Tensor& y) { return !is_floating(y.dtype()); });
   // The signs of such vectors are arbitrary.
-  if (is_one_of(op, {"eigh(", "svd(", "qr("})) {
+  if (is_one_of(op, {"eigh(", "svd("})) {
     for (Tensor& result : results) result = abs(result);
   }
   Tensor loss = zeros({}, dtype);
