@@ -17,7 +17,8 @@ file(GLOB headers RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS
 foreach(header IN LISTS headers ITEMS
     tensor/detail/array.hpp tensor/detail/function_ref.hpp tensor/detail/pool.hpp
     tensor/detail/shared.hpp tensor/detail/xtensor_headers.hpp
-    autograd/detail/closure.hpp autograd/detail/declarations.hpp autograd/detail/nested.hpp)
+    autograd/detail/closure.hpp autograd/detail/declarations.hpp autograd/detail/nested.hpp
+    autograd/ops/detail/growing.hpp)
   get_filename_component(folder "${header}" DIRECTORY)
   install(FILES "${header}" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/spool/${folder}")
 endforeach()
