@@ -26,7 +26,11 @@ Adjoints::Adjoints(const Problem& problem, const Trace& trace, Generator& genera
   }
 }
 
-Tensors Adjoints::pulled_back(const Call& call, const Tensors& dys) const {
+Tensors Adjoints::pulled_back(const Call& call, Tensors dys) const {
+  // A backward function takes its result's dtype for granted.
+  for (std::size_t k = 0; k < dys.size(); ++k) {
+    if (dys[k].defined()) dys[k] = to(dys[k], widened(call.values[k].dtype()));
+  }
   const auto same_cells = problem_.cells_at(trace_.leaves);
   const SweepMode mode(false);
   std::deque<Accumulator> totals;

@@ -16,7 +16,7 @@ class Adjoints {
   const Tensors& of(const Call& call) const { return sums_.at(entry_of(call.entry)); }
 
   /// The gradient for each edge; undefined where the backward function throws or omits it.
-  Tensors pulled_back(const Call& call, const Tensors& dys) const;
+  Tensors pulled_back(const Call& call, Tensors dys) const;
 
   /// What the gradients that were not finite show.
   std::optional<Finding> kink, unchosen;
