@@ -12,7 +12,8 @@ namespace {
 /// With fewer rows, looking ahead comes in bursts that stall as long as packing would.
 constexpr Size many_rows = 320;
 
-/// A block's panels lie `step` elements apart, and a tile prefetches `ahead` of what it reads.
+/// A block's panels lie `step` elements apart. For each row of them that a tile reads, it
+/// prefetches the one cache line that is `ahead`: more would hold up its own loads.
 struct Spacing {
   Size step;
   Size ahead = 0;
@@ -38,8 +39,7 @@ template <class T, Size Rows, Size Vectors>
     const T *factors = a.data, *row = panel;
 #pragma GCC unroll 2
     for (Size k = a.columns; k > 0; --k, factors += a.column_stride, row += b.row_stride) {
-      for (Size j = 0; j < width; j += cache_line_bytes / sizeof(T))
-        __builtin_prefetch(row + spacing.ahead + j, 0, 2);
+      __builtin_prefetch(row + spacing.ahead);
       for_each_sum([&](V& sum, Size i, Size j) {
         sum = fma(V::all(factors[i * a.row_stride]), V::load(row + j), sum);
       });
@@ -96,12 +96,14 @@ template <class T>
 void multiply_strips(const Product<T>& block, Spacing spacing, Lookahead<T>& lookahead) {
   const Size vectors = std::min(block.result.columns / Lanes<T>::width, panel_vectors);
   const auto& strips = strips_by_vectors<T>[vectors - 1];
-  for (Size row = 0; row < block.a.rows;) {
+  for (Size row = 0, turn = 0; row < block.a.rows; ++turn) {
     // The last rows are split evenly, since a low tile would wait on the latency of its sums.
     const Size rest = block.a.rows - row, tallest = std::ssize(strips);
     const Size height = rest > 3 * tallest ? tallest : even_part(rest, tallest);
     lookahead.advance();
-    strips[height - 1](block.row_range(row, height), spacing);
+    // The strips take turns at the lines of a panel's row.
+    const Size line = turn * Size{cache_line_bytes / sizeof(T)} % panel_width<T>;
+    strips[height - 1](block.row_range(row, height), {spacing.step, spacing.ahead + line});
     row += height;
   }
 }
@@ -178,7 +180,8 @@ void multiply_layer(const Product<T>& product, const T* panels, Size first, Size
     Spacing spacing{width};
     if (panels != nullptr) {
       block.b = {panels + column * all_rows + first * stride, depth, count, stride};
-      spacing = {width * all_rows, count * all_rows};
+      const Size to_next_layer = depth * width - column * all_rows;
+      spacing = {width * all_rows, column + count < columns ? count * all_rows : to_next_layer};
     } else if (!is_read_in_place(block.b, layer.a.rows)) {
       pack_panels(block.b, buffer.data());
       block.b = {buffer.data(), depth, count, stride};
