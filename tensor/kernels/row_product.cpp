@@ -84,36 +84,24 @@ template <class T, class Stored>
   });
 }
 
-/// The same for a matrix that comes from main memory, which is quickest to read in order.
+/// The same for a matrix that may come from main memory, which one core reads quickest as many long
+/// streams. Each lane goes through a run of columns. An odd length spreads them over cache sets.
 template <class T, class Stored>
-[[gnu::flatten]] void stream_columns(const T* x, const Matrix<const Stored> b, T* out) {
-  using V = Lanes<T>;
-  constexpr Size line = cache_line_bytes / sizeof(Stored), ahead = 4096 / sizeof(Stored);
-  constexpr Size step = std::max(4 * V::width, line);
-  const Size depth = b.rows;
-  const auto is_new = V::new_in_last(depth);
-  for_each_group(b.columns, V::width, [&](Size first) {
-    std::array<V, V::width> totals;
-    for (Size j = 0; j < V::width; ++j) {
-      const Stored* column = b.at(0, first + j);
-      std::array<V, 4> sums{0, 0, 0, 0};
-      Size k = 0;
-      for (; k + step <= depth; k += step) {
-        for (Size i = 0; i < step; i += line) __builtin_prefetch(column + k + i + ahead);
-        for (Size i = 0; i < step; i += V::width) {
-          V& sum = sums[i / V::width % 4];
-          sum = fma(V::load(x + k + i), load_as<T>(column + k + i), sum);
-        }
-      }
-      for (; k + V::width <= depth; k += V::width)
-        sums[0] = fma(V::load(x + k), load_as<T>(column + k), sums[0]);
-      if (k < depth)
-        sums[1] =
-            sums[1] + where(is_new, V::load_last(x, depth) * load_last_as<T>(column, depth), 0);
-      totals[j] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-    }
-    V::sums(totals).store(out + first);
-  });
+void stream_columns(const T* x, const Matrix<const Stored>& b, T* out) {
+  constexpr Size lanes = Lanes<T>::width;
+  if (b.rows > longest_sum * lanes) {
+    return multiply_by_halves(
+        Product<T, Stored>{{x, 1, b.rows, b.rows}, b, {out, 1, b.columns, b.columns}},
+        [](const auto& half) { stream_columns(half.a.data, half.b, half.result.data); });
+  }
+  const Size run = (b.columns / lanes - 1) | 1;
+  for (Size i = 0; i < run; ++i) {
+    std::array<T, lanes> sums;
+    dot_columns<T, Stored>(x, {b.at(0, i), b.rows, lanes, 1, run * b.column_stride}, sums.data());
+    for (Size lane = 0; lane < lanes; ++lane) out[lane * run + i] = sums[lane];
+  }
+  const Size rest = std::min(run * lanes, b.columns - lanes);
+  if (run * lanes < b.columns) dot_columns(x, b.column_range(rest, b.columns - rest), out + rest);
 }
 
 template <class Stored>

@@ -174,6 +174,13 @@ BOOST_AUTO_TEST_CASE_TEMPLATE(one_row_or_one_column_is_right, T, Floats) {
   check_grid<T>({1}, {1024, 1025}, {1, 3});
 }
 
+BOOST_AUTO_TEST_CASE_TEMPLATE(long_columns_are_right_as_streams, T, Floats) {
+  constexpr Size w = width<T>;
+  const std::vector layouts{Layout::rows, Layout::columns_apart};
+  check_grid<T>({1, 3}, around({256}), around({w, 2 * w, 3 * w, 4 * w, 7 * w}), layouts);
+  check_grid<T>({1}, {1024 * w, 1024 * w + 1}, {3 * w + 1}, layouts, {Start::for_each_column});
+}
+
 BOOST_AUTO_TEST_CASE_TEMPLATE(products_of_several_blocks_are_right, T, Floats) {
   const Size depth = block_depth + 10, layer_bytes = depth / 2 * sizeof(T);
   const std::vector layouts{Layout::rows, Layout::columns_apart};
