@@ -20,7 +20,12 @@ class Routes {
   bool includes(const Entry& entry) const;
 
  private:
-  pool::Map<const Entry*, Role> roles_;
+  /// Roles lie in pages, by their entries' numbers, so that a long tape reads them in order.
+  static constexpr std::uint64_t page_size = 64;
+
+  Role& writable_role(const Entry& entry);
+
+  pool::Map<std::uint64_t, std::array<Role, page_size>> pages_;
 };
 
 }  // namespace spool::detail
