@@ -35,6 +35,17 @@ auto lstm_step(Sweep sweep) {
   };
 }
 
+/// Every step of a decoder reads the stacked states of an encoder, whose gradient is not wanted.
+Step past_a_shared_stack(Size steps) {
+  const Tensor encoder = track(ones({})), decoder = track(ones({}));
+  std::vector<Tensor> states;
+  for (Size step = 0; step < steps; ++step) states.push_back(sin(encoder));
+  const Tensor memory = stack(states);
+  Tensor state = decoder;
+  for (Size step = 0; step < steps; ++step) state = tanh(mean(memory * state));
+  return [state, decoder] { grad(state, decoder, {.retain = true}); };
+}
+
 Step checkpointed_embedding(Size vocabulary) {
   return [embed = nn::Embedding(vocabulary, 64), ids = randint(1000, {64}),
           sgd = optim::SGD()]() mutable { sgd.step(embed, backward(sum(checkpoint(embed, ids)))); };
@@ -97,6 +108,8 @@ void report_patterns() {
          time_ratio(lstm_step(Sweep::with_penalty), 1000, 100), 15);
   report("an LSTM under `NanGuard`, at 10 times the steps: time",
          time_ratio(lstm_step(Sweep::guarded), 1000, 100), 15);
+  report("`grad` past a stack that every step reads, at 10 times the steps: time",
+         time_ratio(past_a_shared_stack, 300, 30), 15);
   report("an Embedding in `checkpoint`, at 10 times the vocabulary: time",
          time_ratio(checkpointed_embedding, 200'000, 20'000), 1.5);
   report("an Embedding in a `Pullback`, at 10 times the vocabulary: time",

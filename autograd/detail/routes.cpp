@@ -12,23 +12,27 @@ Routes::Routes(TensorList outputs, TensorList targets, bool stop_at_targets) {
     writable_role(*entry_of(target)).is_target = true;
     oldest = std::min(oldest, entry_of(target)->number);
   }
-  // Depth first: an entry stays on the stack until its inputs are settled.
+  // Depth first: an entry stays on the stack until its inputs are settled. Each of its users may
+  // have put it there before it was opened, and only the last of those copies counts.
   pool::Vector<Entry*> stack;
   const auto meet = [&](Entry* entry) {
     if (entry == nullptr || entry->number <= oldest) return;
     const Role role = role_of(*entry);
-    if (!role.visited && !(stop_at_targets && role.is_target)) stack.push_back(entry);
+    if (role.search == Search::unopened && !(stop_at_targets && role.is_target))
+      stack.push_back(entry);
   };
   const auto is_on_route = [&](const Edge& edge) { return includes(edge.input()); };
   for (const Tensor& output : outputs) meet(entry_of(output));
   while (!stack.empty()) {
     Entry& entry = *stack.back();
     Role& role = writable_role(entry);
-    if (!std::exchange(role.visited, true)) {
+    if (role.search == Search::unopened) {
+      role.search = Search::opened;
       for (const Edge& edge : entry.edges()) meet(&edge.input());
       continue;
     }
     stack.pop_back();
+    if (std::exchange(role.search, Search::settled) == Search::settled) continue;
     // Nobody knows any more where a swept entry led, so the sweep must go there and complain.
     role.leads_on = entry.swept || std::ranges::any_of(entry.edges(), is_on_route);
   }

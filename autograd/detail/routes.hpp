@@ -8,10 +8,12 @@ namespace spool::detail {
 /// Which entries lie on a way from the outputs to the targets.
 class Routes {
  public:
+  enum class Search : std::uint8_t { unopened, opened, settled };
+
   struct Role {
     bool is_target = false;
     bool leads_on = false;
-    bool visited = false;
+    Search search = Search::unopened;
   };
 
   Routes(TensorList outputs, TensorList targets, bool stop_at_targets);
