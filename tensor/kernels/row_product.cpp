@@ -85,7 +85,7 @@ template <class T, class Stored>
 }
 
 /// The same for a matrix that may come from main memory, which one core reads quickest as many long
-/// streams. Each lane goes through a run of columns. An odd length spreads them over cache sets.
+/// streams. Each lane goes through a run of columns, so there must be a column for each.
 template <class T, class Stored>
 void stream_columns(const T* x, const Matrix<const Stored>& b, T* out) {
   constexpr Size lanes = Lanes<T>::width;
@@ -94,14 +94,17 @@ void stream_columns(const T* x, const Matrix<const Stored>& b, T* out) {
         Product<T, Stored>{{x, 1, b.rows, b.rows}, b, {out, 1, b.columns, b.columns}},
         [](const auto& half) { stream_columns(half.a.data, half.b, half.result.data); });
   }
+  // The longest odd run, which spreads the streams over the cache's sets.
   const Size run = (b.columns / lanes - 1) | 1;
   for (Size i = 0; i < run; ++i) {
     std::array<T, lanes> sums;
     dot_columns<T, Stored>(x, {b.at(0, i), b.rows, lanes, 1, run * b.column_stride}, sums.data());
     for (Size lane = 0; lane < lanes; ++lane) out[lane * run + i] = sums[lane];
   }
-  const Size rest = std::min(run * lanes, b.columns - lanes);
-  if (run * lanes < b.columns) dot_columns(x, b.column_range(rest, b.columns - rest), out + rest);
+  if (run * lanes == b.columns) return;
+  // The rest takes in finished columns if it would not fill a vector.
+  const Size first = std::min(run * lanes, b.columns - lanes);
+  dot_columns(x, b.column_range(first, b.columns - first), out + first);
 }
 
 template <class Stored>
