@@ -159,7 +159,7 @@ class Comparer {
       start += count;
     }
     const double margin = resolution_.is_coarse ? 4 : 16;
-    noise_ = margin * maximum(jitter, cat(parts));
+    noise_ = output_noise_ = margin * maximum(jitter, cat(parts));
     usual_noise_ = margin * largest_of(largest_of(telling) > 0 ? telling : jitter);
   }
 
@@ -194,36 +194,55 @@ class Comparer {
     return jacobians;
   }
 
+  /// Which outputs change about as much in each half of a step, as none does beside a kink.
+  Tensor moves_steadily(const Tensor& behind, const Tensor& ahead) const {
+    return 2 * abs(ahead + behind - 2 * value_of(result_)) < abs(ahead - behind);
+  }
+
   /// Measures the change over a step, and then over shorter ones until they agree with the
   /// prediction or with each other: the first may have crossed a kink, or left the domain.
   Trial attempt(const Tensors& direction, const Tensor& analytic, double floor, double step) const {
     Trial best;
-    Tensor previous;
+    Tensor previous, least_move, steady_change;
     // `longest` is the share of the step that the function accepts.
     double share = 1, longest = 1;
     while (share * step > longest * resolution_.step / 1000) {
-      Tensor numeric;
+      Tensor ahead, behind;
       try {
-        numeric = (value_at(direction, share) - value_at(direction, -share)) / (2 * share);
+        ahead = value_at(direction, share);
+        behind = value_at(direction, -share);
       } catch (const Error&) {
         if (share * step < 1e-12) throw;
         longest = share /= 8;
         continue;
       }
+      Tensor numeric = (ahead - behind) / (2 * share);
+      // An output that moved steadily and now stands still has not gone flat: the step has fallen
+      // below a rounding that the noise does not show, and shorter ones could only agree by chance.
+      if (!previous.defined()) {
+        steady_change = where(moves_steadily(behind, ahead), abs(numeric), 0);
+      } else if (holds_any((numeric == 0) & (share * steady_change > 100 * output_noise_))) {
+        break;
+      }
       if (projection_.defined()) numeric = sum(numeric * projection_, 0, {.keepdim = true});
       Tensor allowed =
           tolerance_ * (abs(numeric) + floor) + noise_ * std::min(1 / share, 8 / longest);
-      // What is left of the truncation error is a fraction of how far the estimate last moved.
       const Tensor moved = previous.defined() ? abs(numeric - previous) : Tensor();
       const bool settled = moved.defined() && all(moved <= allowed).item() != 0;
-      if (moved.defined()) allowed += finite_part(moved / 5);
+      if (moved.defined()) {
+        // What is left of the truncation error is a fraction of how far the estimate moved. A move
+        // that grows as the step shrinks is rounding, and excuses nothing.
+        least_move = least_move.defined() ? where(least_move < moved, least_move, moved) : moved;
+        allowed += finite_part(least_move / 5);
+      }
       const Tensor error = abs(numeric - analytic);
       const Trial trial{
           analytic, numeric,
           where(error == 0, 0, where(isnan(error / allowed), infinity, error / allowed))};
       if (!best.excess.defined() || trial.worst() <= 1 || std::isinf(best.worst()) || settled)
         best = trial;
-      if (trial.worst() <= 1 || settled) break;
+      if (trial.worst() <= 1 || settled || (problem_.rounds_to_f32 && !resolution_.is_coarse))
+        break;
       previous = numeric;
       share /= 8;
     }
@@ -280,8 +299,8 @@ class Comparer {
   Tensors leaves_;
   Tensor result_;
   Tensors units_;
-  /// The rounding error of each compared value.
-  Tensor noise_;
+  /// The rounding error of each output, and of each compared value.
+  Tensor output_noise_, noise_;
   /// The largest among the values that move.
   double usual_noise_ = 0;
   /// The largest predicted change over its noise, in the step taken and in a step of one unit.

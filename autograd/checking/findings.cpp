@@ -44,6 +44,13 @@ Finding lost_precision(const Call& call) {
               to_string(op))};
 }
 
+Finding rounded_to_16_bits(const OpName& op) {
+  return {Cause::lost_precision, op, -1,
+          fmt::format("precision is lost in {}: it rounds to 16 bits, which no step sees past\n"
+                      "    keep the dtype of the input",
+                      to_string(op))};
+}
+
 Finding unchosen_branch(const OpName& chooser, const OpName& origin) {
   return {
       Cause::unchosen_branch, chooser, -1,

@@ -18,6 +18,7 @@ Finding wrong_backward(const Call& call, const Edge* guilty, double analytic, do
 Finding cut_at(const Call& call, int input, std::string_view reason);
 Finding kink_at(const Call& call, std::string_view reason);
 Finding lost_precision(const Call& call);
+Finding rounded_to_16_bits(const OpName& op);
 /// `chooser` drops the elements at which `origin` has no finite slope.
 Finding unchosen_branch(const OpName& chooser, const OpName& origin);
 

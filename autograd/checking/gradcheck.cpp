@@ -1,5 +1,7 @@
 #include <algorithm>
 #include <cmath>
+#include <map>
+#include <unordered_set>
 
 #include <spool/autograd/checking/blame.hpp>
 #include <spool/autograd/checking/compare.hpp>
@@ -157,6 +159,19 @@ GradcheckResult blamed(const Finding& finding, const std::string& details) {
   return result;
 }
 
+/// The op that first gave each dtype, among those that a gradient passes through.
+std::map<DType, OpName> dtypes_on_the_way(const Problem& problem) {
+  const Trace run = trace(problem);
+  const std::vector<Entry*> entries = entries_behind({run.result}, 0);
+  const std::unordered_set<const Entry*> reached(entries.begin(), entries.end());
+  std::map<DType, OpName> makers;
+  for (const Call& call : run.calls) {
+    if (!reached.contains(entry_of(call.entry))) continue;
+    for (const Tensor& value : call.values) makers.try_emplace(value.dtype(), call.op);
+  }
+  return makers;
+}
+
 GradcheckResult explain(const Problem& problem, const std::string& output,
                         const GradcheckResult::Mismatch& worst, int order,
                         const Resolution& resolution, Generator& generator) {
@@ -200,6 +215,10 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
     // From here on, steps may leave the function's domain; that is no NaN for a guard to report.
     const Setting<Observer*> unwatched(recorder.observer, nullptr);
     Problem problem = pure.problem();
+    for (const auto& [dtype, op] : dtypes_on_the_way(problem)) {
+      if (is_narrow(dtype)) return blamed(rounded_to_16_bits(op), "");
+      problem.rounds_to_f32 |= dtype == DType::f32;
+    }
     std::string report = "gradcheck passed";
     for (int order = 1; order <= options.order; ++order) {
       if (order > 1) problem = problem.differentiated(generator);

@@ -20,7 +20,7 @@ Tensors Problem::leaves(const Tensors& direction, double step) const {
 }
 
 Problem Problem::differentiated(Generator& generator) const {
-  Problem next{.variables = variables, .cells_at = cells_at};
+  Problem next{.variables = variables, .cells_at = cells_at, .rounds_to_f32 = rounds_to_f32};
   Size count = 0;
   for (const Output& output : outputs) count += output.shape.numel();
   next.variables.push_back({"dy", random_weights({count}, generator)});

@@ -39,6 +39,8 @@ struct Problem {
   std::function<Tensor(const Tensors&)> evaluate;
   /// Lets a backward function that runs a module see the Parameters that `evaluate` saw.
   std::function<std::unique_ptr<Overlay>(const Tensors&)> cells_at;
+  /// A gradient passes through f32, so the usual step is already too short, and must not shrink.
+  bool rounds_to_f32 = false;
 
   /// New leaves at the variables' values plus `step * direction`. An undefined direction is zero.
   Tensors leaves(const Tensors& direction = {}, double step = 0) const;

@@ -330,6 +330,42 @@ BOOST_AUTO_TEST_CASE(rounding_to_f32_is_named_and_a_larger_step_sees_past_it) {
   CHECK_ERROR(gradcheck({.step = 0}, sin, ones({1})), "step");
 }
 
+BOOST_AUTO_TEST_CASE(rounding_never_lets_a_wrong_backward_pass) {
+  const auto square_in = [](DType dtype, double factor) {
+    return [=](const Tensor& x) {
+      const Tensor z = to(x, dtype);
+      return record("square", z * z, wrt(z, [=](const Tensor& dy) { return factor * dy * z; }));
+    };
+  };
+  const auto rounds_in_secret = [](const Tensor& x) {
+    const Tensor z = to(x, DType::f32);
+    return record("square", to(z * z, x.dtype()), wrt(x, [](const Tensor& dy) { return 0 * dy; }));
+  };
+  for (int seed = 0; seed < 20; ++seed) {
+    manual_seed(seed);
+    for (const Size count : {1, 3, 37, 600}) {
+      BOOST_TEST_INFO_SCOPE("seed " << seed << ", " << count << " elements");
+      const Tensor x = randn({count});
+      for (const double factor : {-2, 0, 3}) {
+        const auto squares = square_in(DType::f32, factor);
+        BOOST_TEST(!gradcheck(squares, x));
+        BOOST_TEST(!gradcheck([&](const Tensor& t) { return sum(squares(t)); }, x));
+      }
+      BOOST_TEST(!gradcheck(rounds_in_secret, x));
+      for (const DType dtype : {DType::f16, DType::bf16}) {
+        for (const double factor : {-2, 0, 2}) {
+          const GradcheckResult result = gradcheck({.step = 1e-3}, square_in(dtype, factor), x);
+          BOOST_TEST(mentions(result.report, {"failed", "16 bits"}));
+        }
+      }
+    }
+  }
+  // Nothing is lost beside a kink, nor in a narrow copy that carries no gradient.
+  BOOST_TEST(gradcheck(relu, tensor({-2e-7, 1.0, -1.0}, DType::f64)));
+  BOOST_TEST(gradcheck([](const Tensor& x) { return where(to(x, DType::bf16) > 0, x, 2 * x); },
+                       tensor({-0.5, 1.5})));
+}
+
 BOOST_AUTO_TEST_CASE(nan_through_an_unchosen_branch_is_explained) {
   const Tensor x = tensor({-1.0, 2.0});
   const std::vector<TensorFunction> unsafe{
