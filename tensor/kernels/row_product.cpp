@@ -72,8 +72,13 @@ template <class T, class Stored>
     for (Size k = 0; k + V::width < depth; k += V::width) {
       const V factor = V::load(x + k);
 #pragma GCC unroll 16
-      for (Size j = 0; j < V::width; ++j)
-        totals[j] = fma(factor, load_as<T>(columns + j * stride + k), totals[j]);
+      for (Size j = 0; j < V::width; ++j) {
+        const Stored* part = columns + j * stride + k;
+        // Widening takes so many instructions that the core does not look far enough ahead itself.
+        if constexpr (Narrow<Stored>)
+          __builtin_prefetch(part + 8 * cache_line_bytes / sizeof(Stored));
+        totals[j] = fma(factor, load_as<T>(part), totals[j]);
+      }
     }
 #pragma GCC unroll 16
     for (Size j = 0; j < V::width; ++j) {
