@@ -75,6 +75,7 @@ class Profiler::Watcher final : public detail::Observer {
     if (found == rows.end()) found = rows.emplace(op, Row{std::string(op)}).first;
     Row& row = found->second;
     row.*seconds += elapsed.count();
+    row.device_seconds += std::exchange(on_devices_, 0);
     const std::size_t bytes = detail::pool::cache.requested;
     row.bytes += static_cast<Size>(bytes - std::exchange(last_bytes_, bytes));
     last_time_ = Clock::now();
@@ -83,18 +84,24 @@ class Profiler::Watcher final : public detail::Observer {
 
   Clock::time_point last_time_ = Clock::now();
   std::size_t last_bytes_ = detail::pool::cache.requested;
+  double on_devices_ = 0;
+  detail::Setting<double*> timing_{detail::device_seconds, &on_devices_};
 };
 
 Profiler::Profiler() : Profiler(std::cout) {}
 Profiler::Profiler(std::ostream& stream) : watcher_(std::make_unique<Watcher>()), stream_(stream) {}
 
 Profiler::~Profiler() {
-  stream_ << fmt::format("{:<24}{:>9}{:>13}{:>13}{:>14}\n", "op", "calls", "forward ms",
-                         "backward ms", "bytes");
-  for (const Row& row : rows()) {
-    stream_ << fmt::format("{:<24}{:>9}{:>13.3f}{:>13.3f}{:>14}\n", detail::printable(row.op),
+  const std::vector<Row> all = rows();
+  const bool has_device =
+      std::ranges::any_of(all, [](const Row& row) { return row.device_seconds > 0; });
+  stream_ << fmt::format("{:<24}{:>9}{:>13}{:>13}{:>14}{}\n", "op", "calls", "forward ms",
+                         "backward ms", "bytes", has_device ? "    device ms" : "");
+  for (const Row& row : all) {
+    stream_ << fmt::format("{:<24}{:>9}{:>13.3f}{:>13.3f}{:>14}{}\n", detail::printable(row.op),
                            row.calls, 1e3 * row.forward_seconds, 1e3 * row.backward_seconds,
-                           row.bytes);
+                           row.bytes,
+                           has_device ? fmt::format("{:>13.3f}", 1e3 * row.device_seconds) : "");
   }
 }
 

@@ -21,7 +21,8 @@ class NanGuard {
   std::unique_ptr<Watcher> watcher_;
 };
 
-/// Adds up time and memory by op. An op is charged with everything since the op before it.
+/// Adds up time and memory by op. An op is charged with everything since the op before it, so
+/// it waits for each kernel on a GPU.
 class Profiler {
  public:
   struct Row {
@@ -31,6 +32,8 @@ class Profiler {
     double backward_seconds = 0;
     /// Asked of the CPU's memory pool, forward and back.
     Size bytes = 0;
+    /// In a GPU's kernels, forward and back, by its own clock.
+    double device_seconds = 0;
   };
 
   /// Prints its table, to `std::cout` unless given a stream, when it is destroyed.

@@ -21,7 +21,8 @@ function(spool_source_options target)
   spool_library_options(${target})
   spool_compile_in_units(${target})
   target_compile_definitions(${target} PRIVATE
-    SPOOL_BUILDING_LIBRARY $<$<NOT:$<BOOL:${SPOOL_POOLS}>>:SPOOL_NO_POOLS>)
+    SPOOL_BUILDING_LIBRARY "SPOOL_VERSION=\"${PROJECT_VERSION}\""
+    $<$<NOT:$<BOOL:${SPOOL_POOLS}>>:SPOOL_NO_POOLS>)
   # Vectorising straight-line code only packs pointers together, and stalls on their stores.
   target_compile_options(${target} PRIVATE
     -fno-semantic-interposition -fno-plt -ftls-model=initial-exec -fno-tree-slp-vectorize)

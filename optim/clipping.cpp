@@ -11,17 +11,16 @@ namespace spool::optim {
 double clip_grad_norm(Gradients& gradients, double limit) {
   if (!(limit >= 0))
     detail::fail("clip_grad_norm: the limit is {}; it must not be negative", limit);
-  double total = 0;
   const auto& items = detail::GradientsAccess::items(gradients);
   const auto is_parameter = [](const detail::LeafGradient& item) {
     return entry_of(item.leaf)->kind == detail::Entry::Kind::parameter;
   };
   const bool has_parameters = std::ranges::any_of(items, is_parameter);
+  std::vector<Tensor> counted;
   for (const auto& item : items) {
-    if (is_parameter(item) || !has_parameters)
-      total += primitives::sum_of_squares(item.gradient.values);
+    if (is_parameter(item) || !has_parameters) counted.push_back(item.gradient.values);
   }
-  const double norm = std::sqrt(total);
+  const double norm = std::sqrt(primitives::sum_of_squares(counted));
   if (norm > limit && std::isfinite(norm)) gradients *= limit / norm;
   return norm;
 }

@@ -3,6 +3,7 @@
 
 #include <fmt/ranges.h>
 
+#include <spool/tensor/backends/gpu/plugins.hpp>
 #include <spool/tensor/backends/reference/reference.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/naming.hpp>
@@ -11,6 +12,7 @@
 namespace spool {
 
 using detail::Backend;
+using detail::gpu::Plugin;
 
 namespace {
 
@@ -20,6 +22,11 @@ Device from_environment() {
   const char* name = std::getenv("SPOOL_DEVICE");
   if (name == nullptr || *name == '\0') return Device::cpu();
   return detail::naming("SPOOL_DEVICE", [&] { return Device::named(name); });
+}
+
+bool is_named(Device device, std::string_view name) {
+  const std::string own = to_string(device);
+  return own == name || own == std::string(name) + ":0" || own + ":0" == name;
 }
 
 }  // namespace
@@ -34,16 +41,37 @@ Device Device::opencl(int index) { return named(fmt::format("opencl:{}", index))
 
 Device Device::cuda(int index) { return named(fmt::format("cuda:{}", index)); }
 
-Device Device::best() { return devices().front(); }
-
-Device Device::named(std::string_view name) {
-  std::vector<std::string> names;
-  for (const Device device : devices()) {
-    const std::string& own = names.emplace_back(to_string(device));
-    if (own == name || own == std::string(name) + ":0" || own + ":0" == name) return device;
+Device Device::best() {
+  for (Plugin& plugin : Plugin::all()) {
+    const auto& found = plugin.devices();
+    if (!found.empty() && found[0]->queue().offer().is_gpu) return found[0]->device();
   }
-  detail::fail("there is no device \"{}\"; the devices here are {}", detail::printable(name),
-               fmt::join(names, ", "));
+  return cpu();
+}
+
+// Only the plug-in that is named gets loaded.
+Device Device::named(std::string_view name) {
+  for (const Device device : {cpu(), reference()}) {
+    if (is_named(device, name)) return device;
+  }
+  std::string reason;
+  for (Plugin& plugin : Plugin::all()) {
+    if (name.substr(0, name.find(':')) != plugin.name()) continue;
+    for (Backend* backend : plugin.devices()) {
+      if (is_named(backend->device(), name)) return backend->device();
+    }
+    if (!plugin.trouble().empty()) reason = ": " + plugin.trouble();
+  }
+  detail::fail("there is no device \"{}\"{}. The devices here are {}", detail::printable(name),
+               reason, fmt::join(devices(), ", "));
+}
+
+std::string Device::description() const {
+  return backend_ == nullptr ? "cpu" : backend_->description();
+}
+
+void Device::allow_tf32(bool allowed) const {
+  if (backend_ != nullptr) backend_->allow_tf32(allowed);
 }
 
 void Device::synchronize() const {
@@ -54,8 +82,13 @@ DeviceStatistics Device::statistics() const {
   return backend_ == nullptr ? DeviceStatistics{} : backend_->statistics();
 }
 
-// The best comes first.
-std::vector<Device> devices() { return {Device::cpu(), Device::reference()}; }
+std::vector<Device> devices() {
+  std::vector<Device> all{Device::cpu(), Device::reference()};
+  for (Plugin& plugin : Plugin::all()) {
+    for (Backend* backend : plugin.devices()) all.push_back(backend->device());
+  }
+  return all;
+}
 
 std::string to_string(Device device) {
   return device == Device::cpu() ? "cpu" : Backend::of(device).name();

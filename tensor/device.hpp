@@ -21,6 +21,10 @@ struct DeviceStatistics {
   std::int64_t downloads = 0;
   /// The launches that it left to the CPU.
   std::int64_t host_fallbacks = 0;
+  /// The kernels that were generated and compiled for it.
+  std::int64_t compilations = 0;
+  /// What spool now holds of a GPU's memory, in tensors or kept for later ones.
+  std::int64_t reserved_bytes = 0;
 };
 
 /// Where a tensor's elements are, and where ops on it run. To ask for one that is not there is an
@@ -31,6 +35,7 @@ class Device {
   static constexpr Device cpu() { return Device(nullptr); }
   /// Plain xtensor in extra precision: slow, and there to check the others against.
   static Device reference();
+  /// Of all OpenCL platforms, GPUs first.
   static Device opencl(int index = 0);
   static Device cuda(int index = 0);
   /// A CUDA GPU, or else an OpenCL GPU, or else the CPU.
@@ -38,7 +43,13 @@ class Device {
   /// As a device prints: `cpu`, `reference`, `cuda:1`. An index of 0 may be left out.
   static Device named(std::string_view name);
 
-  /// Waits until all that it was given has run.
+  /// As its maker names it.
+  std::string description() const;
+
+  /// Lets a CUDA GPU round the factors of f32 products to 11 binary digits, which is much faster.
+  void allow_tf32(bool allowed = true) const;
+
+  /// Waits until all that it was given has run. Throws if any of that had a bad index.
   void synchronize() const;
   DeviceStatistics statistics() const;
 

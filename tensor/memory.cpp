@@ -1,3 +1,4 @@
+#include <spool/tensor/backends/gpu/plugins.hpp>
 #include <spool/tensor/detail/pool.hpp>
 #include <spool/tensor/kernels/packing.hpp>
 #include <spool/tensor/kernels/parallel.hpp>
@@ -6,6 +7,7 @@
 namespace spool {
 
 void release_cached_memory() {
+  for (auto& plugin : detail::gpu::Plugin::all()) plugin.release_cached_memory();
   kernels::drop_all_packings();
   kernels::run_on_each_thread(detail::pool::release);
 }

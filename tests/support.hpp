@@ -33,6 +33,7 @@ inline Verdict throws(const std::function<void()>& body,
                       std::initializer_list<std::string_view> parts) {
   try {
     body();
+    default_device().synchronize();
   } catch (const Error& error) {
     return mentions(error.what(), parts);
   }

@@ -100,7 +100,7 @@ void Accumulator::count_addition(Size positions) {
   additions_ = 0;
   if (target_.dtype != DType::f32) return;
   Tensor& carried = extras().carried;
-  const Tensor part = as_dtype(std::exchange(dense_, {}), DType::f64);
+  const Tensor part = as_dtype(std::exchange(dense_, {}), widest_float(target_.device));
   carried = carried.defined() ? sum_of(carried, part) : part;
 }
 

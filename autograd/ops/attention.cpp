@@ -58,21 +58,15 @@ Tensor attended(const Attention& a) {
   if (scores <= most_kept_scores || a.query.numel() == 0 || a.key.numel() == 0 ||
       a.value.numel() == 0)
     return matmul(dropped(a, weights_of(a)), a.value);
-  std::optional<detail::Attended> result = primitives::attend(a);
-  if (!result) {
-    const NoGrad no_grad;
-    result = {matmul(dropped(a, weights_of(a)), a.value)};
-  }
-  const auto backward = [a, statistics = result->statistics](const Tensor& dy, const Tensor& y,
-                                                             const Needs& needs) -> Tensors {
-    std::optional<detail::AttentionGradients> d;
-    if (!detail::creates_graph() && statistics.defined())
-      d = primitives::attend_backward(a, {y, statistics}, dy, needs.inputs[3]);
-    if (!d) return composed_gradients(a, dy);
-    return {std::move(d->query), std::move(d->key), std::move(d->value), std::move(d->mask)};
+  const detail::Attended result = primitives::attend(a);
+  const auto backward = [a, statistics = result.statistics](const Tensor& dy, const Tensor& y,
+                                                            const Needs& needs) -> Tensors {
+    if (detail::creates_graph()) return composed_gradients(a, dy);
+    auto d = primitives::attend_backward(a, {y, statistics}, dy, needs.inputs[3]);
+    return {std::move(d.query), std::move(d.key), std::move(d.value), std::move(d.mask)};
   };
   const Tensor mask = a.mask.defined() ? a.mask : Beside(a.query).zeros({}, a.query.dtype());
-  return record("attention", result->output, {a.query, a.key, a.value, mask}, backward);
+  return record("attention", result.output, {a.query, a.key, a.value, mask}, backward);
 }
 
 /// Grouped-query attention is a broadcast, once the heads are split into `[shared, sharers]`.
@@ -165,8 +159,9 @@ Tensor rotary_embedding(const Tensor& x, const RotaryOptions& options) {
   const DType dtype = detail::float_type("rotary_embedding", {x});
   const Size pairs = x.size(-1) / 2;
   // In f32, the angles at a late position would lose their last digits.
-  const Tensor exponents = to(Beside(x).arange(pairs), DType::f64) / -pairs;
-  const Tensor angles = outer(to(Beside(x).arange(x.size(-2)), DType::f64) + options.offset,
+  const DType wide = detail::widest_float(x.device());
+  const Tensor exponents = to(Beside(x).arange(pairs), wide) / -pairs;
+  const Tensor angles = outer(to(Beside(x).arange(x.size(-2)), wide) + options.offset,
                               exp(exponents * std::log(options.base)));
   const Tensor cosine = to(cos(angles), dtype), sine = to(sin(angles), dtype);
 

@@ -46,7 +46,8 @@ Tensor restandardized(const Tensor& x, const Tensor& center, const Tensor& scale
                 wrt(shift, [](const Tensor& dy) { return dy; }));
 }
 
-/// Each channel's mean is `origin + offset`. The origin has the input's dtype, and the rest f64.
+/// Each channel's mean is `origin + offset`. The origin has the input's dtype, and the rest the
+/// widest float.
 struct Moments {
   Tensor origin, offset, variance;
 };
@@ -59,7 +60,7 @@ Moments moments_about(const Tensor& x, const Tensor& origin) {
 }
 
 Tensor means_of(const Moments& moments) {
-  const Tensor origin = converted(moments.origin, DType::f64);
+  const Tensor origin = converted(moments.origin, moments.offset.dtype());
   return converted(map(std::plus{}, origin, moments.offset), moments.origin.dtype());
 }
 
@@ -80,7 +81,6 @@ struct Standardizing {
   Moments moments;
   double epsilon;
 
-  /// In f64.
   Tensor inverse_deviation() const {
     return map([this](auto variance) { return 1 / sqrt(variance + epsilon); }, moments.variance);
   }

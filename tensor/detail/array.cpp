@@ -3,7 +3,7 @@
 namespace spool::detail {
 namespace {
 
-constexpr std::size_t view_bytes = sizeof(Array) + sizeof(Strides);
+constexpr std::size_t view_bytes = sizeof(Array) + sizeof(Placement);
 constexpr std::size_t stored_bytes = sizeof(Array) + sizeof(Storage*);
 
 bool holds_its_elements(const Array& array) {
@@ -36,7 +36,9 @@ Strides row_major_strides(const Shape& shape) {
   return strides;
 }
 
-Strides Array::strides() const { return contiguous ? row_major_strides(shape) : view_strides(); }
+Strides Array::strides() const {
+  return contiguous || !base ? row_major_strides(shape) : view_strides();
+}
 
 Shared<Array> make_array_over(std::unique_ptr<Storage> storage, std::byte* data, const Shape& shape,
                               DType dtype) {
@@ -59,10 +61,11 @@ Shared<Array> make_view(Array& source, const Shape& shape, const Strides& stride
   }
   std::byte* block = pool::allocate(view_bytes);
   auto* view = new (block) Array(shape, numel, source.dtype);
-  new (block + sizeof(Array)) Strides(strides);
+  if (numel == 0) offset = 0;
+  new (block + sizeof(Array)) Placement{strides, source.start() + offset};
   view->base = Shared<Array>::join(&source.owner());
-  view->contiguous = contiguous || numel == 0;
-  view->data = source.data + (numel == 0 ? 0 : offset * item_size(source.dtype));
+  view->contiguous = source.is_on_cpu() && (contiguous || numel == 0);
+  if (source.is_on_cpu()) view->data = source.data + offset * item_size(source.dtype);
   return Shared(view);
 }
 

@@ -26,8 +26,15 @@ struct Storage {
   Device device;
 };
 
+/// Where a view's elements lie among those of its base.
+struct Placement {
+  Strides strides;
+  /// Of the first element. On the CPU, `data` already counts it.
+  Size start;
+};
+
 /// The value of a tensor, in one pooled block. What follows this header is the elements if the
-/// array owns them, the strides if it is a view, and otherwise a pointer to its `Storage`.
+/// array owns them, a `Placement` if it is a view, and otherwise a pointer to its `Storage`.
 struct alignas(64) Array : Counted {
   Array(const Shape& sizes, Size count, DType type) : dtype(type), numel(count), shape(sizes) {}
 
@@ -49,11 +56,15 @@ struct alignas(64) Array : Counted {
   bool is_weight() const { return held_by_parameter.load(std::memory_order_relaxed); }
   bool is_on_cpu() const { return data != nullptr; }
   Device device() const { return is_on_cpu() ? Device::cpu() : storage().device; }
-  Storage& storage() const { return **reinterpret_cast<Storage* const*>(this + 1); }
+  Storage& storage() const {
+    return **reinterpret_cast<Storage* const*>((base ? base.get() : this) + 1);
+  }
   Array& owner() { return base ? *base : *this; }
   Strides strides() const;
+  Size start() const { return base ? placement().start : 0; }
   /// Only a view has these.
-  const Strides& view_strides() const { return *reinterpret_cast<const Strides*>(this + 1); }
+  const Placement& placement() const { return *reinterpret_cast<const Placement*>(this + 1); }
+  const Strides& view_strides() const { return placement().strides; }
   void drop_packings() noexcept;
 };
 

@@ -103,7 +103,7 @@ struct Normalized {
   Tensor scale;
 };
 
-/// Both are `[channels]`, in f64.
+/// Both are `[channels]`, in the device's widest float.
 struct ChannelMeans {
   Tensor of_first;
   Tensor of_products;
@@ -125,8 +125,8 @@ struct Attention {
 
 struct Attended {
   Tensor output;
-  /// `[batch..., queries, 2]`: each row's largest score, and one over its sum of exponentials. As
-  /// one logarithm, the second would be lost beside a score of -1e9.
+  /// Only the CPU keeps these, `[batch..., queries, 2]`: each row's largest score, and one over its
+  /// sum of exponentials. As one logarithm, the second would be lost beside a score of -1e9.
   Tensor statistics;
 };
 

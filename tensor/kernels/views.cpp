@@ -3,9 +3,7 @@
 #include <spool/tensor/kernels/views.hpp>
 
 namespace spool::kernels {
-namespace {
 
-/// Strides that read a strided, non-empty `x` as `shape`, if there are any.
 std::optional<Strides> restrided(const Tensor& x, const Shape& shape) {
   const Strides old_strides = strides_of(x);
   Strides strides = shape;
@@ -26,8 +24,6 @@ std::optional<Strides> restrided(const Tensor& x, const Shape& shape) {
   }
   return strides;
 }
-
-}  // namespace
 
 Tensor reshaped(const Tensor& x, const Shape& shape) {
   if (x.shape() == shape) return detail::value_of(x);

@@ -2,6 +2,7 @@
 
 #include <spool/tensor/kernels/elements.hpp>
 
+/// Arithmetic on strides. What never copies also serves a device whose tensors have strides.
 namespace spool::kernels {
 
 inline Strides strides_of(const Tensor& x) { return array_of(x).strides(); }
@@ -10,6 +11,8 @@ inline Tensor view(const Tensor& x, const Shape& shape, const Strides& strides, 
   return detail::TensorAccess::make(detail::make_view(array_of(x), shape, strides, offset));
 }
 
+/// Strides that read a non-empty `x` as `shape`, if there are any.
+std::optional<Strides> restrided(const Tensor& x, const Shape& shape);
 /// A view if the strides allow one, and otherwise a copy.
 Tensor reshaped(const Tensor& x, const Shape& shape);
 /// `[product of the leading axes, last axis]`.

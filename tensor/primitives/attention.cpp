@@ -15,15 +15,14 @@ auto elsewhere(Attention a, const auto& work) {
 
 }  // namespace
 
-std::optional<Attended> attend(const Attention& attention) {
+Attended attend(const Attention& attention) {
   if (is_on_cpu(attention)) return kernels::attend(attention);
   return elsewhere(attention,
                    [](Backend& backend, const Attention& a) { return backend.attend(a); });
 }
 
-std::optional<AttentionGradients> attend_backward(const Attention& attention,
-                                                  const Attended& attended, const Tensor& dy,
-                                                  bool wants_mask) {
+AttentionGradients attend_backward(const Attention& attention, const Attended& attended,
+                                   const Tensor& dy, bool wants_mask) {
   if (is_on_cpu(attention)) return kernels::attend_backward(attention, attended, dy, wants_mask);
   return elsewhere(attention, [&](Backend& backend, const Attention& a) {
     return backend.attend_backward(a, attended, dy, wants_mask);

@@ -21,6 +21,8 @@ decltype(auto) moved_all(T&& x, Device device) {
 
 }  // namespace
 
+constinit thread_local double* device_seconds = nullptr;
+
 Tensor Backend::upload(const Tensor& x) {
   ++uploads_;
   return primitives::within_memory(*this, [&] { return copy_in(kernels::packed(x)); });

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <atomic>
-#include <optional>
 #include <string_view>
 
 #include <spool/tensor/detail/vocabulary.hpp>
-#include <spool/tensor/primitives/term.hpp>
+#include <spool/tensor/primitives/row_formula.hpp>
 
 namespace spool::detail {
 
@@ -28,9 +27,15 @@ class Backend {
   Device device() { return Device(this); }
   const std::string& name() const { return name_; }
 
-  DeviceStatistics statistics() const { return {launches_, uploads_, downloads_, host_fallbacks_}; }
+  virtual std::string description() const { return name_; }
+  virtual DType widest_float() const { return DType::f64; }
+
+  virtual DeviceStatistics statistics() const {
+    return {launches_, uploads_, downloads_, host_fallbacks_};
+  }
   void count_launch() { ++launches_; }
   virtual void synchronize() {}
+  virtual void allow_tf32(bool /*allowed*/) {}
 
   /// From any tensor on the CPU, and to a new, contiguous one.
   Tensor upload(const Tensor& x);
@@ -44,7 +49,7 @@ class Backend {
 
   virtual Tensor filled(const Shape& shape, Scalar value, DType dtype);
   virtual Tensor drawn(const Draw& draw);
-  /// Throws if a float does not fit i64.
+  /// Always a copy. Throws if a float does not fit i64, as `check_range` does.
   virtual Tensor cast(const Tensor& x, DType dtype);
 
   virtual Tensor reshaped(const Tensor& x, const Shape& shape);
@@ -55,7 +60,7 @@ class Backend {
   virtual Tensor joined(std::span<const Tensor> parts, Size axis, const Shape& shape);
 
   /// Throws unless every i64 index is in [0, size). Nothing else checks them. A device with a queue
-  /// may throw at the next download instead.
+  /// may throw when it is next waited for instead, and must survive such indices until then.
   virtual void check_range(std::string_view op, std::string_view what, const Tensor& indices,
                            Size size);
   /// The slices of `x` that `indices` name along `axis`, which is replaced by their shape.
@@ -125,6 +130,8 @@ class Backend {
   /// Adds `leftᵀ * right`, for `[..., m]` and `[..., n]`, to an `[m, n]` that may be undefined.
   virtual void add_transposed_product(Tensor& total, const Tensor& left, const Tensor& right);
 
+  /// Softmax and normalization are written in this, so a backend can fuse them all at once.
+  virtual RowResults map_rows(const RowFormula& formula);
   /// Along the last axis. A row of nothing but -inf gives zeros, or -inf for the logarithm.
   virtual Tensor softmax_rows(const Tensor& x);
   virtual Tensor log_softmax_rows(const Tensor& x);
@@ -140,6 +147,10 @@ class Backend {
   virtual ChannelMeans channel_means(const Tensor& a, const Tensor& a_origin, const Tensor& b,
                                      const Tensor& b_origin);
 
+  /// `[batch, channels, taps, positions]`: what each tap of each window reads of some images.
+  /// Convolution and pooling are written in this and its transpose.
+  virtual Tensor unfolded(const Tensor& x, const Window& window, double padding);
+  virtual Tensor folded(const Tensor& patches, const Window& window);
   /// `x` is `[batch, channels, height, width]`, and `weight` `[out, in / groups, kernel height,
   /// kernel width]`. `bias` may be undefined.
   virtual Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
@@ -152,15 +163,10 @@ class Backend {
   virtual Tensor read_winners(const Tensor& x, const Tensor& winners, const Window& window);
   virtual Tensor add_to_winners(const Tensor& dy, const Tensor& winners, const Window& window);
 
-  /// Attention in memory that is linear in the length. By default both decline, and the op is then
-  /// composed of others.
-  virtual std::optional<Attended> attend(const Attention& /*attention*/) { return {}; }
-  virtual std::optional<AttentionGradients> attend_backward(const Attention& /*attention*/,
-                                                            const Attended& /*attended*/,
-                                                            const Tensor& /*dy*/,
-                                                            bool /*wants_mask*/) {
-    return {};
-  }
+  /// In memory that is linear in the length.
+  virtual Attended attend(const Attention& attention);
+  virtual AttentionGradients attend_backward(const Attention& attention, const Attended& attended,
+                                             const Tensor& dy, bool wants_mask);
 
  private:
   /// For `upload`, from a contiguous tensor, and for `download`.
@@ -174,5 +180,14 @@ class Backend {
   std::string name_;
   std::atomic<std::int64_t> launches_ = 0, uploads_ = 0, downloads_ = 0, host_fallbacks_ = 0;
 };
+
+/// For what needs more digits than f32 has: f64, unless the device has none.
+inline DType widest_float(Device device) {
+  return device == Device::cpu() ? DType::f64 : Backend::of(device).widest_float();
+}
+
+/// While this is set, a device with a queue waits for each kernel of this thread, and adds here the
+/// time that it took by the device's own clock.
+extern constinit thread_local double* device_seconds;
 
 }  // namespace spool::detail

@@ -3,7 +3,10 @@
 
 namespace spool::detail::primitives {
 
-Tensor copied(const Tensor& x) { return are_on_cpu(x) ? kernels::copied(x) : value_of(x); }
+Tensor copied(const Tensor& x) {
+  if (are_on_cpu(x)) return kernels::copied(x);
+  return array_of(x).base ? cast(x, x.dtype()) : value_of(x);
+}
 
 void write_through(Tensor& target, FunctionRef<Tensor(const Tensor&)> view, const Tensor& source) {
   if (are_on_cpu(target, source)) return kernels::copy_into(view(target), source);
@@ -41,10 +44,22 @@ bool is_finite(const Tensor& x, double least) {
 
 Size find_nan(const Tensor& x) { return kernels::find_nan(moved(x, Device::cpu())); }
 
-double sum_of_squares(const Tensor& x) {
-  if (are_on_cpu(x)) return kernels::sum_of_squares(x);
+double sum_of_squares(TensorList all) {
   const auto square = [](const Term& value) { return value * value; };
-  return summed_to(map_elsewhere(square, DType::f64, converted(x, DType::f64))[0], {}).item();
+  double total = 0;
+  Tensor waiting;
+  for (const Tensor& x : all) {
+    if (are_on_cpu(x)) {
+      total += kernels::sum_of_squares(x);
+      continue;
+    }
+    const DType dtype = widest_float(x.device());
+    const Tensor part = summed_to(map_elsewhere(square, dtype, x)[0], {});
+    if (waiting.defined() && waiting.device() != x.device())
+      total += std::exchange(waiting, {}).item();
+    waiting = waiting.defined() ? map_elsewhere(std::plus{}, dtype, waiting, part)[0] : part;
+  }
+  return waiting.defined() ? total + waiting.item() : total;
 }
 
 void check_symmetric(std::string_view op, const Tensor& a) {

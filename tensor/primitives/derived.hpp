@@ -47,8 +47,8 @@ inline bool is_known_finite(const Tensor& x, double least = 0) {
 /// The row-major position of the first NaN or, if there is none, -1.
 Size find_nan(const Tensor& x);
 
-/// Without overflow in f32.
-double sum_of_squares(const Tensor& x);
+/// Of floats, without overflow in f32, and with one wait for neighbours on the same device.
+double sum_of_squares(TensorList all);
 
 /// Throws if a matrix is far from symmetric; rounding errors and finite differences pass.
 void check_symmetric(std::string_view op, const Tensor& a);

@@ -115,7 +115,7 @@ struct Maker<Method, Kernel> {
 template <std::size_t Count>
 std::vector<Term> terms_of(const auto& formula) {
   return [&]<std::size_t... I>(std::index_sequence<I...>) -> std::vector<Term> {
-    const auto results = formula(Term(Term::Operation::input, {}, I)...);
+    const auto results = formula(Term::input(I)...);
     if constexpr (std::same_as<decltype(results), const Term>) {
       return {results};
     } else {

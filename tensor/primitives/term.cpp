@@ -1,3 +1,5 @@
+#include <unordered_map>
+
 #include <spool/tensor/primitives/term.hpp>
 
 namespace spool::detail::terms {
@@ -6,6 +8,20 @@ using Op = Term::Operation;
 
 Term::Term(Operation operation, std::vector<Term> operands, double number)
     : node_(std::make_shared<Node>(Node{operation, std::move(operands), number})) {}
+
+Term with_inputs(const Term& term, FunctionRef<Term(std::size_t)> replacement) {
+  std::unordered_map<const Term::Node*, Term> done;
+  const auto replaced = [&](const auto& self, const Term::Node& node) -> Term {
+    if (const auto found = done.find(&node); found != done.end()) return found->second;
+    std::vector<Term> operands;
+    for (const Term& operand : node.operands) operands.push_back(self(self, operand.node()));
+    const Term result = node.operation == Op::input
+                            ? replacement(static_cast<std::size_t>(node.number))
+                            : Term(node.operation, std::move(operands), node.number);
+    return done.emplace(&node, result).first->second;
+  };
+  return replaced(replaced, term.node());
+}
 
 Term operator-(const Term& x) { return {Op::negate, {x}}; }
 Term operator+(const Term& a, const Term& b) { return {Op::add, {a, b}}; }

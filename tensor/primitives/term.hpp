@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include <spool/tensor/detail/function_ref.hpp>
 #include <spool/tensor/shape.hpp>
 
 namespace spool::detail::terms {
@@ -34,12 +35,18 @@ class Term {
 
   Term(double value) : Term(Operation::constant, {}, value) {}
   Term(Operation operation, std::vector<Term> operands, double number = 0);
+  static Term input(std::size_t position) {
+    return {Operation::input, {}, static_cast<double>(position)};
+  }
 
   const Node& node() const { return *node_; }
 
  private:
   std::shared_ptr<const Node> node_;
 };
+
+/// `term` with `replacement(position)` for each of its inputs, which is asked once for each node.
+Term with_inputs(const Term& term, FunctionRef<Term(std::size_t)> replacement);
 
 Term operator-(const Term& x);
 Term operator+(const Term& a, const Term& b);

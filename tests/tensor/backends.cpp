@@ -121,6 +121,7 @@ const std::vector<Check> checks{
 
   PRIMITIVE(check_range, floats, const Tensor indices = o.indices(4, s);
     p::check_range("op", "index", indices, 4);
+    const DefaultDevice to_wait_for(o.device);
     CHECK_ERROR(p::check_range("op", "index", indices + 4, 4), "op", "index", "[0, 4)");
     CHECK_ERROR(p::check_range("op", "index", indices - 4, 4), "op", "index", "[0, 4)");
     return {}),
@@ -190,7 +191,7 @@ const std::vector<Check> checks{
   PRIMITIVE(add_to_winners, floats, const Convolution c;
     return {p::add_to_winners(o.images(c.pooled), pooled(o, c).winners, {c.window.rows, c.window.columns})}),
 
-  // Through its op, since a backend may decline it.
+  // Through its op, since its operands come in a struct.
   PRIMITIVE(attend, floats, const Size queries = pick({47, 49}), keys = pick({100, 257});
     const Tensors x{track(o({queries, 5})), track(o({keys, 5})), track(o({keys, 3})), track(o({queries, keys}))};
     const Tensor y = scaled_dot_product_attention(x[0], x[1], x[2], {.is_causal = s[0] == 1, .dropout = 0.2}) +

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numbers>
 
 #include <spool/tensor/primitives/compositions/composing.hpp>
 
@@ -8,23 +9,22 @@ using namespace composing;
 
 namespace {
 
-Tensor row_sums(const Tensor& x) { return reduced(Reducer::sum, x, -1); }
-
-double width_of(const Tensor& x) { return x.rank() == 0 ? 1 : static_cast<double>(x.size(-1)); }
-
-Tensor row_means(const Tensor& x) {
-  return mapped([&](const Term& total) { return total / width_of(x); }, row_sums(x));
+/// `term` over only those of `values` that it reads, so that a row's own values are worked out
+/// once.
+Tensor evaluated(const Term& term, std::span<const Tensor> values) {
+  std::vector<Tensor> read;
+  const Term renumbered = with_inputs(term, [&](std::size_t position) {
+    read.push_back(values[position]);
+    return Term::input(read.size() - 1);
+  });
+  if (term.node().operation == Term::Operation::input) return read[0];
+  return Backend::of(values[0].device()).map({&renumbered, 1}, read, values[0].dtype())[0];
 }
 
 /// Each row less its largest element, unless that is -inf.
-Tensor lowered(const Tensor& x) {
-  return mapped(
-      [](const Term& value, const Term& top) { return value - where(top == -HUGE_VAL, 0, top); }, x,
-      reduced(Reducer::maximum, x, -1));
-}
-
-Tensor exponentials(const Tensor& x) {
-  return mapped([](const Term& value) { return exp(value); }, x);
+Term lowered(RowFormula& rows, const Term& x) {
+  const Term top = rows.largest(x);
+  return x - where(top == -HUGE_VAL, 0, top);
 }
 
 /// `ignored` may be an integer that no float holds.
@@ -41,24 +41,37 @@ Tensor as_column(Backend& backend, const Tensor& x) {
 
 }  // namespace
 
+RowResults Backend::map_rows(const RowFormula& formula) {
+  std::vector<Tensor> values = formula.inputs;
+  for (const auto& [reducer, term] : formula.steps) {
+    const Tensor value = evaluated(term, values);
+    values.push_back(reducer ? reduced(*reducer, value, -1) : value);
+  }
+  RowResults results;
+  if (formula.of_elements) results.of_elements = evaluated(*formula.of_elements, values);
+  for (const Term& term : formula.of_rows) results.of_rows.push_back(evaluated(term, values));
+  return results;
+}
+
 Tensor Backend::softmax_rows(const Tensor& x) {
-  const Tensor weights = exponentials(lowered(x));
-  return mapped(
-      [](const Term& weight, const Term& total) { return where(total == 0, 0, weight / total); },
-      weights, row_sums(weights));
+  RowFormula rows({x});
+  const Term weight = exp(lowered(rows, Term::input(0))), total = rows.sum(weight);
+  rows.of_elements = where(total == 0, 0, weight / total);
+  return map_rows(rows).of_elements;
 }
 
 Tensor Backend::log_softmax_rows(const Tensor& x) {
-  const Tensor low = lowered(x);
-  return mapped(
-      [](const Term& value, const Term& total) { return value - where(total == 0, 0, log(total)); },
-      low, row_sums(exponentials(low)));
+  RowFormula rows({x});
+  const Term low = lowered(rows, Term::input(0)), total = rows.sum(exp(low));
+  rows.of_elements = low - rows.once(where(total == 0, 0, log(total)));
+  return map_rows(rows).of_elements;
 }
 
 Tensor Backend::softmax_rows_backward(const Tensor& dy, const Tensor& y) {
-  return mapped(
-      [](const Term& d, const Term& p, const Term& expected) { return p * (d - expected); }, dy, y,
-      row_sums(mapped(std::multiplies{}, dy, y)));
+  RowFormula rows({dy, y});
+  const Term d = Term::input(0), p = Term::input(1);
+  rows.of_elements = p * (d - rows.sum(d * p));
+  return map_rows(rows).of_elements;
 }
 
 Tensor Backend::label_losses(const Tensor& log_probabilities, const Tensor& labels, Size ignored) {
@@ -86,45 +99,40 @@ Tensor Backend::cross_entropy_backward(const Tensor& dy, const Tensor& log_proba
 }
 
 Normalized Backend::normalize_rows(const Tensor& x, double epsilon) {
+  RowFormula rows({x});
+  const Term value = Term::input(0), size = maximum(rows.largest(abs(value)), std::sqrt(epsilon));
   // A power of two near the row's size keeps its squares in range, and rounds nothing.
-  const auto unit_of = [=](const Term& top) {
-    const Term size = maximum(top, std::sqrt(epsilon));
-    return where((size > 0) & isfinite(size), pow(Term(2), floor(log(size) / log(Term(2)) - 0.5)),
-                 1);
-  };
-  const Tensor sizes = mapped([](const Term& value) { return abs(value); }, x);
-  const Tensor unit = mapped(unit_of, reduced(Reducer::maximum, sizes, -1));
-  const Tensor scaled = mapped(std::divides{}, x, unit);
+  const Term unit = rows.once(where((size > 0) & isfinite(size),
+                                    pow(Term(2), floor(log(size) / std::numbers::ln2 - 0.5)), 1));
   // The second subtraction removes the rounding error of the first mean.
-  const Tensor rough = mapped(std::minus{}, scaled, row_means(scaled));
-  const Tensor centered = mapped(std::minus{}, rough, row_means(rough));
-  const Tensor variance = row_means(mapped(std::multiplies{}, centered, centered));
-  const auto scale = [=](const Term& squares, const Term& by) {
-    return where(squares == 0, 1 / std::sqrt(epsilon), 1 / sqrt(squares + epsilon / by / by) / by);
-  };
-  const Tensor scales = mapped(scale, variance, unit);
-  return {mapped([](const Term& value, const Term& factor,
-                    const Term& by) { return value * factor * by; },
-                 centered, scales, unit),
-          scales};
+  const Term rough = value / unit - rows.mean(value / unit), centered = rough - rows.mean(rough);
+  const Term variance = rows.mean(centered * centered);
+  const Term scale = rows.once(where(variance == 0, 1 / std::sqrt(epsilon),
+                                     1 / sqrt(variance + epsilon / unit / unit) / unit));
+  rows.of_elements = centered * scale * unit;
+  rows.of_rows = {scale};
+  const RowResults results = map_rows(rows);
+  return {results.of_elements, results.of_rows[0]};
 }
 
 Tensor Backend::normalize_rows_backward(const Tensor& dy, const Tensor& y, const Tensor& scale) {
-  const auto slope = [](const Term& d, const Term& value, const Term& factor, const Term& mean,
-                        const Term& along) { return factor * (d - mean - value * along); };
-  return mapped(slope, dy, y, scale, row_means(dy), row_means(mapped(std::multiplies{}, dy, y)));
+  RowFormula rows({dy, y, scale});
+  const Term d = Term::input(0), value = Term::input(1), mean = rows.mean(d);
+  rows.of_elements = Term::input(2) * (d - mean - value * rows.mean(d * value));
+  return map_rows(rows).of_elements;
 }
 
 ChannelMeans Backend::channel_means(const Tensor& a, const Tensor& a_origin, const Tensor& b,
                                     const Tensor& b_origin) {
-  const Size channels = a.size(1);
+  const Size channels = a.size(1), count = a.numel() / channels;
   const auto deviations = [&](const Tensor& x, const Tensor& origin) {
-    const Tensor rows = reshaped(transposed(x, 0, 1), {channels, x.numel() / channels});
-    return mapped_to(DType::f64, std::minus{}, rows, reshaped(origin, {channels, 1}));
+    return mapped_to(widest_float(), std::minus{}, reshaped(transposed(x, 0, 1), {channels, count}),
+                     reshaped(origin, {channels, 1}));
   };
-  const Tensor first = deviations(a, a_origin);
-  return {flattened(row_means(first)),
-          flattened(row_means(mapped(std::multiplies{}, first, deviations(b, b_origin))))};
+  RowFormula rows({deviations(a, a_origin), deviations(b, b_origin)});
+  rows.of_rows = {rows.mean(Term::input(0)), rows.mean(Term::input(0) * Term::input(1))};
+  const RowResults means = map_rows(rows);
+  return {flattened(means.of_rows[0]), flattened(means.of_rows[1])};
 }
 
 }  // namespace spool::detail

@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+
+namespace spool::detail::gpu {
+
+/// A kernel's source as an image for `cuModuleLoadData`, for a compute capability such as 90. That
+/// is a cubin or, for a GPU that NVRTC does not know, PTX for its driver to finish.
+std::string cuda_image(const std::string& name, const std::string& source, int capability);
+
+}  // namespace spool::detail::gpu

@@ -1,0 +1,8 @@
+find_package(OpenCL QUIET)
+find_package(CLBlast QUIET)
+find_path(SPOOL_OPENCL_BINDINGS CL/opencl.hpp)
+if(OpenCL_FOUND AND CLBlast_FOUND AND SPOOL_OPENCL_BINDINGS)
+  spool_add_driver(opencl driver.cpp)
+  target_include_directories(spool_opencl SYSTEM PRIVATE "${SPOOL_OPENCL_BINDINGS}")
+  target_link_libraries(spool_opencl PRIVATE OpenCL::OpenCL clblast)
+endif()

@@ -1,0 +1,64 @@
+#include <bit>
+
+#include <spool/tensor/backends/gpu/allocator.hpp>
+
+namespace spool::detail::gpu {
+namespace {
+
+/// Eight sizes to each doubling, so that tensors whose shapes vary a little share blocks.
+std::size_t size_class(std::size_t bytes, std::size_t largest) {
+  if (bytes > largest) throw std::bad_alloc();
+  const std::size_t step = std::max<std::size_t>(std::bit_floor(bytes) / 8, 512);
+  return std::min((std::max(bytes, step) + step - 1) / step * step, largest);
+}
+
+}  // namespace
+
+Allocator::Block::Block(Allocator& allocator, std::size_t bytes)
+    : allocator_(allocator),
+      bytes_(size_class(bytes, allocator.queue_.offer().largest_block)),
+      memory_(allocator.take(bytes_)) {}
+
+std::unique_ptr<Memory> Allocator::take(std::size_t bytes) {
+  std::unique_lock lock(mutex_);
+  if (auto& blocks = kept_[bytes]; !blocks.empty()) {
+    std::unique_ptr<Memory> memory = std::move(blocks.back());
+    blocks.pop_back();
+    kept_bytes_ -= bytes;
+    return memory;
+  }
+  // Shapes that only grow would otherwise fill the device with blocks that are of no further use.
+  const bool keeps_too_much = kept_bytes_ > 2 * most_lent_ + (std::size_t{64} << 20);
+  lock.unlock();
+  if (keeps_too_much) release();
+  std::unique_ptr<Memory> memory = with_room([&] { return reserve(bytes); });
+  lock.lock();
+  most_lent_ = std::max(most_lent_, reserved_ - kept_bytes_);
+  return memory;
+}
+
+std::unique_ptr<Memory> Allocator::reserve(std::size_t bytes) {
+  // An OpenCL driver may promise memory that it does not have.
+  if (reserved_ + bytes > queue_.offer().memory) throw std::bad_alloc();
+  std::unique_ptr<Memory> memory = queue_.allocate(bytes);
+  reserved_ += bytes;
+  return memory;
+}
+
+void Allocator::keep(std::size_t bytes, std::unique_ptr<Memory> memory) {
+  const std::scoped_lock lock(mutex_);
+  kept_[bytes].push_back(std::move(memory));
+  kept_bytes_ += bytes;
+}
+
+void Allocator::release() {
+  std::vector<std::unique_ptr<Memory>> all;
+  std::unique_lock lock(mutex_);
+  for (auto& [bytes, blocks] : std::exchange(kept_, {}))
+    std::ranges::move(blocks, std::back_inserter(all));
+  reserved_ -= std::exchange(kept_bytes_, 0);
+  lock.unlock();
+  if (!all.empty()) queue_.free(std::move(all));
+}
+
+}  // namespace spool::detail::gpu

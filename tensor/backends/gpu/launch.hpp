@@ -1,0 +1,112 @@
+#pragma once
+
+#include <spool/tensor/backends/gpu/gpu.hpp>
+#include <spool/tensor/detail/shapes.hpp>
+
+namespace spool::detail::gpu {
+
+/// The dtype in which a kernel holds an element that it has read.
+constexpr DType computed_type(DType dtype) {
+  return is_floating(dtype) ? widened(dtype) : DType::i64;
+}
+
+/// Of a dtype in which kernels compute.
+constexpr std::string_view c_type(DType dtype) {
+  return dtype == DType::f32 ? "float" : dtype == DType::f64 ? "double" : "long";
+}
+
+/// A kernel's text. A name, or what `Launch::depends_on` was given, stands for it in the cache, so
+/// it is seldom written.
+using Body = FunctionRef<std::string()>;
+
+/// One run of a kernel over the positions of a shape. Sizes, strides and numbers are arguments, so
+/// a kernel is compiled only for new dtypes, and for a new count of axes that do not merge.
+///
+/// Threads walk the positions in the order in which the first operand lies in memory, so that
+/// neighbours read neighbours; `item` numbers them.
+class Launch {
+ public:
+  /// With `along`, the kernel is for lines, each of which spans those axes.
+  Launch(Gpu& gpu, std::string_view name, const Shape& shape, AxisSet along = {})
+      : gpu_(gpu), name_(name), shape_(shape), along_(along), key_(name) {}
+
+  /// The kernel reads this item's element, of `x_type`, as `x(0)`, and one that lies `offset`
+  /// further on as `x(offset)`. Element `i` of a line is `x(x_along(i))`. `x` is broadcast.
+  Launch& read(std::string name, const Tensor& x);
+  /// The same, and it writes by `set_x(offset, value)`.
+  Launch& write(std::string name, const Tensor& x);
+  /// An integer that starts at `start`, and grows by `steps` along the axes.
+  Launch& ramp(std::string name, const Strides& steps, Size start = 0);
+  /// The position on one axis.
+  Launch& position(std::string name, Size axis);
+  Launch& number(std::string name, Scalar value, DType dtype);
+  Launch& integer(std::string name, Size value) {
+    return number(std::move(name), value, DType::i64);
+  }
+
+  /// Tells apart bodies that have one name.
+  Launch& depends_on(std::string_view bytes);
+
+  void for_each_element(Body body);
+  void for_each_element(std::string_view body) {
+    for_each_element([&] { return std::string(body); });
+  }
+
+  /// `lanes` threads of one group share a line of `length` elements, or one of its `parts`, which
+  /// goes from `first` to before `last`. This one is `lane`, and the next lane is `spread` threads
+  /// on. Those with no line, for which `is_idle` holds, must still meet each barrier.
+  void for_each_line(Body body, Size parts = 1);
+  /// How many parts would keep the device busy.
+  Size useful_parts() const;
+
+ private:
+  enum class Role : std::uint8_t { read, written, ramp };
+
+  struct Operand {
+    std::string name;
+    Role role;
+    /// Undefined for a ramp.
+    Tensor tensor;
+    Strides strides;
+    Size start;
+  };
+
+  struct Number {
+    std::string name;
+    DType dtype;
+    Argument value;
+  };
+
+  /// Some axes, outermost first, of which neighbours are merged wherever every operand allows it.
+  struct Walk {
+    Shape sizes;
+    /// For each size, the axis that has its stride.
+    Axes axes;
+  };
+
+  struct Team {
+    Size lanes, spread;
+  };
+
+  Launch& add(std::string name, Role role, const Tensor& x);
+  Walk walk(AxisSet axes) const;
+  Team team(const Walk& items, const Walk& line) const;
+  void run(const Walk& items, const Walk& line, Size groups, std::string_view opening, Body body);
+  KernelSource source(const Walk& items, const Walk& line, std::string_view opening,
+                      Body body) const;
+
+  Gpu& gpu_;
+  std::string_view name_;
+  Shape shape_;
+  AxisSet along_;
+  std::string key_;
+  pool::Vector<Operand> operands_;
+  pool::Vector<Number> numbers_;
+};
+
+/// `x` with one axis held at its first position, for a kernel that finds its own way along it.
+Tensor pinned(const Tensor& x, Size axis);
+
+inline Size stride_of(const Tensor& x, Size axis) { return array_of(x).strides()[axis]; }
+
+}  // namespace spool::detail::gpu

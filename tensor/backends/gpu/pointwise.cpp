@@ -1,0 +1,84 @@
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include <spool/tensor/backends/gpu/listing.hpp>
+#include <spool/tensor/kernels/copy.hpp>
+
+namespace spool::detail::gpu {
+namespace {
+
+/// The order of axes in which to store a result of `x`: row-major, unless neighbouring threads
+/// would then read `x` far apart.
+Axes order_for(const Tensor& x) {
+  return array_of(x).base && x.rank() > 1 && stride_of(x, -1) > 1 ? kernels::memory_order(x)
+                                                                  : Axes();
+}
+
+}  // namespace
+
+void Gpu::map_into(std::span<const Tensor> results, std::span<const Term> terms,
+                   TensorList inputs) {
+  const auto input_name = [](std::size_t k) { return 'x' + std::to_string(k); };
+  Launch launch(*this, "map", results[0].shape());
+  for (std::size_t k = 0; k < results.size(); ++k)
+    launch.write('y' + std::to_string(k), results[k]);
+  launch.depends_on(",");
+  for (std::size_t k = 0; k < inputs.size(); ++k) launch.read(input_name(k), inputs[k]);
+  launch.depends_on(",");
+  Listing listing(launch, working_type(inputs, results[0].dtype()));
+  pool::Vector<std::size_t> places;
+  for (const Term& term : terms) places.push_back(listing.add(term));
+  launch.for_each_element([&] {
+    std::string text =
+        listing.statements(places, [&](std::size_t k) { return input_name(k) + "(0)"; });
+    for (std::size_t k = 0; k < places.size(); ++k)
+      text += fmt::format("\n  set_y{}(0, {});", k, Listing::variable(places[k]));
+    return text;
+  });
+}
+
+std::vector<Tensor> Gpu::map(std::span<const Term> terms, TensorList inputs, DType dtype) {
+  Shape shape;
+  for (const Tensor& input : inputs) shape = broadcast_shape(shape, input.shape()).value();
+  const auto whole = std::ranges::find(inputs, shape, &Tensor::shape);
+  const Axes order = whole == inputs.end() ? Axes() : order_for(*whole);
+  for (Size axis = 0; axis < order.size(); ++axis) shape[axis] = whole->size(order[axis]);
+  std::vector<Tensor> results;
+  for (std::size_t k = 0; k < terms.size(); ++k) {
+    Tensor result = blank(shape, dtype);
+    results.push_back(order.empty() ? std::move(result) : permuted(result, inverse_of(order)));
+  }
+  map_into(results, terms, inputs);
+  return results;
+}
+
+void Gpu::copy_into(const Tensor& target, const Tensor& source) {
+  static const auto* const itself = new Term(Term::input(0));
+  map_into({&target, 1}, {itself, 1}, {source});
+}
+
+Tensor Gpu::cast(const Tensor& x, DType dtype) {
+  if (dtype == DType::i64 && is_floating(x.dtype())) {
+    const double largest =
+        x.dtype() == DType::f64 ? std::nextafter(0x1p63, 0) : std::nextafterf(0x1p63F, 0);
+    faults_.check(x, {-0x1p63, largest}, "", " cannot be converted to i64");
+  }
+  Tensor result = blank(x.shape(), dtype);
+  copy_into(result, x);
+  return result;
+}
+
+void Gpu::make_writable(Tensor& x) {
+  if (!kernels::is_spare(x)) x = cast(x, x.dtype());
+}
+
+void Gpu::add_into_slice(Tensor& target, const Range& range, const Tensor& source) {
+  make_writable(target);
+  const Tensor part = source.rank() < target.rank() ? selected(target, range.axis, range.start)
+                                                    : sliced(target, range);
+  const Term sum = Term::input(0) + Term::input(1);
+  map_into({&part, 1}, {&sum, 1}, {part, source});
+}
+
+}  // namespace spool::detail::gpu
