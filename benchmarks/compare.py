@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -31,6 +32,8 @@ TARGETS = {
 THREADED_TARGETS = dict.fromkeys(
     ["mlp", "char_lstm", "transformer", "cnn", "gpt2", "resnet", "mobile", "long_attention"], 1.1
 ) | {"scan": 1.1, "pinn": 1.1}
+# On a GPU, in f32.
+GPU_TARGETS = {"custom_cell": 2, "tree_lstm": 2, "scan": 2, "gpt2": 0.8, "resnet": 0.8}
 # spool's peak memory over libtorch's, where the limit is not 1.
 MEMORY_TARGETS = {"long_attention": 0.4}
 # The same of `decode` over `decode_bf16`, and of `decode_bf16` over `decode`.
@@ -46,12 +49,16 @@ class Side:
     program: Path
     threads: int
     name: str
+    device: str
     microseconds: float = math.inf
     mebibytes: float = 0
 
     def run(self) -> None:
         command = ["/usr/bin/time", "-f", "%M", str(self.program), str(self.threads), self.name]
-        done = subprocess.run(command, check=True, capture_output=True, text=True)
+        settings = os.environ | {"SPOOL_DEVICE": self.device}
+        done = subprocess.run(command, check=False, capture_output=True, text=True, env=settings)
+        if done.returncode != 0:
+            sys.exit(f"{self.program.name} failed on {self.name}:\n{done.stderr}")
         self.microseconds = min(self.microseconds, float(done.stdout.split()[1]))
         self.mebibytes = max(self.mebibytes, int(done.stderr.split()[-1]) / 1024)
 
@@ -101,6 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("names", nargs="*", help="the workloads; by default, all")
     parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--device", default="cpu", help="libtorch has no OpenCL: it stays on the CPU")
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--chart", type=Path, help="also write an SVG chart here")
     parser.add_argument("--ours", type=Path, required=True, help=argparse.SUPPRESS)
@@ -110,19 +118,24 @@ def main() -> None:
         sys.exit(f"unknown: {', '.join(unknown)}; the workloads are: {', '.join(TARGETS)}")
 
     threads, is_threaded = arguments.threads, arguments.threads > 1
-    targets = THREADED_TARGETS if is_threaded else TARGETS
+    device, is_cuda = arguments.device, arguments.device.startswith("cuda")
+    cpu_targets = THREADED_TARGETS if is_threaded else TARGETS
+    targets = cpu_targets if device == "cpu" else GPU_TARGETS if is_cuda else {}
     header = "| workload | spool, µs | libtorch, µs | ratio | target | spool, MiB | libtorch, MiB |"
     print(header + " spool's gain over one thread |" * is_threaded)
     print("|---" + "|--:" * (6 + is_threaded) + "|")
     ratios = {}
     for name in arguments.names or TARGETS:
-        ours, peer = Side(arguments.ours, threads, name), Side(arguments.peer, threads, name)
-        alone = Side(arguments.ours, 1, name)
-        narrow = Side(arguments.ours, threads, "decode_bf16")
-        has_narrow = name == "decode" and not is_threaded
+        ours = Side(arguments.ours, threads, name, device)
+        peer = Side(arguments.peer, threads, name, device if is_cuda else "cpu")
+        alone = Side(arguments.ours, 1, name, device)
+        narrow = Side(arguments.ours, threads, "decode_bf16", device)
+        has_narrow = name == "decode" and not is_threaded and device == "cpu"
         alternate([ours, peer] + [alone] * is_threaded + [narrow] * has_narrow, arguments.rounds)
         ratios[name] = peer.microseconds / ours.microseconds
-        line = row(f"`{name}`", ours, peer, targets.get(name), MEMORY_TARGETS.get(name, 1))
+        # The peaks are of the CPU's memory.
+        memory = MEMORY_TARGETS.get(name, 1) if device == "cpu" else math.inf
+        line = row(f"`{name}`", ours, peer, targets.get(name), memory)
         if is_threaded:
             gain = alone.microseconds / ours.microseconds
             line += f" {judged(f'{gain:.2f}', gain * THREADED_SLOWDOWN >= 1)} |"

@@ -1,5 +1,5 @@
 // Usage: workloads THREADS [NAME]. Prints "name microseconds" for the fastest step of each
-// workload.
+// workload, on the device that SPOOL_DEVICE names.
 
 #include <fmt/format.h>
 
@@ -12,7 +12,11 @@ int main(int argc, char** argv) {
   for (const auto& list : {workloads, large_workloads}) {
     for (const auto& [name, make] : list) {
       if (argc > 2 && name != argv[2]) continue;
-      fmt::print("{} {:.1f}\n", name, fastest_microseconds(make(1)));
+      const auto whole_step = [step = make(1), device = spool::default_device()] {
+        step();
+        device.synchronize();
+      };
+      fmt::print("{} {:.1f}\n", name, fastest_microseconds(whole_step));
       ++count;
     }
   }

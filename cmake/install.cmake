@@ -33,7 +33,14 @@ install(FILES "${PROJECT_BINARY_DIR}/spool-config.cmake" "${PROJECT_BINARY_DIR}/
 # A package built for one machine's instructions would crash on another.
 if(SPOOL_PORTABLE)
   set(CPACK_GENERATOR DEB)
-  set(CPACK_PACKAGE_NAME libspool-dev)
+  # Each driver is a package of its own, so that the library needs none of their dependencies.
+  set(CPACK_DEB_COMPONENT_INSTALL ON)
+  set(CPACK_PACKAGE_NAME libspool)
+  set(CPACK_DEBIAN_UNSPECIFIED_PACKAGE_NAME libspool-dev)
+  set(CPACK_DEBIAN_OPENCL_PACKAGE_DEPENDS "libspool-dev (= ${PROJECT_VERSION})")
+  set(CPACK_DEBIAN_CUDA_PACKAGE_DEPENDS "libspool-dev (= ${PROJECT_VERSION})")
+  # NVIDIA's libraries seldom come from a package.
+  set(CPACK_DEBIAN_CUDA_PACKAGE_SHLIBDEPS OFF)
   set(CPACK_PACKAGE_CONTACT "The spool authors")
   set(CPACK_STRIP_FILES ON)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)

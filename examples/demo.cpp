@@ -22,6 +22,7 @@ struct Settings {
   std::string data = "/usr/share/datasets/fashion-mnist";
   std::string checkpoint = "demo.safetensors";
   std::string log;
+  std::string device;
   Size epochs = 0;
   bool resume = false;
 };
@@ -94,7 +95,9 @@ double accuracy(const nn::Sequential& model, const Examples& examples) {
 volatile std::sig_atomic_t interrupted = 0;
 
 int train(const Settings& settings) {
-  std::cout << build_info() << '\n';
+  const Device device = settings.device.empty() ? default_device() : Device::named(settings.device);
+  const DefaultDevice there(device);
+  std::cout << (device == Device::cpu() ? build_info() : device.description()) << '\n';
   manual_seed(0);
   const Recipe recipe = recipe_for(settings);
   const nn::Sequential& model = recipe.model;
@@ -155,6 +158,7 @@ int main(int argc, char** argv) {
   app.add_option("--epochs", settings.epochs, "By default 5, or 3 for lstm and 4 for cnn")
       ->check(CLI::Range(1, 1'000'000))
       ->default_str("");
+  app.add_option("--device", settings.device, "Such as cuda, opencl or cuda:1");
   app.add_option("--data", settings.data, "The folder with the four IDX files");
   app.add_option("--checkpoint", settings.checkpoint, "Where Ctrl-C saves the run");
   app.add_flag("--resume", settings.resume, "Go on from the checkpoint");

@@ -134,6 +134,7 @@ add_test(NAME values COMMAND conformance "${recorded_values}")
 spool_reference_test(values conformance "${recorded_values}")
 
 add_subdirectory(kernels)
+add_subdirectory(gpu)
 
 option(SPOOL_FUZZERS "Link the fuzz targets with libFuzzer" OFF)
 spool_test_program(fuzz_seeds fuzz/seeds.cpp)

@@ -91,5 +91,7 @@ struct Fixture {
 
 /// For tests that choose their devices, or that are about the CPU's memory or kernels.
 struct OnCpu : Fixture {
+  /// By `SPOOL_DEVICE`.
+  const Device chosen = default_device();
   DefaultDevice whatever_the_environment_says{Device::cpu()};
 };

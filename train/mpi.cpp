@@ -85,6 +85,10 @@ void average_bucket(std::span<const Tensor> parameters, double share, Gradients&
 World::World() {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
   MPI_Comm_size(MPI_COMM_WORLD, &size_);
+  MPI_Comm neighbours = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &neighbours);
+  MPI_Comm_rank(neighbours, &local_rank_);
+  MPI_Comm_free(&neighbours);
 }
 
 Tensor World::shard(const Tensor& rows) const {

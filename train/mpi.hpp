@@ -12,6 +12,8 @@ class World {
  public:
   int rank() const { return rank_; }
   int size() const { return size_; }
+  /// Among the ranks on this machine: `Device::cuda(world.local_rank())` gives each its own GPU.
+  int local_rank() const { return local_rank_; }
 
   /// This rank's share of the first axis. Shares differ by at most one row, and may be empty.
   Tensor shard(const Tensor& rows) const;
@@ -32,6 +34,7 @@ class World {
 
   int rank_ = 0;
   int size_ = 1;
+  int local_rank_ = 0;
 };
 
 /// Starts MPI, calls `body` and returns 0: `int main() { return mpi::run(train); }`. If `body`

@@ -1,6 +1,6 @@
 // The workloads of ../models.cpp and ../large_models.cpp on libtorch, each in its fastest form:
 // fused Adam, the built-in LSTM and attention, channels-last filters, and `relu` in place. Usage:
-// libtorch_workloads THREADS [NAME].
+// libtorch_workloads THREADS [NAME]. It too reads SPOOL_DEVICE.
 
 #include <map>
 #include <random>
@@ -12,14 +12,24 @@
 namespace {
 
 using namespace torch::nn;
-using torch::randint;
-using torch::randn;
+using torch::IntArrayRef;
 using torch::Tensor;
+
+// libtorch's C++ has no default device.
+torch::Device device = torch::kCPU;
+Tensor arange(int64_t start, int64_t end) { return torch::arange(start, end, device); }
+Tensor full(IntArrayRef shape, double value) { return torch::full(shape, value, device); }
+Tensor ones(IntArrayRef shape) { return full(shape, 1); }
+Tensor zeros(IntArrayRef shape) { return full(shape, 0); }
+Tensor rand(IntArrayRef shape) { return torch::rand(shape, device); }
+Tensor randn(IntArrayRef shape) { return torch::randn(shape, device); }
+Tensor randint(int64_t end, IntArrayRef shape) { return torch::randint(end, shape, device); }
 
 /// Makes layers, and trains all that it has made.
 struct Trainer {
   template <class Layer>
   Layer add(Layer layer) {
+    layer->to(device);
     for (const Tensor& parameter : layer->parameters()) parameters.push_back(parameter);
     return layer;
   }
@@ -37,7 +47,7 @@ struct Trainer {
     for (const Tensor& parameter : parameters) {
       for (auto* moments : {&first, &second}) moments->push_back(torch::zeros_like(parameter));
     }
-    return [=, weights = parameters, steps = std::vector(parameters.size(), torch::zeros({}))] {
+    return [=, weights = parameters, steps = std::vector(parameters.size(), zeros({}))] {
       const auto gradients = torch::autograd::grad({loss()}, weights);
       const torch::NoGradGuard paused;
       steps[0].add_(1);
@@ -56,8 +66,8 @@ struct Trainer {
 };
 
 Step chain(Trainer& /*unused*/) {
-  return [w = torch::ones({8}).requires_grad_(), b = torch::full({8}, 1e-4).requires_grad_(),
-          start = torch::full({8}, 0.3)] {
+  return [w = ones({8}).requires_grad_(), b = full({8}, 1e-4).requires_grad_(),
+          start = full({8}, 0.3)] {
     Tensor x = start;
     for (int link = 0; link < 1000; ++link) x = (x * w + b).tanh();
     torch::autograd::grad({x.sum()}, {w, b});
@@ -74,7 +84,7 @@ Step custom_cell(Trainer& t) {
   return t.minimising([ih = t.linear(32, 256), hh = t.linear(64, 256), norm_ih = t.norm(256),
                        norm_hh = t.norm(256), norm_c = t.norm(64), x = randn({50, 8, 32}),
                        y = randn({8, 64})]() mutable {
-    Tensor h = torch::zeros({8, 64}), c = h;
+    Tensor h = zeros({8, 64}), c = h;
     for (int time = 0; time < 50; ++time) {
       const auto gates = (norm_ih(ih(x[time])) + norm_hh(hh(h))).chunk(4, 1);
       c = gates[1].sigmoid() * c + gates[0].sigmoid() * gates[2].tanh();
@@ -152,7 +162,7 @@ Step transformer(Trainer& t) {
       512, 96,
       [embed = t.embedding(96, 128), position = t.embedding(64, 128), lower = block(t),
        upper = block(t), norm = t.norm(128), out = t.linear(128, 96), ids = randint(96, {8, 64}),
-       places = torch::arange(64)]() mutable {
+       places = arange(0, 64)]() mutable {
         return out(norm(upper(lower(embed(ids) + position(places)))));
       });
 }
@@ -193,7 +203,7 @@ Layer gpt2_model(Trainer& t, int past) {
   std::vector<Layer> blocks(6);
   for (Layer& each : blocks) each = gpt2_block(t, past);
   return [=, position = t.embedding(1024, 768), norm = t.norm(768)](const Tensor& ids) mutable {
-    Tensor h = embed(ids) + position(torch::arange(past, past + ids.size(1)));
+    Tensor h = embed(ids) + position(arange(past, past + ids.size(1)));
     for (const Layer& each : blocks) h = each(h);
     return torch::linear(norm(h), embed->weight);
   };
@@ -277,7 +287,7 @@ Step scan(Trainer& t) {
     const auto dt = steps(torch::softplus(rate(x)), -1), u = steps(x, -1), b = steps(write(x), -2),
                c = steps(read(x), -2);
     const Tensor a = -decay->weight.exp();
-    Tensor h = torch::zeros({8, 128, 16});
+    Tensor h = zeros({8, 128, 16});
     std::vector<Tensor> outputs;
     for (std::size_t time = 0; time < u.size(); ++time) {
       h = (dt[time] * a).exp() * h + dt[time] * u[time] * b[time];
@@ -288,29 +298,27 @@ Step scan(Trainer& t) {
 }
 
 Step stencil(Trainer& /*unused*/) {
-  return
-      [rate = (torch::rand({192, 192}) * 0.2).requires_grad_(), start = torch::rand({192, 192})] {
-        Tensor u = start;
-        for (int time = 0; time < 50; ++time) {
-          const Tensor neighbours = u.roll(1, 0) + u.roll(-1, 0) + u.roll(1, 1) + u.roll(-1, 1);
-          u = u + rate * (neighbours - 4 * u) + 0.1 * u * (1 - u) * (u - 0.3);
-        }
-        torch::autograd::grad({u.square().sum()}, {rate});
-      };
+  return [rate = (rand({192, 192}) * 0.2).requires_grad_(), start = rand({192, 192})] {
+    Tensor u = start;
+    for (int time = 0; time < 50; ++time) {
+      const Tensor neighbours = u.roll(1, 0) + u.roll(-1, 0) + u.roll(1, 1) + u.roll(-1, 1);
+      u = u + rate * (neighbours - 4 * u) + 0.1 * u * (1 - u) * (u - 0.3);
+    }
+    torch::autograd::grad({u.square().sum()}, {rate});
+  };
 }
 
 Step pinn(Trainer& t) {
   Sequential net(t.linear(2, 64), Tanh(), t.linear(64, 64), Tanh(), t.linear(64, 64), Tanh(),
                  t.add(Linear(LinearOptions(64, 1).bias(false))));
-  return t.minimising(
-      [=, x = torch::rand({256, 2}).requires_grad_(), source = randn({256})]() mutable {
-        const auto gradient = [&](const Tensor& y) {
-          return torch::autograd::grad({y.sum()}, {x}, {}, true, true)[0];
-        };
-        const Tensor slopes = gradient(net->forward(x));
-        const auto curvature = [&](int i) { return gradient(slopes.select(1, i)).select(1, i); };
-        return torch::mse_loss(curvature(0) + curvature(1), source);
-      });
+  return t.minimising([=, x = rand({256, 2}).requires_grad_(), source = randn({256})]() mutable {
+    const auto gradient = [&](const Tensor& y) {
+      return torch::autograd::grad({y.sum()}, {x}, {}, true, true)[0];
+    };
+    const Tensor slopes = gradient(net->forward(x));
+    const auto curvature = [&](int i) { return gradient(slopes.select(1, i)).select(1, i); };
+    return torch::mse_loss(curvature(0) + curvature(1), source);
+  });
 }
 
 }  // namespace
@@ -318,6 +326,10 @@ Step pinn(Trainer& t) {
 int main(int argc, char** argv) {
   torch::set_num_threads(argc > 1 ? std::stoi(argv[1]) : 1);
   torch::manual_seed(0);
+  const char* wanted = std::getenv("SPOOL_DEVICE");
+  if (wanted != nullptr && *wanted != '\0') device = torch::Device(wanted);
+  // Both sides work in plain f32.
+  at::globalContext().setAllowTF32CuDNN(false);
   const std::map<std::string, Step (*)(Trainer&)> workloads{{"chain", chain},
                                                             {"small_mlp", small_mlp},
                                                             {"custom_cell", custom_cell},
@@ -337,7 +349,11 @@ int main(int argc, char** argv) {
                                                             {"pinn", pinn}};
   for (const auto& [name, make] : workloads) {
     Trainer trainer;
-    if (argc < 3 || name == argv[2])
-      std::cout << name << ' ' << std::fixed << fastest_microseconds(make(trainer)) << '\n';
+    if (argc > 2 && name != argv[2]) continue;
+    const auto whole_step = [step = make(trainer)] {
+      step();
+      if (device.is_cuda()) torch::cuda::synchronize(device.index());
+    };
+    std::cout << name << ' ' << std::fixed << fastest_microseconds(whole_step) << '\n';
   }
 }

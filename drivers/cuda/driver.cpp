@@ -11,8 +11,6 @@
 namespace spool::detail::gpu {
 namespace {
 
-constexpr Size group_size = 256;
-
 /// Any call may also report the failure of an earlier kernel, after which all later ones fail.
 void check(CUresult result, std::string_view doing) {
   if (result == CUDA_SUCCESS) return;
@@ -145,7 +143,8 @@ class Cuda final : public Driver {
     return kernel;
   }
 
-  void launch(Kernel& kernel, std::span<const Argument> arguments, Size groups) override {
+  void launch(Kernel& kernel, std::span<const Argument> arguments, Size groups,
+              Size group_size) override {
     if (groups > INT32_MAX)
       fail("cuda: {} elements are too many for one kernel", groups * group_size);
     // The launch copies each value from where it lies.
@@ -230,7 +229,7 @@ void spool_offer_devices(std::vector<Offer>& offers) {
     offers.push_back({.description = name.data(),
                       .is_gpu = true,
                       .has_f64 = true,
-                      .group_size = group_size,
+                      .group_size = 256,
                       .memory = memory,
                       .largest_block = memory,
                       .open = [device] { return std::make_unique<Cuda>(device); }});

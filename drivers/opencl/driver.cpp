@@ -108,9 +108,8 @@ class OpenCl final : public Driver {
   explicit OpenCl(const cl::Device& device)
       : device_(device),
         context_(made<cl::Context>("making a context", device, nullptr, nullptr, nullptr)),
-        queue_(
-            made<cl::CommandQueue>("making a queue", context_, device, CL_QUEUE_PROFILING_ENABLE)),
-        group_size_(group_size_of(device)) {}
+        queue_(made<cl::CommandQueue>("making a queue", context_, device,
+                                      CL_QUEUE_PROFILING_ENABLE)) {}
 
   std::unique_ptr<Memory> allocate(std::size_t bytes) override {
     return std::make_unique<ClMemory>(
@@ -140,7 +139,8 @@ class OpenCl final : public Driver {
     return std::make_unique<ClKernel>(made<cl::Kernel>("making a kernel", program, name.c_str()));
   }
 
-  void launch(Kernel& compiled, std::span<const Argument> arguments, Size groups) override {
+  void launch(Kernel& compiled, std::span<const Argument> arguments, Size groups,
+              Size group_size) override {
     cl::Kernel& kernel = static_cast<ClKernel&>(compiled).kernel;
     for (cl_uint position = 0; const Argument& argument : arguments) {
       const auto set = [&]<class T>(T value) {
@@ -152,7 +152,7 @@ class OpenCl final : public Driver {
       };
       check(std::visit(set, argument), "setting an argument");
     }
-    check(queue().enqueueNDRangeKernel(kernel, cl::NullRange, groups * group_size_, group_size_),
+    check(queue().enqueueNDRangeKernel(kernel, cl::NullRange, groups * group_size, group_size),
           "a launch");
   }
 
@@ -200,7 +200,6 @@ class OpenCl final : public Driver {
   cl::Device device_;
   cl::Context context_;
   cl::CommandQueue queue_;
-  Size group_size_;
 };
 
 }  // namespace

@@ -1,5 +1,5 @@
-// Every primitive of every backend against the reference, over dtypes and layouts, and at sizes on
-// both sides of those at which a kernel takes another path.
+// Every primitive of the CPU, or of the device that SPOOL_DEVICE names, against the reference, over
+// dtypes and layouts, and at sizes on both sides of those at which a kernel takes another path.
 
 #include <regex>
 
@@ -239,10 +239,10 @@ Verdict agrees(const Tensor& actual, const Tensor& expected) {
 
 BOOST_FIXTURE_TEST_SUITE(backends, OnCpu)
 
-BOOST_AUTO_TEST_CASE(every_primitive_of_every_backend_matches_the_reference) {
+BOOST_AUTO_TEST_CASE(every_primitive_matches_the_reference) {
   BorrowedBackend least("least");
-  std::vector<Device> others = devices();
-  std::ranges::replace(others, Device::reference(), least.device());
+  const std::vector others =
+      chosen == Device::cpu() ? std::vector{chosen, least.device()} : std::vector{chosen};
   const int threads = num_threads();
   for (const Check& check : checks) {
     const std::vector<DType> dtypes = dtypes_of(check.takes);

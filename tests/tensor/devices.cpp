@@ -39,6 +39,10 @@ BOOST_AUTO_TEST_CASE(devices_have_names_and_a_missing_one_lists_them) {
   BOOST_TEST(Device::best() != Device::reference());
   CHECK_ERROR(Device::named("tpu"), "\"tpu\"", "cpu, reference");
   CHECK_ERROR(Device::cuda(99), "cuda:99", "cpu, reference");
+  for (const std::string driver : {"cuda", "opencl"}) {
+    const auto is_its = [&](Device device) { return text_of(device).starts_with(driver); };
+    if (std::ranges::none_of(devices(), is_its)) CHECK_ERROR(Device::named(driver), "install");
+  }
 }
 
 BOOST_AUTO_TEST_CASE(new_and_loaded_tensors_go_to_the_default_device) {

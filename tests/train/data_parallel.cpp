@@ -1,6 +1,6 @@
 // Run under mpirun. Without an argument, checks that the ranks match one process on the joined
 // batch. With "throw" or "leave", the last rank does that, and the job must end with a message.
-// With "start", the program starts and ends MPI itself.
+// With "start", the program starts and ends MPI itself. With "opencl", each rank takes a device.
 
 #include <mpi.h>
 
@@ -59,6 +59,8 @@ int main(int argc, char** argv) {
   }
   return mpi::run([&](const mpi::World& world) {
     const bool is_last = world.rank() + 1 == world.size();
+    const DefaultDevice own(fault == "opencl" ? Device::opencl(world.local_rank())
+                                              : default_device());
     if (is_last && fault == "throw") throw Error("planted failure");
     if (!is_last || fault != "leave") match_one_process(world);
   });

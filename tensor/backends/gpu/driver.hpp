@@ -70,7 +70,8 @@ class Driver {
 
   /// `source` defines the kernel `name`, in the dialect that prelude.hpp describes.
   virtual std::unique_ptr<Kernel> compile(const std::string& name, const std::string& source) = 0;
-  virtual void launch(Kernel& kernel, std::span<const Argument> arguments, Size groups) = 0;
+  virtual void launch(Kernel& kernel, std::span<const Argument> arguments, Size groups,
+                      Size group_size) = 0;
   /// Returns false, having done nothing, if the product is beyond its library.
   virtual bool multiply(const Product& product) = 0;
 

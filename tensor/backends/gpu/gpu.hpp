@@ -94,6 +94,7 @@ class Gpu final : public Backend {
 
   /// By the driver's library, if that can.
   bool multiply_into(const Tensor& result, const Tensor& a, const Tensor& b, bool accumulates);
+  Tensor product_by_slabs(const Tensor& a, const Tensor& b, const Shape& batch);
   Tensor product_by_sums(const Tensor& a, const Tensor& b, const Shape& batch);
 
   Queue queue_;

@@ -44,14 +44,16 @@ void scatter(Gpu& gpu, const Tensor& target, Size axis, const Tensor& indices, c
       .integer("x_gap", stride_of(values, axis))
       .integer("index_gap", stride_of(flat, 0))
       .integer("adds", Size{repeats == Repeats::add_up})
-      .for_each_element(R"(
+      .for_each_element([&] {
+        return fmt::format("\n  {} total;", total_type(target.dtype())) + R"(
 #define index_at(turn) indices(order(turn) * index_gap)
   const long index = index_at(turn);
   if (index < 0 || index >= size || (turn > 0 && index_at(turn - 1) == index)) return;
-  y_type total = y(index * y_gap);
+  total = y(index * y_gap);
   for (long next = turn; next < count && index_at(next) == index; ++next)
     total = adds ? total + x(order(next) * x_gap) : x(order(next) * x_gap);
-  set_y(index * y_gap, total);)");
+  set_y(index * y_gap, total);)";
+      });
 }
 
 }  // namespace

@@ -15,6 +15,9 @@ constexpr std::string_view c_type(DType dtype) {
   return dtype == DType::f32 ? "float" : dtype == DType::f64 ? "double" : "long";
 }
 
+/// In which a kernel keeps a long sum.
+constexpr std::string_view total_type(DType dtype) { return is_floating(dtype) ? "wide" : "ulong"; }
+
 /// A kernel's text. A name, or what `Launch::depends_on` was given, stands for it in the cache, so
 /// it is seldom written.
 using Body = FunctionRef<std::string()>;

@@ -1,5 +1,4 @@
 // Kernels in which a team of threads shares each line, and combines its parts in local memory.
-// Sums are kept in the device's widest float.
 
 #include <fmt/format.h>
 
@@ -174,7 +173,7 @@ Tensor Gpu::running_sums(const Tensor& x, Size axis) {
       .read("x", x)
       .write("y", y)
       .for_each_line([&] {
-        return fmt::format("\n  typedef {} total;", is_floating(x.dtype()) ? "wide" : "ulong") + R"(
+        return fmt::format("\n  typedef {} total;", total_type(x.dtype())) + R"(
   LOCAL total shared[GROUP_SIZE];
   total carried = 0;
   for (long tile = 0; tile < length; tile += lanes) {

@@ -53,7 +53,8 @@ std::string_view spelling(const Term::Node& node, DType dtype) {
     case Op::atan: return "atan({0})";
     case Op::sinh: return "sinh({0})";
     case Op::cosh: return "cosh({0})";
-    case Op::tanh: return "tanh({0})";
+    // OpenCL's may stop short of 1, which would leave a slope where there is none.
+    case Op::tanh: return "{0} > 20 ? 1 : {0} < -20 ? -1 : tanh({0})";
     case Op::erf: return "erf({0})";
     case Op::erfc: return "erfc({0})";
     case Op::floor: return "floor({0})";

@@ -8,6 +8,10 @@ namespace {
 /// Up to this many rows, reading a narrow weight for each costs less than widening it once.
 constexpr Size most_rows_by_narrow = 4;
 
+/// A library sums in the dtype, and in one pass. So a deeper product is cut into slabs, which keeps
+/// its digits, and gives every part of the device some work.
+constexpr Size deepest_product = Size{1} << 16, slab = 2048;
+
 /// How a library would read `x` as `[count, rows, columns]`, if it can.
 std::optional<Matrices> as_matrices(const Tensor& x, const Shape& batch) {
   const Size rows = x.size(-2), columns = x.size(-1);
@@ -76,8 +80,27 @@ Tensor Gpu::product_by_sums(const Tensor& a, const Tensor& b, const Shape& batch
                   result);
 }
 
+Tensor Gpu::product_by_slabs(const Tensor& a, const Tensor& b, const Shape& batch) {
+  const Size slabs = a.size(-1) / slab, depth = slabs * slab, rest = a.size(-1) - depth;
+  const auto cut = [&](const Tensor& x, Size axis) {
+    return reshaped(sliced(x, {axis, 0, depth}), spliced(x.shape(), axis, {slabs, slab}));
+  };
+  Shape stacked = batch;
+  stacked.push_back(slabs);
+  const Tensor parts = batched_product(transposed(cut(a, a.rank() - 1), a.rank() - 2, a.rank() - 1),
+                                       cut(b, b.rank() - 2), stacked);
+  const Tensor last =
+      batched_product(sliced(a, {-1, depth, rest}), sliced(b, {-2, depth, rest}), batch);
+  const Term sum = Term::input(0) + Term::input(1);
+  return map({&sum, 1},
+             {reduce(Reducer::sum, parts, AxisSet().set(batch.size()), last.shape()), last},
+             a.dtype())[0];
+}
+
 Tensor Gpu::batched_product(const Tensor& a, const Tensor& b, const Shape& batch) {
   if (!is_thin(a, b) && batch.numel() > 0) {
+    if (a.size(-1) > deepest_product && batch.size() + 3 <= Shape::max_rank)
+      return product_by_slabs(a, b, batch);
     Tensor result = blank(with_matrix(batch, a.size(-2), b.size(-1)), a.dtype());
     if (multiply_into(result, a, b, false)) return result;
   }
@@ -99,7 +122,7 @@ Tensor Gpu::weight_product(const Tensor& x, const Tensor& weight, WeightLayout l
 void Gpu::add_transposed_product(Tensor& total, const Tensor& left, const Tensor& right) {
   if (total.defined() && kernels::is_spare(total) && is_packed(total)) {
     const Tensor a = transposed(primitives::as_rows(left), 0, 1), b = primitives::as_rows(right);
-    if (!is_thin(a, b) && multiply_into(total, a, b, true)) return;
+    if (!is_thin(a, b) && a.size(1) <= deepest_product && multiply_into(total, a, b, true)) return;
   }
   Backend::add_transposed_product(total, left, right);
 }

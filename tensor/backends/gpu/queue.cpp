@@ -74,7 +74,7 @@ void Queue::launch(const std::string& key, FunctionRef<KernelSource()> source,
   const std::scoped_lock lock(mutex_);
   std::unique_ptr<Kernel>& kernel = kernels_[key];
   if (!kernel) kernel = compiled(source());
-  submit([&] { driver().launch(*kernel, arguments, groups); });
+  submit([&] { driver().launch(*kernel, arguments, groups, offer_.group_size); });
 }
 
 bool Queue::multiply(const Product& product) {

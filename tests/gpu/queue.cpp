@@ -1,0 +1,91 @@
+// What comes of running behind the program, in memory of its own.
+
+#include <thread>
+
+#include "on_gpu.hpp"
+
+namespace {
+
+constexpr Size mebibyte = 1 << 20;
+
+Tensor mebibytes(Size count, Device device) {
+  const DefaultDevice there(device);
+  return ones({count, mebibyte / 4});
+}
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(queue, OnGpu)
+
+BOOST_AUTO_TEST_CASE(a_bad_value_is_an_error_at_the_next_read_and_then_no_more) {
+  const Tensor table = track(put(ones({4, 3}))), wild = put(tensor({1, 1 << 30}));
+  const Gradients spoilt = backward(sum(embedding(wild, table)));
+  CHECK_ERROR(sum(table).item(), "embedding", "1073741824", "[0, 4)", "after the op had returned");
+  BOOST_TEST(sum(table).item() == 12);
+  CHECK_ERROR(cross_entropy(table, put(tensor({0, -100, -2, 1}))).item(), "cross_entropy",
+              "label -2", "[0, 3)");
+  CHECK_ERROR((to(put(tensor({1.0, 1e30})), DType::i64), chosen.synchronize()), "1e+30", "i64");
+  CHECK_ERROR(sum(bernoulli(put(tensor({0.5, 1.5}, DType::f64)))).item(), "bernoulli", "1.5");
+}
+
+BOOST_AUTO_TEST_CASE(an_upload_keeps_the_value_that_it_was_given) {
+  const Parameter weight(zeros({1 << 16}));
+  optim::SGD sgd({.lr = 1});
+  Tensors copies;
+  for (int step = 0; step < 50; ++step) {
+    copies.push_back(put(detach(weight)));
+    sgd.step(weight, backward(-sum(weight)));
+  }
+  BOOST_TEST(same(mean(stack(copies), 1), to(arange(50), DType::f32)));
+}
+
+BOOST_AUTO_TEST_CASE(kept_memory_is_given_back_before_an_allocation_fails) {
+  const Device small = variant([](auto& limits) { limits.memory = 16 * mebibyte; });
+  for (const Size size : {9, 10, 11, 12}) BOOST_TEST(amin(mebibytes(size, small)).item() == 1);
+  release_cached_memory();
+  const auto before = chosen.statistics().reserved_bytes;
+  mebibytes(8, chosen);
+  BOOST_TEST(chosen.statistics().reserved_bytes == before + 8 * mebibyte);
+  release_cached_memory();
+  BOOST_TEST(chosen.statistics().reserved_bytes == before);
+}
+
+BOOST_AUTO_TEST_CASE(the_program_goes_on_after_running_out_of_memory) {
+  const Device small = variant([](auto& limits) { limits.memory = 16 * mebibyte; });
+  const Parameter weight(mebibytes(3, small));
+  optim::Adam adam;
+  CHECK_ERROR(mebibytes(14, small), "variant", "out of memory");
+  CHECK_ERROR(adam.step(weight, backward(sum(square(weight)))), "out of memory");
+  BOOST_TEST(mean(weight * weight).item() == 1);
+  CHECK_ERROR(mebibytes(Size{1} << 24, chosen), "out of memory");
+  BOOST_TEST(mean(mebibytes(1, chosen)).item() == 1);
+}
+
+BOOST_AUTO_TEST_CASE(threads_share_a_device) {
+  const Tensor weight = track(put(eye(8)));
+  std::array<double, 4> totals{};
+  {
+    std::vector<std::jthread> threads;
+    for (int k = 0; k < 4; ++k) {
+      threads.emplace_back([&, k] {
+        for (int turn = 0; turn < 100; ++turn)
+          totals[k] += sum(grad(sum(matmul(full({2, 8}, k), weight)), weight)).item();
+      });
+    }
+  }
+  for (int k = 0; k < 4; ++k) BOOST_TEST(totals[k] == 100 * 128 * k);
+}
+
+BOOST_AUTO_TEST_CASE(the_profiler_shows_the_devices_own_time) {
+  const Tensor x = put(ones({1 << 20}));
+  std::ostringstream table;
+  {
+    const Profiler profiler(table);
+    transpose(unsqueeze(exp(x), 0));
+    for (const Profiler::Row& row : profiler.rows())
+      BOOST_TEST((row.device_seconds > 0) == (row.op == "exp"));
+  }
+  BOOST_TEST(mentions(table.str(), {"device ms", "exp"}));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
