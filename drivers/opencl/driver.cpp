@@ -1,6 +1,7 @@
 // OpenCL 1.2, with CLBlast for products.
 
 #include <bit>
+#include <mutex>
 
 #define CL_HPP_TARGET_OPENCL_VERSION 120
 #define CL_HPP_MINIMUM_OPENCL_VERSION 120
@@ -87,20 +88,16 @@ Size group_size_of(const cl::Device& device) {
                                             device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>()[0]})));
 }
 
-/// Waits, as a thread ends, for the queues that it used. PoCL compiles on threads of its own, which
-/// crash if the process destroys its static objects meanwhile.
-class UsedQueues {
- public:
-  ~UsedQueues() {
-    for (cl_command_queue queue : queues_) clFinish(queue);
+/// Waits for every queue as its thread ends, which is before static objects are destroyed. PoCL
+/// compiles on threads of its own, which would crash meanwhile.
+struct LastWait {
+  ~LastWait() {
+    const std::scoped_lock lock(mutex);
+    for (const cl::CommandQueue& queue : queues) queue.finish();
   }
 
-  void add(cl_command_queue queue) {
-    if (std::ranges::count(queues_, queue) == 0) queues_.push_back(queue);
-  }
-
- private:
-  std::vector<cl_command_queue> queues_;
+  static inline std::mutex mutex;
+  static inline auto& queues = *new std::vector<cl::CommandQueue>;
 };
 
 class OpenCl final : public Driver {
@@ -108,8 +105,11 @@ class OpenCl final : public Driver {
   explicit OpenCl(const cl::Device& device)
       : device_(device),
         context_(made<cl::Context>("making a context", device, nullptr, nullptr, nullptr)),
-        queue_(made<cl::CommandQueue>("making a queue", context_, device,
-                                      CL_QUEUE_PROFILING_ENABLE)) {}
+        queue_(
+            made<cl::CommandQueue>("making a queue", context_, device, CL_QUEUE_PROFILING_ENABLE)) {
+    const std::scoped_lock lock(LastWait::mutex);
+    LastWait::queues.push_back(queue_);
+  }
 
   std::unique_ptr<Memory> allocate(std::size_t bytes) override {
     return std::make_unique<ClMemory>(
@@ -176,8 +176,7 @@ class OpenCl final : public Driver {
 
  private:
   cl::CommandQueue& queue() {
-    thread_local UsedQueues used;
-    used.add(queue_());
+    thread_local const LastWait last_wait;
     return queue_;
   }
 
