@@ -11,5 +11,6 @@ if(TARGET CUDA::cuda_driver AND TARGET CUDA::nvrtc AND TARGET CUDA::cublas)
   spool_add_driver(cuda driver.cpp)
   target_link_libraries(spool_cuda PRIVATE spool_cuda_compiler "${CUDA_cublas_LIBRARY}")
   target_link_options(spool_cuda PRIVATE "LINKER:--push-state,--no-as-needed,${CUDA_cuda_driver_LIBRARY},--pop-state")
-  set_target_properties(spool_cuda PROPERTIES INSTALL_RPATH "${CUDAToolkit_LIBRARY_DIR}")
+  set_target_properties(spool_cuda PROPERTIES
+    INSTALL_RPATH "${CUDAToolkit_LIBRARY_DIR}" BUILD_WITH_INSTALL_RPATH ON)
 endif()
