@@ -8,11 +8,14 @@
 #include <spool/autograd/derivatives.hpp>
 #include <spool/autograd/gradcheck.hpp>
 #include <spool/autograd/ops.hpp>
+#include <spool/autograd/per_example.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/autograd/tape.hpp>
+#include <spool/autograd/vmap.hpp>
 #include <spool/autograd/watching.hpp>
 #include <spool/nn/attention.hpp>
 #include <spool/nn/convolution.hpp>
+#include <spool/nn/derivatives.hpp>
 #include <spool/nn/embedding.hpp>
 #include <spool/nn/infer.hpp>
 #include <spool/nn/linear.hpp>

@@ -13,21 +13,13 @@
 namespace spool::detail {
 namespace {
 
-/// The entries at which the ops numbered from `first` take their inputs, as tensors with no value.
-Tensors sources_of(TensorList results, std::uint64_t first) {
-  Tensors sources;
-  for (Entry* entry : entries_behind(results, first)) {
-    if (entry->number >= first && entry->kind != Entry::Kind::parameter) continue;
-    sources.push_back(stand_in_for(*entry));
-  }
-  return sources;
-}
-
 /// Equal but for rounding, which may be of terms that are larger than their sum. Far larger
 /// elements, such as those of a mask, excuse nothing.
 bool repeats(const Tensor& again, const Tensor& first, bool has_same_threads) {
   const NoGrad no_grad;
-  if (again.shape() != first.shape()) return false;
+  if (again.shape() != first.shape() || levels_of(again) != levels_of(first)) return false;
+  if (batch_in(first) != nullptr)
+    return repeats(all_examples(again), all_examples(first), has_same_threads);
   const Tensor differs = (again != first) & !(isnan(again) & isnan(first));
   if (any(differs).item() == 0) return true;
   const double tolerance =
@@ -53,9 +45,11 @@ struct Segment final : Subgraph {
 
   Gradients to_inputs(std::span<const Tensor> dys, bool create_graph) const override {
     Overlay same_cells = first_cells();
-    return sweep_from(
-        replay(), dys,
-        {.create_graph = create_graph, .targets = TensorList(inputs), .stop_at_targets = true});
+    return sweep_from(replay(), dys,
+                      {.create_graph = create_graph,
+                       .targets = TensorList(inputs),
+                       .stop_at_targets = true,
+                       .continues_outer = true});
   }
 
   Tensors to_outputs(std::span<const Tensor> dys, bool create_graph) const override {
@@ -124,7 +118,7 @@ struct Interior {
 }  // namespace
 
 void run_checkpointed(FunctionRef<std::vector<Tensor*>()> run, std::function<Tensors()> rerun) {
-  if (recorder.paused || recorder.keeps_checkpoints) {
+  if (recorder.paused || recorder.is_followed) {
     run();
     return;
   }

@@ -1,23 +1,23 @@
 #include <algorithm>
 
 #include <spool/autograd/derivatives.hpp>
+#include <spool/autograd/detail/gradient_ops.hpp>
+#include <spool/autograd/detail/linearized.hpp>
 #include <spool/autograd/detail/overlay.hpp>
 #include <spool/autograd/detail/sweep.hpp>
-#include <spool/autograd/ops.hpp>
 #include <spool/autograd/record.hpp>
-#include <spool/tensor/create.hpp>
-#include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
 
 namespace spool {
 
 using detail::fail;
+using detail::Linearized;
 
 namespace {
 
 /// `x` on an entry of its own, which tells its use here from any other use of the same tensor.
 Tensor as_argument(const Tensor& x) {
-  return x.tracked() ? hook(x, [](const Tensor&) {}) : track(x);
+  return x.tracked() ? record("argument", x, wrt(x, detail::pass_on)) : track(x);
 }
 
 /// A function that is given a Parameter's value, but reads the Parameter instead, would seem to be
@@ -37,56 +37,15 @@ void require_use(std::string_view op, const Tensor& argument, const Tensor& valu
       op);
 }
 
-TensorFunction using_argument(std::string_view op, const TensorFunction& f) {
-  return [op, &f](const Tensor& x) {
-    if (!detail::array_of(x).is_weight()) return f(x);
-    detail::Overlay watcher;
-    Tensor value = f(x);
-    require_use(op, x, value, watcher);
-    return value;
-  };
-}
-
-/// `f` at a float `x`, with a pullback to `x` alone.
-struct Linearized {
-  Linearized(std::string_view op, const TensorFunction& f, const Tensor& x) {
-    if (!is_floating(x.dtype())) fail("{}: needs an f32 or f64 input, not {}", op, x.dtype());
-    const EnableGrad recording;
-    input = as_argument(x);
-    value = f(input);
-    if (!is_floating(value.dtype()))
-      fail("{}: the function gave {}, not f32 or f64", op, value.dtype());
-  }
-
-  Tensor pull(const Tensor& dy, const DerivativeOptions& options) const {
-    return detail::sweep({value}, {dy},
-                         {.retain = true,
-                          .create_graph = options.create_graph,
-                          .targets = TensorList(&input, 1)})
-        .get_or_zeros(input);
-  }
-
-  Tensor jacobian(const DerivativeOptions& options) const {
-    Shape shape = value.shape();
-    for (const Size size : input.shape()) shape.push_back(size);
-    const Tensor positions = reshape(detail::Beside(value).arange(value.numel()), value.shape());
-    std::vector<Tensor> rows;
-    for (Size i = 0; i < positions.numel(); ++i) rows.push_back(pull(positions == i, options));
-    return rows.empty() ? detail::Beside(input).zeros(shape, input.dtype())
-                        : reshape(stack(rows), shape);
-  }
-
-  Tensor input;
-  Tensor value;
-};
-
-TensorFunction gradient_of(std::string_view op, const TensorFunction& f) {
-  return [op, &f](const Tensor& x) {
-    const Linearized linear(op, using_argument(op, f), x);
-    if (linear.value.numel() != 1)
-      fail("{}: the function gave {}, not a scalar", op, linear.value.shape());
-    return linear.pull(ones_like(linear.value), {.create_graph = true});
-  };
+Linearized linearized(std::string_view op, const TensorFunction& f, const Tensor& x) {
+  if (!is_floating(x.dtype())) fail("{}: needs an f32 or f64 input, not {}", op, x.dtype());
+  const EnableGrad recording;
+  const Tensor input = as_argument(x);
+  std::optional<detail::Overlay> watcher;
+  if (detail::array_of(x).is_weight()) watcher.emplace();
+  const Tensor value = f(input);
+  if (watcher) require_use(op, input, value, *watcher);
+  return {{input}, detail::checked_value(op, value)};
 }
 
 void check_direction(std::string_view op, const Tensor& x, const Tensor& direction) {
@@ -139,32 +98,24 @@ Cotangents Pullback::operator()(const Tensor& dy, const DerivativeOptions& optio
 Jvp jvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,
         const DerivativeOptions& options) {
   check_direction("jvp", x, direction);
-  const Linearized linear("jvp", using_argument("jvp", f), x);
-  // A pullback is linear in dy, so its own pullback is the Jacobian. At a dy of zero a solver would
-  // stop at once, and at a large one a hook might clip.
-  const Tensor small = [&] {
-    const DefaultDevice beside(linear.value.device());
-    Generator draws;
-    return (0.5 + rand(linear.value.shape(), detail::widened(linear.value.dtype()), draws)) / 1024;
-  }();
-  const Linearized transposed(
-      "jvp", [&](const Tensor& dy) { return linear.pull(dy, {.create_graph = true}); }, small);
+  const Linearized linear = linearized("jvp", f, x);
   return {options.create_graph ? linear.value : detach(linear.value),
-          transposed.pull(direction, options)};
+          linear.push({direction}, options)};
 }
 
 Tensor jacobian(const TensorFunction& f, const Tensor& x, const DerivativeOptions& options) {
-  return Linearized("jacobian", using_argument("jacobian", f), x).jacobian(options);
+  return linearized("jacobian", f, x).jacobians(options)[0];
 }
 
 Tensor hessian(const TensorFunction& f, const Tensor& x, const DerivativeOptions& options) {
-  return Linearized("hessian", gradient_of("hessian", f), x).jacobian(options);
+  const Linearized linear = linearized("hessian", f, x);
+  return Linearized{linear.inputs, linear.gradients("hessian")[0]}.jacobians(options)[0];
 }
 
 Tensor hvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,
            const DerivativeOptions& options) {
   check_direction("hvp", x, direction);
-  return Linearized("hvp", gradient_of("hvp", f), x).pull(direction, options);
+  return linearized("hvp", f, x).hessian_times("hvp", {direction}, options)[0];
 }
 
 }  // namespace spool

@@ -70,7 +70,8 @@ struct Jvp {
 Jvp jvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,
         const DerivativeOptions& options = {});
 
-/// `[shape of f(x)..., shape of x...]`, at one backward pass for each element of `f(x)`.
+/// `[shape of f(x)..., shape of x...]`, by batched sweeps over its rows or its columns, whichever
+/// are fewer. `f` runs once.
 Tensor jacobian(const TensorFunction& f, const Tensor& x, const DerivativeOptions& options = {});
 
 /// `[shape of x..., shape of x...]`, for a scalar `f`.

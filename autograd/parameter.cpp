@@ -10,6 +10,10 @@ namespace spool {
 namespace detail {
 namespace {
 
+constexpr std::string_view one_for_all =
+    "a Buffer or Parameter holds one for all, so return the value instead; for BatchNorm, call "
+    "nn::set_training(model, false), or use GroupNorm";
+
 /// A forward pass may write a Buffer, and threads may share a model, so a Buffer is locked while
 /// its tensor is copied or replaced. Parameters change only in updates, and need no lock.
 std::unique_lock<std::mutex> lock_if_buffer(const Cell& cell) {
@@ -41,6 +45,7 @@ bool is_unchanged(const Cell& cell, const Tensor& next) {
 CellHandle::CellHandle(Role role, const Tensor& value, Location location)
     : cell_(make_cell(role == Role::parameter, value.shape(), value.dtype(), value.device(),
                       location)) {
+  refuse_batched("making a Parameter or Buffer", value, one_for_all);
   cell_->store(cell_->adopt(value));
   cell_->origin.initializer = [first = value_of(cell_->value())](const Shape&) { return first; };
 }
@@ -100,6 +105,7 @@ Tensor CellHandle::value() const {
 }
 
 void CellHandle::assign(const Tensor& x) const {
+  refuse_batched("assign", x, one_for_all);
   if (!cell().accepts(x.shape())) {
     fail("assign: the value is {} but the cell holds {}", x.shape(),
          describe_sizes(cell_->shape()));

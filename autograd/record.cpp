@@ -22,7 +22,8 @@ bool are_on_cpu(const auto& inputs) {
   return std::ranges::all_of(inputs, [](const Tensor* x) { return primitives::are_on_cpu(*x); });
 }
 
-/// Moves an op's values to the device of its inputs, if they were made elsewhere.
+/// Moves an op's values to the device of its inputs, if they were made elsewhere, and gives them
+/// every level of `vmap` that those have.
 [[gnu::noinline]] void bring_home(const OpName& op, std::span<Tensor> values, Inputs inputs) {
   const auto device_of = [](const Tensor& x) {
     return x.tracked() ? entry_of(x)->device : x.device();
@@ -37,6 +38,11 @@ bool are_on_cpu(const auto& inputs) {
   }
   for (Tensor& value : values) {
     if (placed != nullptr && value.defined()) value = moved(value, device_of(*placed));
+    for (const Tensor* input : inputs) {
+      for (const Batch* batch = batch_in(*input); batch != nullptr && value.defined();
+           batch = batch_in(batch->inner))
+        value = lifted_to(value, batch->level);
+    }
   }
 }
 

@@ -21,6 +21,7 @@ Tensor map_xtensor(const Formula& formula, const Inputs&... inputs) {
         on_packed(detail::packed(detail::converted(inputs, detail::dtype_of<T>))...);
     return is_floating(value.dtype()) ? detail::converted(value, detail::dtype_of<T>) : value;
   };
+  (detail::refuse_batched("map_xtensor", inputs), ...);
   const bool is_double = ((inputs.dtype() == DType::f64) || ...);
   return detail::without_derivative(
       is_double ? evaluate(double{}) : evaluate(float{}), {Tensor(inputs)...}, "map_xtensor",

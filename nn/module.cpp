@@ -136,6 +136,21 @@ void detail::substitute_parameters(nn::ModuleRef original, nn::ModuleRef copy, T
   rebind(original, copy, replacements);
 }
 
+std::vector<Tensor> detail::stacked_parameters(const std::vector<nn::ModuleRef>& models) {
+  if (models.empty()) fail("stack_parameters: there is no model");
+  std::vector<std::vector<Tensor>> of_each(nn::named_parameters(models[0]).size());
+  for (const nn::ModuleRef model : models) {
+    matching_cells("stack_parameters", models[0], model);
+    const std::vector<Tensor> values = nn::parameter_values(model);
+    if (values.size() != of_each.size())
+      fail("stack_parameters: the models tie different parameters");
+    for (std::size_t k = 0; k < values.size(); ++k) of_each[k].push_back(values[k]);
+  }
+  std::vector<Tensor> stacks;
+  for (const auto& values : of_each) stacks.push_back(stack(values));
+  return stacks;
+}
+
 void detail::convert_cells(nn::ModuleRef model, DType dtype) {
   require_floating("nn::to", dtype);
   for (const NamedCell& named : state_cells(model)) {

@@ -8,6 +8,7 @@ namespace spool {
 namespace detail {
 void unshare_cells(nn::ModuleRef original, nn::ModuleRef copy);
 void substitute_parameters(nn::ModuleRef original, nn::ModuleRef copy, TensorList values);
+std::vector<Tensor> stacked_parameters(const std::vector<nn::ModuleRef>& models);
 void convert_cells(nn::ModuleRef model, DType dtype);
 void move_cells(nn::ModuleRef model, Device device);
 }  // namespace detail
@@ -16,6 +17,13 @@ namespace nn {
 
 /// The present, tracked values of `named_parameters`.
 std::vector<Tensor> parameter_values(ModuleRef model);
+
+/// Each parameter of some models of one form, stacked along a first axis and tracked. Under `vmap`,
+/// `with_parameters` then runs them all as one.
+template <class Models>
+std::vector<Tensor> stack_parameters(const Models& models) {
+  return detail::stacked_parameters({std::begin(models), std::end(models)});
+}
 
 /// A deep copy, with the same values and the same ties.
 template <detail::Field Model>

@@ -20,6 +20,8 @@ double clip_grad_norm(Gradients& gradients, double limit) {
   for (const auto& item : items) {
     if (is_parameter(item) || !has_parameters) counted.push_back(item.gradient.values);
   }
+  for (const Tensor& x : counted)
+    detail::refuse_batched("clip_grad_norm", x, "use the norms() of per_example_gradients");
   const double norm = std::sqrt(primitives::sum_of_squares(counted));
   if (norm > limit && std::isfinite(norm)) gradients *= limit / norm;
   return norm;

@@ -19,6 +19,7 @@ auto strided(const Tensor& x) {
 
 std::ostream& operator<<(std::ostream& stream, const Tensor& x) {
   if (!x.defined()) return stream << "undefined";
+  detail::refuse_batched("printing", x);
   // xtensor leaves its own number format on the stream.
   const auto flags = stream.flags();
   const auto precision = stream.precision();

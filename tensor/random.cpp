@@ -49,12 +49,19 @@ Tensor randint(Size high, const Shape& shape, Generator& generator) {
 
 Tensor randperm(Size count, Generator& generator) {
   if (count < 0) fail("randperm: the count is {}; it must not be negative", count);
-  return detail::moved(kernels::draw_permutation(count, generator), default_device());
+  return detail::drawn_for_each({count}, [&](const Shape& whole) {
+    std::vector<Tensor> orders;
+    while (std::ssize(orders) * count < whole.numel())
+      orders.push_back(kernels::draw_permutation(count, generator));
+    const Tensor all =
+        orders.empty() ? kernels::counted(0) : kernels::joined(orders, 0, {whole.numel()});
+    return detail::moved(kernels::reshaped(all, whole), default_device());
+  });
 }
 
 Tensor bernoulli(const Tensor& probabilities, Generator& generator) {
   require_floating("bernoulli", probabilities.dtype());
-  return primitives::draw_bernoulli(probabilities, generator);
+  return primitives::draw_bernoulli(detail::lifted_for_draws(probabilities), generator);
 }
 
 Tensor multinomial(const Tensor& weights, Size count, const MultinomialOptions& options,
@@ -63,7 +70,8 @@ Tensor multinomial(const Tensor& weights, Size count, const MultinomialOptions& 
   if (weights.rank() == 0 || count < 0) {
     fail("multinomial: cannot draw {} samples from weights of shape {}", count, weights.shape());
   }
-  return primitives::draw_classes(weights, count, options.replacement, generator);
+  return primitives::draw_classes(detail::lifted_for_draws(weights), count, options.replacement,
+                                  generator);
 }
 
 Tensor detail::uniform_between(double low, double high, const Shape& shape, DType dtype) {

@@ -130,6 +130,9 @@ Tensor converted(const Tensor& x, DType dtype);
 /// `x`'s value on `device`; it is copied only if it is elsewhere.
 Tensor moved(const Tensor& x, Device device);
 
+/// Throws if `x` is batched by `vmap`. `remedy` may be left out if `op` reads elements.
+void refuse_batched(std::string_view op, const Tensor& x, std::string_view remedy = {});
+
 /// `x`'s value on the CPU in row-major order, to be read; it is copied only if it must be.
 Tensor packed(const Tensor& x);
 

@@ -47,7 +47,7 @@ void agree_on(Call call, const std::vector<NamedCell>& cells = {}) {
 /// `x` on the CPU, after `send(data, count, type)` has rewritten its pieces. Other holders keep
 /// their value.
 Tensor exchanged(Tensor x, const auto& send) {
-  x = detail::moved(x, Device::cpu());
+  x = detail::packed(std::exchange(x, {}));
   primitives::make_writable(x);
   MPI_Datatype type = x.dtype() == DType::f32       ? MPI_FLOAT
                       : x.dtype() == DType::f64     ? MPI_DOUBLE

@@ -5,6 +5,7 @@
 
 #include <spool/autograd/checking/blame.hpp>
 #include <spool/autograd/checking/compare.hpp>
+#include <spool/autograd/detail/batching.hpp>
 #include <spool/autograd/detail/cell_access.hpp>
 #include <spool/autograd/detail/rerun.hpp>
 #include <spool/autograd/detail/sweep.hpp>
@@ -191,6 +192,16 @@ GradcheckResult explain(const Problem& problem, const std::string& output,
   return result;
 }
 
+/// Inside a `vmap`: the first failure, or else the last example's verdict.
+GradcheckResult check_each_example(const GradcheckOptions& options, const Function& f,
+                                   const Tensors& inputs, const std::optional<Declared>& declared,
+                                   const Level& level) {
+  GradcheckResult result{{true, "gradcheck passed: there is no example"}};
+  for (Size example = 0; example < level.size && result.passed; ++example)
+    result = check_gradients(options, f, example_of(inputs, level, example), declared);
+  return result;
+}
+
 }  // namespace
 
 GradcheckResult check_gradients(const GradcheckOptions& options, const Function& f,
@@ -201,6 +212,9 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
   }
   if (!(options.step > 0 && options.step < 1))
     fail("gradcheck: the step is {}; it must be between 0 and 1", options.step);
+  if (const auto found = std::ranges::find_if(inputs, batch_in); found != inputs.end())
+    return check_each_example(options, f, inputs, declared, batch_in(*found)->level);
+  const auto outside_vmap = OpenLevels::none();
   const EnableGrad recording;
   const DefaultDType in_double(DType::f64);
   const Circumstances circumstances;

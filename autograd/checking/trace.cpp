@@ -43,7 +43,7 @@ class Tracer final : public Observer {
   const Trace* first_;
   const Directions& directions_;
   double step_;
-  Setting<bool> keeping_{recorder.keeps_checkpoints, true}, cutting_{recorder.records_cuts, true};
+  Setting<bool> keeping_{recorder.is_followed, true}, cutting_{recorder.records_cuts, true};
 };
 
 Trace run(const Problem& problem, const Trace* first, const Directions& directions, double step) {

@@ -86,7 +86,7 @@ class Run::Follower final : public Observer {
   /// By the entries' numbers.
   std::map<std::uint64_t, Key> keys_;
   std::map<Key, Size> occurrences_;
-  Setting<bool> keeping_{recorder.keeps_checkpoints, true};
+  Setting<bool> keeping_{recorder.is_followed, true};
 };
 
 /// Imitates the rounding of a backward pass.

@@ -1,4 +1,5 @@
 #include <spool/autograd/detail/accumulator.hpp>
+#include <spool/autograd/detail/batching.hpp>
 #include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/detail/recorder.hpp>
 #include <spool/tensor/detail/beside.hpp>
@@ -39,6 +40,28 @@ void accumulate(Accumulator& total, Tensor&& gradient) {
   if (!creates_graph()) TensorAccess::set_link(gradient, {});
   if (gradient.dtype() != target_.dtype) gradient = as_dtype(gradient, target_.dtype);
   if (gradient.device() != target_.device) gradient = on_device(gradient, target_.device);
+  gradient = at_own_levels(std::move(gradient));
+}
+
+std::optional<Level> Accumulator::level_to_sum(const Tensor& a, const Tensor& b) const {
+  for (const Tensor* x : {&a, &b}) {
+    for (const Batch* batch = batch_in(*x); batch != nullptr; batch = batch_in(batch->inner)) {
+      if (std::ranges::count(target_.levels(), batch->level) == 0 &&
+          !SweepLevels::keeps_apart(batch->level))
+        return batch->level;
+    }
+  }
+  return {};
+}
+
+Tensor Accumulator::at_own_levels(Tensor gradient) const {
+  while (const std::optional<Level> level = level_to_sum(gradient))
+    gradient = sum_over(gradient, *level);
+  for (const Level& level : target_.levels()) {
+    if (!has_level(gradient, level) && !SweepLevels::keeps_apart(level))
+      gradient = repeat_over(gradient, level);
+  }
+  return gradient;
 }
 
 void Accumulator::add(Tensor&& gradient) {
@@ -72,7 +95,7 @@ void Accumulator::add_at(Size axis, const Tensor& indices, const Tensor& values)
   const bool stays_sparse = target_.is_leaf() && target_.rank == 2 && axis == 0 &&
                             target_.device == Device::cpu() && !dense_.defined() &&
                             extras().rows + count < target_.sizes()[0];
-  if (!stays_sparse) {
+  if (!stays_sparse || !primitives::are_on_cpu(indices, values)) {
     primitives::add_at(writable_sum_or_zeros(), axis, indices, values);
     return count_addition(target_.sizes()[axis]);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <typeinfo>
 
 #include <spool/autograd/detail/entry.hpp>
@@ -44,6 +45,12 @@ class Accumulator {
   // For the kinds of deferred gradient.
 
   const Entry& target() const { return target_; }
+
+  /// A level of `vmap` that `a` or `b` has, and over which a gradient must be summed on its way
+  /// here.
+  std::optional<Level> level_to_sum(const Tensor& a, const Tensor& b = {}) const;
+  /// Summed over all such levels, and repeated over those of the target.
+  Tensor at_own_levels(Tensor gradient) const;
 
   template <std::derived_from<Deferred> Kind>
   Kind& deferred() {

@@ -15,6 +15,20 @@ Shape Entry::shape() const {
   return shape;
 }
 
+[[gnu::noinline]] Entry& Entry::attach_batched(Tensor& value, Kind kind, const OpName& op,
+                                               std::int32_t edges, std::size_t closure_bytes) {
+  const Levels own = levels_of(value);
+  const std::size_t room = (closure_bytes + alignof(Level) - 1) / alignof(Level) * alignof(Level) +
+                           own.size() * sizeof(Level);
+  TensorAccess::set_link(value,
+                         make(kind, op, value.shape(), value.dtype(), value.device(), edges, room));
+  Entry& entry = *entry_of(value);
+  entry.level_count = own.size();
+  std::ranges::uninitialized_copy(own,
+                                  std::span(const_cast<Level*>(entry.levels().data()), own.size()));
+  return entry;
+}
+
 Tensors Entry::as_outputs(Tensors values) {
   for (std::int32_t position = 0; Tensor & value : values) {
     if (is_floating(value.dtype()))
@@ -51,6 +65,15 @@ std::vector<Entry*> entries_behind(TensorList outputs, std::uint64_t first) {
   }
   std::ranges::sort(entries, {}, &Entry::number);
   return entries;
+}
+
+Tensors sources_of(TensorList results, std::uint64_t first) {
+  Tensors sources;
+  for (Entry* entry : entries_behind(results, first)) {
+    if (entry->number >= first && entry->kind != Entry::Kind::parameter) continue;
+    sources.push_back(stand_in_for(*entry));
+  }
+  return sources;
 }
 
 }  // namespace spool::detail

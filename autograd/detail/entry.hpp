@@ -5,6 +5,7 @@
 #include <spool/autograd/detail/closure.hpp>
 #include <spool/autograd/needs.hpp>
 #include <spool/tensor/detail/pool.hpp>
+#include <spool/tensor/primitives/levels.hpp>
 
 namespace spool::detail {
 
@@ -21,9 +22,9 @@ struct Joint {
   std::shared_ptr<const Subgraph> subgraph = {};
 };
 
-/// One entry of the tape, in a pooled block that goes on with its result's sizes, its edges and
-/// their closures. The tape is no container: it is the entries that tensors keep alive, in the
-/// order of their numbers.
+/// One entry of the tape, in a pooled block that goes on with its result's sizes, its edges,
+/// their closures, and its result's levels of `vmap`. The tape is no container: it is the entries
+/// that tensors keep alive, in the order of their numbers.
 struct Entry : Link {
   /// A joint op is one `joint` entry, and above it an `output` entry for each result.
   enum class Kind : std::uint8_t { leaf, parameter, op, joint, output };
@@ -45,9 +46,15 @@ struct Entry : Link {
     for (Size axis = 0; axis < Shape::max_rank && axis < rank; ++axis)
       own[axis] = shape.begin()[axis];
   }
-  /// Whether `array` has the dtype, the device and the shape of this entry's result.
+  std::span<const Level> levels() const {
+    const std::byte* end = reinterpret_cast<const std::byte*>(this) + bytes;
+    return {reinterpret_cast<const Level*>(end) - level_count, level_count};
+  }
+  /// Whether `array` has the dtype, the device and the shape of this entry's result, and neither is
+  /// batched.
   bool matches(const Array& array) const {
-    if (array.dtype != dtype || array.shape.size() != rank || array.device() != device)
+    if (array.dtype != dtype || array.shape.size() != rank || array.device() != device ||
+        level_count != 0 || array.is_batched())
       return false;
     for (Size axis = 0; axis < rank; ++axis) {
       if (array.shape.begin()[axis] != sizes()[axis]) return false;
@@ -86,7 +93,7 @@ struct Entry : Link {
   /// Of its gradient, which is never narrow.
   DType dtype;
   std::atomic<bool> swept{false};
-  std::uint8_t rank;
+  std::uint8_t rank : 4, level_count : 4 = 0;
   std::int32_t edge_count;
   std::uint32_t bytes;
   /// Above the numbers of all its inputs.
@@ -103,6 +110,9 @@ struct Entry : Link {
   OpName op;
 
  private:
+  static Entry& attach_batched(Tensor& value, Kind kind, const OpName& op, std::int32_t edges,
+                               std::size_t closure_bytes);
+
   Entry(Kind its_kind, DType type, std::uint8_t axes, std::int32_t edges, std::uint32_t size,
         std::uint64_t its_number, Device its_device, const OpName& name)
       : kind(its_kind),
@@ -141,6 +151,8 @@ inline void connect(Edge& edge, Entry& input, std::int32_t position) {
 
 inline Entry& Entry::attach(Tensor& value, Kind kind, const OpName& op, std::int32_t edges,
                             std::size_t closure_bytes) {
+  if (array_of(value).is_batched()) [[unlikely]]
+    return attach_batched(value, kind, op, edges, closure_bytes);
   TensorAccess::set_link(
       value, make(kind, op, value.shape(), value.dtype(), value.device(), edges, closure_bytes));
   return *entry_of(value);
@@ -176,5 +188,8 @@ std::uint64_t next_entry_number();
 /// The entries behind `outputs`, oldest first. It does not look behind those numbered below
 /// `first`.
 std::vector<Entry*> entries_behind(TensorList outputs, std::uint64_t first = 0);
+
+/// The entries at which the ops numbered from `first` take their inputs, as tensors with no value.
+Tensors sources_of(TensorList results, std::uint64_t first);
 
 }  // namespace spool::detail

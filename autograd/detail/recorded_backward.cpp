@@ -35,11 +35,11 @@ bool RecordedBackward::tape_explains(const Tensor& gradient) const try {
   const Setting<Exits> same_exits(recorder.exits, {});
   const Setting<Observer*> unobserved(recorder.observer, nullptr);
   if (!std::ranges::all_of(dys_, &Tensor::tracked)) return true;
-  const double length = std::sqrt(primitives::sum_of_squares({gradient}));
+  const double length = std::sqrt(primitives::sum_of_squares({all_examples(gradient)}));
   const Gradients slopes = slopes_(dys_, gradient, primitives::divided(gradient, length));
   double missing = length, scale = length;
   for (const Tensor& dy : dys_) {
-    const Tensor terms = primitives::multiplied(slopes.get_or_zeros(dy), dy);
+    const Tensor terms = all_examples(primitives::multiplied(slopes.get_or_zeros(dy), dy));
     missing -= primitives::summed_to(terms, {}).item();
     scale += std::sqrt(primitives::sum_of_squares({terms}));
   }

@@ -31,9 +31,9 @@ struct Recorder {
   bool paused = false;
   /// The innermost sweep is itself being recorded.
   bool creates_graph = false;
-  /// While a check looks for the op to blame, `checkpoint` keeps its graph, and perhaps `detach` is
-  /// recorded.
-  bool keeps_checkpoints = false;
+  /// While a check follows a function op by op, `checkpoint` keeps its graph, `vmap` is a loop, and
+  /// perhaps `detach` is recorded.
+  bool is_followed = false;
   bool records_cuts = false;
   /// A sweep tells the other threads only at its end how many entries it has freed.
   bool reports_freed_later = false;

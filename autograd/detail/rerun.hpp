@@ -13,6 +13,7 @@ struct Circumstances {
   DType dtype = default_dtype();
   Device device = default_device();
   bool is_recording = !recorder.paused;
+  Levels levels = OpenLevels::now();
 };
 
 /// While it lives, this thread runs in given circumstances, on given values of the cells. It leaves
@@ -26,7 +27,8 @@ class Rerun {
         generator_(default_generator(), then.generator),
         dtype_(then.dtype),
         device_(then.device),
-        paused_(recorder.paused, !then.is_recording) {}
+        paused_(recorder.paused, !then.is_recording),
+        levels_(then.levels) {}
 
   Overlay cells;
 
@@ -35,6 +37,7 @@ class Rerun {
   DefaultDType dtype_;
   DefaultDevice device_;
   Setting<bool> paused_;
+  OpenLevels levels_;
   /// A forward pass keeps its denormals, even when a sweep runs it.
   kernels::FlushDenormals exact_{false};
 };

@@ -1,5 +1,6 @@
 #include <exception>
 
+#include <spool/autograd/detail/batching.hpp>
 #include <spool/autograd/detail/frontier.hpp>
 #include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/detail/recorded_backward.hpp>
@@ -212,6 +213,8 @@ Gradients sweep(TensorList outputs, TensorList seeds, const SweepOptions& option
   if (!options.create_graph) recorder.exits.by_sweep = true;
   const SweepMode mode(options.create_graph);
   const kernels::FlushDenormals flush;
+  std::optional<SweepLevels> levels;
+  if (!options.continues_outer) levels.emplace(outputs, seeds);
   Sweep sweep(outputs, options);
   for (std::size_t k = 0; k < outputs.size(); ++k) sweep.seed(outputs[k], seeds[k]);
   return sweep.run();

@@ -15,6 +15,8 @@ struct SweepOptions {
   std::optional<TensorList> targets = {};
   /// Takes the targets for leaves, even if one depends on another.
   bool stop_at_targets = false;
+  /// Is part of the sweep that is running, and so sums over the same levels of `vmap`.
+  bool continues_outer = false;
 };
 
 /// Runs the tape backward from `outputs`, skipping any that are untracked.

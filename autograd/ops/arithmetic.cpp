@@ -23,7 +23,7 @@ Tensor combined(const auto& formula, const Tensor& a, const Tensor& b) {
 
 /// Of a scalar on the CPU. Anywhere else it would have to be waited for.
 std::optional<double> known_value(const Tensor& x) {
-  return x.rank() == 0 && x.device() == Device::cpu() ? std::optional(x.item()) : std::nullopt;
+  return x.rank() == 0 && primitives::are_on_cpu(x) ? std::optional(x.item()) : std::nullopt;
 }
 
 constexpr auto power = []<class T>(T base, T exponent) {
@@ -37,9 +37,10 @@ constexpr auto power = []<class T>(T base, T exponent) {
 };
 
 Tensor power_value(const Tensor& base, const Tensor& exponent) {
-  if (base.dtype() == DType::i64 && exponent.numel() > 0) {
-    const Tensor least = primitives::reduce(detail::Reducer::minimum, exponent,
-                                            detail::checked_axes("pow", {}, exponent), {});
+  if (base.dtype() == DType::i64 && detail::all_examples(exponent).numel() > 0) {
+    const Tensor all = detail::all_examples(exponent);
+    const Tensor least =
+        primitives::reduce(detail::Reducer::minimum, all, detail::checked_axes("pow", {}, all), {});
     if (least.item() < 0)
       detail::fail("pow: an integer to the power {}; convert it to a float first", least.item());
   }

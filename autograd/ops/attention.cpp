@@ -40,8 +40,9 @@ Tensor weights_of(const Attention& a) {
   return softmax(broadcast_to(scores, scores_shape(a)));
 }
 
-/// Each call drops the same elements.
+/// Drops the elements that the forward pass did.
 Tensor dropped(const Attention& a, const Tensor& weights) {
+  const auto as_then = detail::OpenLevels::none();
   Generator generator = a.generator;
   return dropout(weights, a.dropout, true, generator);
 }
@@ -55,13 +56,20 @@ Tensors composed_gradients(const Attention& a, const Tensor& dy) {
 
 Tensor attended(const Attention& a) {
   const Size scores = a.query.size(-2) * a.key.size(-2);
-  if (scores <= most_kept_scores || a.query.numel() == 0 || a.key.numel() == 0 ||
+  // Under `vmap`, only the dropout op knows each example's numbers.
+  const bool drops_apart =
+      a.dropout > 0 &&
+      (!detail::open_levels.empty() ||
+       std::ranges::any_of(std::array{a.query, a.key, a.value, a.mask}, detail::batch_in));
+  if (drops_apart || scores <= most_kept_scores || a.query.numel() == 0 || a.key.numel() == 0 ||
       a.value.numel() == 0)
-    return matmul(dropped(a, weights_of(a)), a.value);
+    return matmul(dropout(weights_of(a), a.dropout), a.value);
+  if (a.dropout > 0) detail::skip(default_generator(), scores_shape(a).numel());
   const detail::Attended result = primitives::attend(a);
   const auto backward = [a, statistics = result.statistics](const Tensor& dy, const Tensor& y,
                                                             const Needs& needs) -> Tensors {
-    if (detail::creates_graph()) return composed_gradients(a, dy);
+    if (detail::creates_graph() || (a.dropout > 0 && detail::batch_in(dy) != nullptr))
+      return composed_gradients(a, dy);
     auto d = primitives::attend_backward(a, {y, statistics}, dy, needs.inputs[3]);
     return {std::move(d.query), std::move(d.key), std::move(d.value), std::move(d.mask)};
   };
@@ -147,7 +155,6 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                       .generator = default_generator()};
   for (const Tensor* x : {&attention.query, &attention.key, &attention.value})
     attention.batch = detail::checked_broadcast(op, attention.batch, batch_of(*x));
-  if (options.dropout > 0) detail::skip(default_generator(), scores_shape(attention).numel());
   return groups.joined(attended(attention));
 }
 

@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include <spool/autograd/detail/accumulator.hpp>
+#include <spool/autograd/detail/batching.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/autograd/ops/detail/frame.hpp>
@@ -21,10 +23,24 @@ namespace {
 Tensor to_input(const Tensor& dy, const Tensor& weight, const Window& window);
 Tensor to_weight(const Tensor& dy, const Tensor& x, const Window& window);
 
+/// `to_weight`, for which the examples of a `vmap` that share the weight join the batch of images.
+struct FilterGradient {
+  Tensor dy, x;
+  Window window;
+
+  friend void accumulate(detail::Accumulator& total, const FilterGradient& gradient) {
+    const auto& [dy, x, window] = gradient;
+    const auto level = total.level_to_sum(dy, x);
+    if (!level) return accumulate(total, to_weight(dy, x, window));
+    accumulate(total, FilterGradient{flatten(leave(dy, *level), 0, 1),
+                                     flatten(leave(x, *level), 0, 1), window});
+  }
+};
+
 Tensor to_input(const Tensor& dy, const Tensor& weight, const Window& window) {
   return record("conv_transpose", primitives::convolve_to_input(dy, weight, window),
                 wrt(dy, [=](const Tensor& dx) { return convolved(dx, weight, {}, window); }),
-                wrt(weight, [=](const Tensor& dx) { return to_weight(dy, dx, window); }));
+                wrt(weight, [=](const Tensor& dx) { return FilterGradient{dy, dx, window}; }));
 }
 
 Tensor to_weight(const Tensor& dy, const Tensor& x, const Window& window) {
@@ -99,7 +115,7 @@ Tensor detail::convolved(const Tensor& x, const Tensor& weight, const Tensor& bi
                          const Window& window) {
   return record("conv", primitives::convolve(x, weight, bias, window),
                 wrt(x, [=](const Tensor& dy) { return to_input(dy, weight, window); }),
-                wrt(weight, [=](const Tensor& dy) { return to_weight(dy, x, window); }),
+                wrt(weight, [=](const Tensor& dy) { return FilterGradient{dy, x, window}; }),
                 wrt(bias, [](const Tensor& dy) { return sum(dy, {0, 2, 3}); }));
 }
 

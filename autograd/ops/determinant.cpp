@@ -44,7 +44,7 @@ struct DiagonalForm {
 Tensor by_difficulty(const Tensor& is_hard, const Tensor& a, const auto& usual,
                      const auto& careful) {
   const Tensor result = usual(identity_where(is_hard, a));
-  if (any(is_hard).item() == 0) return result;
+  if (!primitives::holds_anywhere(is_hard)) return result;
   return where(as_matrix(is_hard), careful(DiagonalForm(identity_where(!is_hard, a))), result);
 }
 
@@ -77,7 +77,7 @@ Tensor cofactors(const Tensor& a, const Tensor& determinant) {
     };
     const auto careful = [&](const DiagonalForm& form) { return form.cofactors_along(change); };
     const Tensor is_hard = is_singular | (condition > well_conditioned);
-    if (!detail::creates_graph() || any(is_hard).item() == 0)
+    if (!detail::creates_graph() || !primitives::holds_anywhere(is_hard))
       return by_difficulty(is_hard, a, usual(change), careful);
     // Equal singular values leave the SVD without a derivative, so the inverse gives the next one.
     const Tensor is_tied = is_hard & !is_singular & has_ties(detail::value_of(a));

@@ -132,7 +132,8 @@ Tensor with_view(const Tensor& x, const std::vector<Index>& indices, const Tenso
   return record("with_slice", std::move(result), wrt(x, outside), wrt(value, inside));
 }
 
-/// The same for row-major `places`, of which none is repeated, and as many `values`.
+/// The same for row-major `places`, and as many `values`. Where a place is repeated the last
+/// wins, and the others must not be tracked.
 Tensor with_elements(const Tensor& x, const Tensor& places, const Tensor& values) {
   Tensor result = primitives::reshaped(primitives::copied(x), {x.numel()});
   primitives::put_rows(result, places, values);
@@ -172,8 +173,10 @@ Tensor with_slice(const Tensor& x, std::initializer_list<Index> indices, const O
   Tensor last_turns = detail::Beside(places).zeros({x.numel()}, DType::i64);
   primitives::put_rows(last_turns, all_places, turns);
   const Tensor wins = primitives::take(last_turns, 0, all_places) == turns;
-  return with_elements(base, all_places[wins],
-                       flatten(broadcast_to(written, places.shape()))[wins]);
+  const Tensor values = flatten(broadcast_to(written, places.shape()));
+  return with_elements(
+      base, all_places,
+      values.tracked() ? to(where(wins, values, detail::value_of(values)), dtype) : values);
 }
 
 Tensor masked_select(const Tensor& x, const Tensor& mask) {

@@ -36,6 +36,9 @@ UpdatePlan plan_update(nn::ModuleRef model, const Gradients& gradients) {
           met.visitor.path(), cell.dtype());
     }
     const Gradient* gradient = GradientsAccess::find(gradients, cell.identity().leaf());
+    if (gradient != nullptr)
+      refuse_batched("update", gradient->values,
+                     "combine the examples' gradients outside, and step there");
     if (gradient != nullptr && !gradient->is_stale)
       return plan.jobs.push_back({cell_of(met.handle), *gradient});
     (gradient == nullptr ? plan.report.unused : plan.report.stale)

@@ -18,12 +18,14 @@ void destroy(Array* array) noexcept;
 
 struct Packing;
 
-/// Owns elements that lie elsewhere: on a device, or in somebody's container.
+/// Owns elements that lie elsewhere: on a device, in a `vmap`'s batch, or in somebody's container.
 struct Storage {
-  explicit Storage(Device its_device) : device(its_device) {}
+  explicit Storage(Device its_device, bool of_vmap = false)
+      : device(its_device), is_batch(of_vmap) {}
   virtual ~Storage() = default;
 
   Device device;
+  bool is_batch;
 };
 
 /// Where a view's elements lie among those of its base.
@@ -45,7 +47,7 @@ struct alignas(64) Array : Counted {
   /// How many kernels have read a weight since it was written, up to a few.
   std::atomic<std::uint8_t> reads{0};
   Size numel;
-  /// Null off the CPU.
+  /// Null off the CPU, and under `vmap`.
   std::byte* data = nullptr;
   /// The array that owns a view's elements.
   Shared<Array> base;
@@ -55,6 +57,7 @@ struct alignas(64) Array : Counted {
   /// A weight is likely to be multiplied again.
   bool is_weight() const { return held_by_parameter.load(std::memory_order_relaxed); }
   bool is_on_cpu() const { return data != nullptr; }
+  bool is_batched() const { return !is_on_cpu() && storage().is_batch; }
   Device device() const { return is_on_cpu() ? Device::cpu() : storage().device; }
   Storage& storage() const {
     return **reinterpret_cast<Storage* const*>((base ? base.get() : this) + 1);

@@ -29,6 +29,11 @@ inline Shape with_matrix(Shape batch, Size rows, Size columns) {
   return batch;
 }
 
+inline Shape prefixed(Size size, Shape shape) {
+  shape.insert(0, size);
+  return shape;
+}
+
 /// With another size for one axis. A scalar stays as it is.
 inline Shape resized(Shape shape, Size axis, Size size) {
   if (!shape.empty()) shape[axis] = size;

@@ -17,4 +17,9 @@ Tensor divided(const Tensor& x, double divisor) {
   return map([divisor](auto value) { return value / divisor; }, x);
 }
 
+Tensor offset_by(const Tensor& indices, const Tensor& blocks, Size size) {
+  return map_elements<Size, Size, Size>(
+      [size](auto index, auto block) { return index + block * size; }, indices, blocks);
+}
+
 }  // namespace spool::detail::primitives

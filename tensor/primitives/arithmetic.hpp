@@ -2,7 +2,8 @@
 
 #include <spool/tensor/primitives/routing.hpp>
 
-/// A few formulas on floats, for code that is not compiled for each instruction set.
+/// A few formulas, on floats unless they say otherwise, for code that is not compiled for each
+/// instruction set.
 namespace spool::detail::primitives {
 
 Tensor added(const Tensor& a, const Tensor& b);
@@ -11,5 +12,7 @@ void add_into(Tensor& target, const Tensor& source);
 Tensor multiplied(const Tensor& a, const Tensor& b);
 Tensor multiplied(const Tensor& x, double factor);
 Tensor divided(const Tensor& x, double divisor);
+/// Of i64: `indices + blocks * size`.
+Tensor offset_by(const Tensor& indices, const Tensor& blocks, Size size);
 
 }  // namespace spool::detail::primitives

@@ -7,8 +7,8 @@ namespace {
 bool is_on_cpu(const Attention& a) { return are_on_cpu(a.query, a.key, a.value, a.mask); }
 
 /// Calls `work(backend, attention)`, with all of the operands on that backend.
-auto elsewhere(Attention a, const auto& work) {
-  const Meeting meeting(a.query, a.key, a.value, a.mask);
+auto elsewhere(Attention a, const Tensor& dy, const auto& work) {
+  const Meeting meeting(a.query, a.key, a.value, a.mask, dy);
   for (Tensor* operand : {&a.query, &a.key, &a.value, &a.mask}) meeting.lifted(*operand);
   return launch(meeting.backend(), [&] { return work(meeting.backend(), a); });
 }
@@ -17,14 +17,15 @@ auto elsewhere(Attention a, const auto& work) {
 
 Attended attend(const Attention& attention) {
   if (is_on_cpu(attention)) return kernels::attend(attention);
-  return elsewhere(attention,
+  return elsewhere(attention, {},
                    [](Backend& backend, const Attention& a) { return backend.attend(a); });
 }
 
 AttentionGradients attend_backward(const Attention& attention, const Attended& attended,
                                    const Tensor& dy, bool wants_mask) {
-  if (is_on_cpu(attention)) return kernels::attend_backward(attention, attended, dy, wants_mask);
-  return elsewhere(attention, [&](Backend& backend, const Attention& a) {
+  if (is_on_cpu(attention) && are_on_cpu(dy))
+    return kernels::attend_backward(attention, attended, dy, wants_mask);
+  return elsewhere(attention, dy, [&](Backend& backend, const Attention& a) {
     return backend.attend_backward(a, attended, dy, wants_mask);
   });
 }

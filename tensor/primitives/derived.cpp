@@ -5,12 +5,13 @@ namespace spool::detail::primitives {
 
 Tensor copied(const Tensor& x) {
   if (are_on_cpu(x)) return kernels::copied(x);
+  if (const Batch* batch = batch_in(x)) return batched(copied(batch->inner), batch->level);
   return array_of(x).base ? cast(x, x.dtype()) : value_of(x);
 }
 
 void write_through(Tensor& target, FunctionRef<Tensor(const Tensor&)> view, const Tensor& source) {
   if (are_on_cpu(target, source)) return kernels::copy_into(view(target), source);
-  const Device device = Meeting(target, source).backend().device();
+  const Device device = Meeting(target, source).device();
   const Tensor places = view(reshaped(counted(device, target.numel()), target.shape()));
   Tensor flat = reshaped(target, {target.numel()});
   put_rows(flat, reshaped(places, {places.numel()}),
@@ -39,10 +40,15 @@ void check_indices(std::string_view op, const Tensor& indices, Size size) {
 }
 
 bool is_finite(const Tensor& x, double least) {
-  return kernels::is_finite(moved(x, Device::cpu()), least);
+  return kernels::is_finite(moved(all_examples(x), Device::cpu()), least);
 }
 
-Size find_nan(const Tensor& x) { return kernels::find_nan(moved(x, Device::cpu())); }
+Size find_nan(const Tensor& x) {
+  const Size position = kernels::find_nan(moved(all_examples(x), Device::cpu()));
+  return position < 0 ? position : position % x.numel();
+}
+
+bool holds_anywhere(const Tensor& mask) { return summed_to(all_examples(mask), {}).item() != 0; }
 
 double sum_of_squares(TensorList all) {
   const auto square = [](const Term& value) { return value * value; };
@@ -63,7 +69,7 @@ double sum_of_squares(TensorList all) {
 }
 
 void check_symmetric(std::string_view op, const Tensor& a) {
-  kernels::check_symmetric(op, moved(a, Device::cpu()));
+  kernels::check_symmetric(op, moved(all_examples(a), Device::cpu()));
 }
 
 }  // namespace spool::detail::primitives

@@ -35,19 +35,23 @@ void check_indices(std::string_view op, const Tensor& indices, Size size);
 /// For sparse gradients, which exist only on the CPU.
 using kernels::merged;
 
-// These read values, and so wait for the device.
+// These read values, and so wait for the device. Under `vmap` they ask about all the examples.
 
 /// Whether every element has a magnitude from `least` to below `1 / least`.
 bool is_finite(const Tensor& x, double least = 0);
 /// The same, but false wherever the answer would have to be waited for.
 inline bool is_known_finite(const Tensor& x, double least = 0) {
-  return are_on_cpu(x) && kernels::is_finite(x, least);
+  return x.device() == Device::cpu() && is_finite(x, least);
 }
 
 /// The row-major position of the first NaN or, if there is none, -1.
 Size find_nan(const Tensor& x);
 
-/// Of floats, without overflow in f32, and with one wait for neighbours on the same device.
+/// Whether any boolean is true.
+bool holds_anywhere(const Tensor& mask);
+
+/// Of floats that are not batched, without overflow in f32, and with one wait for neighbours on the
+/// same device.
 double sum_of_squares(TensorList all);
 
 /// Throws if a matrix is far from symmetric; rounding errors and finite differences pass.

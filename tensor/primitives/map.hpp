@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/tensor/kernels/copy.hpp>
 #include <spool/tensor/kernels/map.hpp>
 #include <spool/tensor/primitives/routing.hpp>
 
@@ -14,8 +15,9 @@ Tensor map(const auto& formula, const Tensor& first, const Rest&... rest) {
   if (kernels::is_one_row(array_of(first), array_of(rest)...)) [[likely]]
     return kernels::map_small(formula, array_of(first), array_of(rest)...);
   return [&]() __attribute__((noinline)) {
-    return are_on_cpu(first, rest...) ? kernels::map_blocks(formula, first, rest...)
-                                      : map_elsewhere(formula, first.dtype(), first, rest...)[0];
+    const auto on_cpu = [&](const auto&... all) { return kernels::map_blocks(formula, all...); };
+    return are_on_cpu(first, rest...) ? on_cpu(first, rest...)
+                                      : map_off_cpu(formula, first.dtype(), on_cpu, first, rest...);
   }();
 }
 
@@ -24,14 +26,25 @@ template <std::same_as<Tensor>... Rest>
 void map_over(const auto& formula, Tensor& first, const Rest&... rest) {
   if (are_on_cpu(first, rest...)) [[likely]]
     return kernels::map_over(formula, first, rest...);
-  first = map_elsewhere(formula, first.dtype(), first, rest...)[0];
+  // Under `vmap`, the others may have examples that it lacks.
+  const auto on_cpu = [&](const Tensor& target, const auto&... others) {
+    if (!kernels::is_spare(target) || !(broadcasts_to(others.shape(), target.shape()) && ...))
+      return kernels::map_blocks(formula, target, others...);
+    kernels::map_over(formula, target, others...);
+    return target;
+  };
+  const DType dtype = first.dtype();
+  first = map_off_cpu(formula, dtype, on_cpu, std::move(first), rest...);
 }
 
 /// For other dtypes. `In` are the inputs' element types, on which `formula` also works.
 template <class Out, class... In>
 Tensor map_elements(const auto& formula, const std::same_as<Tensor> auto&... inputs) {
-  return are_on_cpu(inputs...) ? kernels::map_elements<Out, In...>(formula, inputs...)
-                               : map_elsewhere(formula, dtype_of<Out>, inputs...)[0];
+  const auto on_cpu = [&](const auto&... all) {
+    return kernels::map_elements<Out, In...>(formula, all...);
+  };
+  return are_on_cpu(inputs...) ? on_cpu(inputs...)
+                               : map_off_cpu(formula, dtype_of<Out>, on_cpu, inputs...);
 }
 
 /// Whether an op on `x` costs little more than its arithmetic, since nothing waits for memory.

@@ -1,3 +1,4 @@
+#include <spool/tensor/backends/batcher/batcher.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/primitives/primitives.hpp>
 
@@ -5,6 +6,7 @@ namespace spool::detail {
 
 Tensor moved(const Tensor& x, Device device) {
   if (x.device() == device) return value_of(x);
+  if (const Batch* batch = batch_in(x)) return batched(moved(batch->inner, device), batch->level);
   const Tensor on_cpu = array_of(x).is_on_cpu() ? x : Backend::of(x.device()).download(x);
   return device == Device::cpu() ? on_cpu : Backend::of(device).upload(on_cpu);
 }
@@ -14,7 +16,9 @@ Tensor converted(const Tensor& x, DType dtype) {
 }
 
 Tensor packed(const Tensor& x) {
-  return array_of(x).is_on_cpu() ? kernels::packed(x) : moved(x, Device::cpu());
+  if (array_of(x).is_on_cpu()) return kernels::packed(x);
+  refuse_batched("reading elements", x);
+  return moved(x, Device::cpu());
 }
 
 namespace primitives {
@@ -36,7 +40,12 @@ void refuse_for_memory(const Backend& backend) {
   fail("cannot allocate a tensor: the device {} is out of memory", backend.name());
 }
 
+Backend& Meeting::backend() const {
+  return has_batch_ ? batcher::Batcher::instance() : Backend::of(device());
+}
+
 void Meeting::admit(const Tensor& x) {
+  has_batch_ |= array_of(x).is_batched();
   if (follows_others(x, x.device())) return;
   if (!placed_.defined()) placed_ = x;
   if (x.device() != placed_.device() && !mixes_freely)
@@ -53,6 +62,14 @@ std::vector<Tensor> map_terms(std::span<const Term> terms, TensorList inputs, DT
   const Meeting meeting(inputs);
   Backend& backend = meeting.backend();
   return launch(backend, [&] { return backend.map(terms, meeting.lifted(inputs), dtype); });
+}
+
+Tensor map_anywhere(std::span<Tensor> inputs, DType dtype, FunctionRef<Tensor()> on_cpu,
+                    FunctionRef<std::vector<Term>()> terms) {
+  if (are_on_cpu(inputs)) return on_cpu();
+  if (std::ranges::none_of(inputs, batch_in)) return map_terms(terms(), inputs, dtype)[0];
+  return batcher::Batcher::map_examples(inputs,
+                                        [&] { return map_anywhere(inputs, dtype, on_cpu, terms); });
 }
 
 }  // namespace primitives

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/tensor/primitives/backend.hpp>
+#include <spool/tensor/primitives/levels.hpp>
 
 /// Sends a primitive to the device of its operands.
 namespace spool::detail::primitives {
@@ -34,19 +35,20 @@ inline bool follows_others(const Tensor& x, Device device) {
   return device == Device::cpu() && (!x.tracked() || mixes_freely);
 }
 
-/// The one device of some operands, of which at least one is not on the CPU.
+/// The one device of some operands, of which at least one is not on the CPU. If any is batched,
+/// they stay where they are, and go to `vmap`'s backend.
 class Meeting {
  public:
   explicit Meeting(const auto&... arguments) {
     (for_each_tensor(arguments, [this](const Tensor& x) { admit(x); }), ...);
   }
 
-  Backend& backend() const { return Backend::of(placed_.device()); }
+  Device device() const { return placed_.defined() ? placed_.device() : Device::cpu(); }
+  Backend& backend() const;
 
-  Tensor lifted(const Tensor& x) const { return x.defined() ? moved(x, placed_.device()) : x; }
+  Tensor lifted(const Tensor& x) const { return stays(x) ? x : moved(x, device()); }
   Tensor& lifted(Tensor& target) const {
-    if (target.defined() && target.device() != placed_.device())
-      target = moved(target, placed_.device());
+    if (!stays(target)) target = moved(target, device());
     return target;
   }
   std::vector<Tensor> lifted(std::span<const Tensor> parts) const;
@@ -58,9 +60,11 @@ class Meeting {
 
  private:
   void admit(const Tensor& x);
+  bool stays(const Tensor& x) const { return has_batch_ || !x.defined() || x.device() == device(); }
 
   /// The first operand that cannot move.
   Tensor placed_;
+  bool has_batch_ = false;
 };
 
 [[noreturn]] void refuse_for_memory(const Backend& backend);
@@ -131,6 +135,21 @@ template <class... Inputs>
 [[gnu::noinline, gnu::cold]] std::vector<Tensor> map_elsewhere(const auto& formula, DType dtype,
                                                                const Inputs&... inputs) {
   return map_terms(terms_of<sizeof...(inputs)>(formula), {inputs...}, dtype);
+}
+
+/// A formula with one result, for inputs that may be anywhere, or batched. It takes their levels
+/// off, in place, before it calls `on_cpu`.
+Tensor map_anywhere(std::span<Tensor> inputs, DType dtype, FunctionRef<Tensor()> on_cpu,
+                    FunctionRef<std::vector<Term>()> terms);
+
+/// `on_cpu` takes as many tensors as there are `inputs`.
+template <class... Inputs>
+[[gnu::noinline]] Tensor map_off_cpu(const auto& formula, DType dtype, const auto& on_cpu,
+                                     Inputs... inputs) {
+  std::array all{std::move(inputs)...};
+  return map_anywhere(
+      all, dtype, [&] { return std::apply(on_cpu, all); },
+      [&] { return terms_of<sizeof...(inputs)>(formula); });
 }
 
 }  // namespace spool::detail::primitives

@@ -47,16 +47,7 @@ Tensor in_pieces(const Shape& shape, DType dtype, Stretch stretch, const auto& p
   return result;
 }
 
-}  // namespace
-
-Tensor draw(Device device, const Shape& shape, DType dtype, decltype(Draw::law) law,
-            Generator& generator) {
-  Tensor result = drawn(device, {generator, shape, dtype, law});
-  skip(generator, result.numel());
-  return result;
-}
-
-Tensor draw_uniform(const Shape& shape, DType dtype, Generator& generator, Stretch stretch) {
+Tensor uniform(const Shape& shape, DType dtype, Generator& generator, Stretch stretch) {
   Uniforms uniforms(generator, shape, dtype);
   return in_pieces(shape, dtype, stretch, [&](Size count) {
     Tensor values = uniforms.next(count);
@@ -67,7 +58,7 @@ Tensor draw_uniform(const Shape& shape, DType dtype, Generator& generator, Stret
   });
 }
 
-Tensor draw_normal(const Shape& shape, DType dtype, Generator& generator, Stretch stretch) {
+Tensor normal(const Shape& shape, DType dtype, Generator& generator, Stretch stretch) {
   const auto box_muller = [](auto radius, auto turn) {
     return sqrt(-2 * log(1 - radius)) * cos(2 * std::numbers::pi * turn);
   };
@@ -75,6 +66,27 @@ Tensor draw_normal(const Shape& shape, DType dtype, Generator& generator, Stretc
   return in_pieces(shape, dtype, stretch, [&](Size count) {
     return map(box_muller, radii.next(count), turns.next(count));
   });
+}
+
+}  // namespace
+
+Tensor draw(Device device, const Shape& shape, DType dtype, decltype(Draw::law) law,
+            Generator& generator) {
+  return drawn_for_each(shape, [&](const Shape& whole) {
+    Tensor result = drawn(device, {generator, whole, dtype, law});
+    skip(generator, result.numel());
+    return result;
+  });
+}
+
+Tensor draw_uniform(const Shape& shape, DType dtype, Generator& generator, Stretch stretch) {
+  return drawn_for_each(
+      shape, [&](const Shape& whole) { return uniform(whole, dtype, generator, stretch); });
+}
+
+Tensor draw_normal(const Shape& shape, DType dtype, Generator& generator, Stretch stretch) {
+  return drawn_for_each(
+      shape, [&](const Shape& whole) { return normal(whole, dtype, generator, stretch); });
 }
 
 }  // namespace spool::detail::primitives

@@ -2,7 +2,7 @@
 
 #include <spool/tensor/primitives/routing.hpp>
 
-/// Random tensors. Each moves its generator on.
+/// Random tensors. Each moves its generator on, and under `vmap` draws for each example.
 namespace spool::detail::primitives {
 
 /// What to do to each number drawn: multiply it, and then add.

@@ -244,9 +244,12 @@ BOOST_AUTO_TEST_CASE(every_primitive_matches_the_reference) {
   const std::vector others =
       chosen == Device::cpu() ? std::vector{chosen, least.device()} : std::vector{chosen};
   const int threads = num_threads();
+  // A simulator is given fewer, by an argument after `--`.
+  const auto& program = boost::unit_test::framework::master_test_suite();
+  const std::size_t trials = program.argc > 1 ? std::stoul(program.argv[1]) : 48;
   for (const Check& check : checks) {
     const std::vector<DType> dtypes = dtypes_of(check.takes);
-    for (std::size_t trial = 0; trial < 48; ++trial) {
+    for (std::size_t trial = 0; trial < trials; ++trial) {
       set_num_threads(trial / 6 % 2 == 0 ? 1 : 3);
       const DType dtype = dtypes[trial % dtypes.size()];
       const auto results_on = [&](Device device) {
@@ -276,6 +279,12 @@ BOOST_AUTO_TEST_CASE(no_primitive_is_left_out) {
   for (const Check& check : checks) checked.insert(check.primitive);
   for (const char* declared_apart : {"map", "attend"}) checked.erase(declared_apart);
   BOOST_TEST(checked == declared, boost::test_tools::per_element());
+
+  const std::string rules = read(source_folder / "tensor/backends/batcher/batcher.hpp");
+  for (const std::string& name : declared) {
+    if (header.find("Primitive<&Backend::" + name + ",") != header.npos)
+      BOOST_TEST(rules.find(' ' + name + '(') != rules.npos, name << " has no rule for vmap");
+  }
 }
 
 BOOST_AUTO_TEST_SUITE_END()

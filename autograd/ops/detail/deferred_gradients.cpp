@@ -1,4 +1,5 @@
 #include <spool/autograd/detail/accumulator.hpp>
+#include <spool/autograd/detail/batching.hpp>
 #include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/adjoints.hpp>
@@ -63,6 +64,9 @@ Tensor recorded_rows(const Tensor& x) {
 }  // namespace
 
 void accumulate(Accumulator& total, const ProductGradient& gradient) {
+  if (const auto level = total.level_to_sum(gradient.left, gradient.right))
+    return accumulate(total,
+                      ProductGradient{leave(gradient.left, *level), leave(gradient.right, *level)});
   if (creates_graph())
     return total.add(
         matmul(transpose(recorded_rows(gradient.left)), recorded_rows(gradient.right)));
@@ -76,7 +80,8 @@ void accumulate(Accumulator& total, const ProductGradient& gradient) {
 }
 
 void accumulate(Accumulator& total, const SliceGradient& gradient) {
-  const auto& [values, range] = gradient;
+  const Tensor values = total.at_own_levels(gradient.values);
+  const Range& range = gradient.range;
   if (creates_graph()) {
     auto& slices = total.deferred<RecordedSlices>();
     slices.values.push_back(values);
@@ -92,9 +97,18 @@ void accumulate(Accumulator& total, const SliceGradient& gradient) {
 }
 
 void accumulate(Accumulator& total, const TakenGradient& gradient) {
-  if (!creates_graph()) return total.add_at(gradient.axis, gradient.indices, gradient.values);
+  const auto& [values, axis, indices] = gradient;
+  if (const auto level = total.level_to_sum(indices)) {
+    Axes order = axes_but(values.rank() + 1, AxisSet().set(0));
+    order.insert(axis, 0);
+    return accumulate(
+        total, TakenGradient{permute(leave(values, *level), order), axis, leave(indices, *level)});
+  }
+  if (const auto level = total.level_to_sum(values))
+    return accumulate(total, TakenGradient{sum_over(values, *level), axis, indices});
+  if (!creates_graph()) return total.add_at(axis, indices, values);
   total.deferred<RecordedTakes>().parts.push_back(gradient);
-  if (recorder.observer != nullptr) total.note_latest(gradient.values);
+  if (recorder.observer != nullptr) total.note_latest(values);
 }
 
 }  // namespace spool::detail

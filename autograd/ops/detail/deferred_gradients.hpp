@@ -3,7 +3,8 @@
 #include <spool/autograd/detail/closure.hpp>
 #include <spool/tensor/detail/vocabulary.hpp>
 
-/// Besides a tensor, a built-in backward function may return one of these.
+/// Besides a tensor, a built-in backward function may return one of these. Under `vmap`, each
+/// sums over the examples as it goes, so that a shared weight never has a gradient for each.
 namespace spool::detail {
 
 /// `leftᵀ * right`, summed over the leading axes. Those of one weight are multiplied together.

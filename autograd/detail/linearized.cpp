@@ -1,0 +1,180 @@
+#include <spool/autograd/detail/linearized.hpp>
+#include <spool/autograd/detail/recorder.hpp>
+#include <spool/autograd/detail/sweep.hpp>
+#include <spool/autograd/ops.hpp>
+#include <spool/autograd/vmap.hpp>
+#include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/beside.hpp>
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/primitives/derived.hpp>
+
+namespace spool::detail {
+namespace {
+
+/// Rows are swept together until one tensor of them all would have this many elements.
+constexpr Size elements_in_chunk = Size{1} << 20;
+
+Tensors gradients_in(TensorList inputs, TensorList outputs, TensorList seeds,
+                     const DerivativeOptions& options) {
+  const Gradients found = sweep(
+      outputs, seeds, {.retain = true, .create_graph = options.create_graph, .targets = inputs});
+  Tensors gradients;
+  for (const Tensor& input : inputs) gradients.push_back(found.get_or_zeros(input));
+  return gradients;
+}
+
+/// A pullback is linear in `dy`, so its own pullback is the Jacobian.
+class Pushforward {
+ public:
+  explicit Pushforward(const Linearized& f)
+      : dy_(probe_for(f.value)), pulled_(f.pull(dy_, {.create_graph = true})) {}
+
+  /// Along one direction for each of the inputs from `first` on.
+  Tensor operator()(TensorList directions, const DerivativeOptions& options,
+                    std::size_t first = 0) const {
+    return gradients_in({dy_}, TensorList(&pulled_[first], directions.size()), directions,
+                        options)[0];
+  }
+
+ private:
+  /// At a `dy` of zero a solver would stop at once, and at a large one a hook might clip.
+  static Tensor probe_for(const Tensor& value) {
+    const DefaultDevice beside(value.device());
+    const auto once_for_all = OpenLevels::none();
+    Generator draws;
+    return track((0.5 + rand(value.shape(), widened(value.dtype()), draws)) / 1024);
+  }
+
+  Tensor dy_;
+  Tensors pulled_;
+};
+
+/// How many rows to sweep at once; 1 if each must have its own sweep.
+Size rows_in_chunk(const Linearized& f) {
+  std::uint64_t first = next_entry_number();
+  Size largest = std::max<Size>(f.value.numel(), 1);
+  for (const Tensor& input : f.inputs) {
+    first = std::min(first, entry_of(input)->number);
+    largest = std::max(largest, input.numel());
+  }
+  for (const Entry* entry : entries_behind({f.value}, first)) {
+    if (entry->number < first || entry->is_leaf()) continue;
+    // A hook may count its calls, or keep what it sees.
+    if (entry->op.text == std::string_view("hook")) return 1;
+    Size elements = entry->shape().numel();
+    for (const Level& level : entry->levels()) elements *= level.size;
+    largest = std::max(largest, elements);
+  }
+  return std::max<Size>(elements_in_chunk / largest, 1);
+}
+
+/// Stacks `f(unit)` for each tensor like `x` that is 1 at one position, and 0 elsewhere.
+Tensors over_units(const Tensor& x, Size chunk, const auto& f) {
+  const Tensor places = Beside(x).arange(x.numel());
+  const auto at = [&](const Tensor& place) {
+    Tensor unit = Beside(x).zeros({x.numel()}, widened(x.dtype()));
+    primitives::put_rows(unit, primitives::reshaped(place, {1}), Beside(x).ones({1}, unit.dtype()));
+    return f(reshape(unit, x.shape()));
+  };
+  if (chunk > 1 && x.numel() > 1)
+    return vmap(at, {.chunk_size = chunk, .share_randomness = true})(places);
+  std::vector<Tensors> rows;
+  for (Size k = 0; k < x.numel(); ++k) {
+    const Tensors results = at(places[k]);
+    rows.resize(results.size());
+    for (std::size_t i = 0; i < results.size(); ++i) rows[i].push_back(results[i]);
+  }
+  Tensors stacks;
+  for (const Tensors& each : rows) stacks.push_back(stack(each));
+  return stacks;
+}
+
+/// These two give `[outputs, elements of the input]` for each input.
+Tensors by_rows(const Linearized& f, Size chunk, const DerivativeOptions& options) {
+  return over_units(f.value, chunk, [&](const Tensor& dy) {
+    Tensors rows = f.pull(dy, options);
+    for (Tensor& row : rows) row = reshape(row, {row.numel()});
+    return rows;
+  });
+}
+
+/// Nothing if that does not match a sweep, as where a user's backward function is not linear, or
+/// where a zero meets an infinity.
+std::optional<Tensors> by_columns(const Linearized& f, Size chunk,
+                                  const DerivativeOptions& options) {
+  const Pushforward push(f);
+  const Tensors sums = f.pull(ones_like(f.value), {});
+  Tensors jacobians;
+  for (std::size_t k = 0; k < f.inputs.size(); ++k) {
+    const auto column = [&](const Tensor& direction) {
+      return Tensors{reshape(push({direction}, options, k), {f.value.numel()})};
+    };
+    const Tensor columns =
+        to(to(over_units(f.inputs[k], chunk, column)[0], sums[k].dtype()), sums[k].device());
+    const Tensor plain = value_of(columns), error = abs(sum(plain, 1) - reshape(sums[k], {-1}));
+    if (primitives::holds_anywhere(!(error <= 1e-4 * amax(sum(abs(plain), 1))))) return {};
+    jacobians.push_back(transpose(columns));
+  }
+  return jacobians;
+}
+
+Tensors flat_jacobians(const Linearized& f, const DerivativeOptions& options) {
+  const Size chunk = rows_in_chunk(f);
+  Size columns = 0;
+  for (const Tensor& input : f.inputs) columns += input.numel();
+  // Whatever fails in a batch, or in a second derivative, the plain loop may yet do. If not, it
+  // words the error.
+  const auto attempt = [](const auto& method) -> std::optional<Tensors> {
+    try {
+      return method();
+    } catch (const Error&) {
+      return {};
+    }
+  };
+  std::optional<Tensors> found;
+  // A column costs about as much as a row, after two sweeps to prepare.
+  if (chunk > 1 && 2 * (columns + 2) <= f.value.numel())
+    found = attempt([&] { return by_columns(f, chunk, options); });
+  if (chunk > 1 && !found) found = attempt([&] { return by_rows(f, chunk, options); });
+  return found ? *found : by_rows(f, 1, options);
+}
+
+}  // namespace
+
+Tensor checked_value(std::string_view op, Tensor value) {
+  if (!is_floating(value.dtype()))
+    fail("{}: the function gave {}, not f32 or f64", op, value.dtype());
+  return value;
+}
+
+Tensors Linearized::pull(const Tensor& dy, const DerivativeOptions& options) const {
+  return gradients_in(inputs, {value}, {dy}, options);
+}
+
+Tensor Linearized::push(TensorList directions, const DerivativeOptions& options) const {
+  return Pushforward(*this)(directions, options);
+}
+
+Tensors Linearized::gradients(std::string_view op) const {
+  if (value.numel() != 1) fail("{}: the function gave {}, not a scalar", op, value.shape());
+  return pull(ones_like(value), {.create_graph = true});
+}
+
+Tensors Linearized::hessian_times(std::string_view op, TensorList directions,
+                                  const DerivativeOptions& options) const {
+  return gradients_in(inputs, gradients(op), directions, options);
+}
+
+Tensors Linearized::jacobians(const DerivativeOptions& options) const {
+  const Tensors flat = value.numel() > 0 ? flat_jacobians(*this, options) : Tensors();
+  Tensors results;
+  for (std::size_t k = 0; k < inputs.size(); ++k) {
+    Shape shape = value.shape();
+    for (const Size size : inputs[k].shape()) shape.push_back(size);
+    results.push_back(flat.empty() ? Beside(inputs[k]).zeros(shape, inputs[k].dtype())
+                                   : reshape(flat[k], shape));
+  }
+  return results;
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,93 @@
+// Products, factorisations and attention.
+
+#include <spool/tensor/backends/batcher/examples.hpp>
+#include <spool/tensor/primitives/attention.hpp>
+
+namespace spool::detail::batcher {
+namespace {
+
+Attention for_all(const Examples& examples, Attention a) {
+  for (Tensor* operand : {&a.query, &a.key, &a.value, &a.mask}) {
+    if (operand->defined()) *operand = examples.aligned(*operand, a.batch.size() + 2);
+  }
+  a.batch = examples.of(a.batch);
+  return a;
+}
+
+}  // namespace
+
+Tensor Batcher::batched_product(const Tensor& a, const Tensor& b, const Shape& batch) {
+  const Examples examples(a, b);
+  const Size rank = batch.size() + 2;
+  return examples.wrap(
+      p::batched_product(examples.aligned(a, rank), examples.aligned(b, rank), examples.of(batch)));
+}
+
+Tensor Batcher::weight_product(const Tensor& x, const Tensor& weight, WeightLayout layout,
+                               const Tensor& bias) {
+  const Examples examples(x, weight, bias);
+  const bool has_plain_bias = !bias.defined() || (bias.rank() == 1 && !examples.vary_in(bias));
+  if (!examples.vary_in(weight) && has_plain_bias)
+    return examples.wrap(p::weight_product(examples.of(x), weight, layout, bias));
+  if (bias.defined()) return p::added(p::weight_product(x, weight, layout, {}), bias);
+  const Tensor matrix =
+      converted(layout == WeightLayout::out_by_in ? transposed(weight, 0, 1) : weight, x.dtype());
+  return reshaped(batched_product(p::as_rows(x), matrix, {}),
+                  resized(x.shape(), -1, matrix.size(1)));
+}
+
+void Batcher::add_transposed_product(Tensor& total, const Tensor& left, const Tensor& right) {
+  const Tensor a = p::transposed(p::as_rows(left), 0, 1), b = p::as_rows(right);
+  const Tensor product = p::batched_product(a, b, {});
+  total = total.defined() ? p::added(total, product) : product;
+}
+
+Tensor Batcher::lu_solve(std::string_view op, const Tensor& a, const Tensor& b) {
+  return over_leading_axes(p::lu_solve, op, a, b);
+}
+
+Tensor Batcher::triangular_solve(const Tensor& a, const Tensor& b, bool upper, bool unit_diagonal) {
+  return over_leading_axes(p::triangular_solve, a, b, upper, unit_diagonal);
+}
+
+std::array<Tensor, 2> Batcher::log_determinant(const Tensor& a) {
+  return over_leading_axes(p::log_determinant, a);
+}
+
+Tensor Batcher::cholesky_factor(const Tensor& a) {
+  return over_leading_axes(p::cholesky_factor, a);
+}
+
+std::array<Tensor, 2> Batcher::qr_factors(const Tensor& a) {
+  return over_leading_axes(p::qr_factors, a);
+}
+
+std::array<Tensor, 2> Batcher::symmetric_eigen(const Tensor& a, bool vectors) {
+  if (vectors) return over_leading_axes(p::symmetric_eigen, a, true);
+  const Examples examples(a);
+  return {examples.wrap(p::symmetric_eigen(examples.of(a), false)[0])};
+}
+
+std::array<Tensor, 3> Batcher::singular_factors(const Tensor& a, bool vectors) {
+  if (vectors) return over_leading_axes(p::singular_factors, a, true);
+  const Examples examples(a);
+  return {Tensor(), examples.wrap(p::singular_factors(examples.of(a), false)[1])};
+}
+
+Attended Batcher::attend(const Attention& a) {
+  const Examples examples(a.query, a.key, a.value, a.mask);
+  const auto [output, statistics] = p::attend(for_all(examples, a));
+  return {examples.wrap(output), examples.wrap(statistics)};
+}
+
+AttentionGradients Batcher::attend_backward(const Attention& a, const Attended& attended,
+                                            const Tensor& dy, bool wants_mask) {
+  const Examples examples(a.query, a.key, a.value, a.mask, attended.output, dy);
+  const AttentionGradients d = p::attend_backward(
+      for_all(examples, a), {examples.of(attended.output), examples.of(attended.statistics)},
+      examples.of(dy), wants_mask);
+  return {examples.wrap(d.query), examples.wrap(d.key), examples.wrap(d.value),
+          examples.wrap(d.mask)};
+}
+
+}  // namespace spool::detail::batcher
