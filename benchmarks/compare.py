@@ -1,4 +1,4 @@
-"""Alternates spool's and libtorch's workloads, and prints each side's fastest step and peak memory."""
+"""Alternates spool's and a peer's workloads, and prints each side's fastest step and peak memory."""
 
 import argparse
 import math
@@ -28,6 +28,8 @@ TARGETS = {
     "stencil": 2,
     "pinn": 2,
 }
+# The same of JAX, for what libtorch cannot express.
+JAX_TARGETS = {"per_sample": 2, "hessian": 1}
 # On more threads, for the workloads above a millisecond whose time goes into matrix products.
 THREADED_TARGETS = dict.fromkeys(
     ["mlp", "char_lstm", "transformer", "cnn", "gpt2", "resnet", "mobile", "long_attention"], 1.1
@@ -46,7 +48,7 @@ THREADED_SLOWDOWN = 1.05
 class Side:
     """One way to run a workload, with its fastest step and its highest peak so far."""
 
-    program: Path
+    program: list[Path]
     threads: int
     name: str
     device: str
@@ -54,11 +56,11 @@ class Side:
     mebibytes: float = 0
 
     def run(self) -> None:
-        command = ["/usr/bin/time", "-f", "%M", str(self.program), str(self.threads), self.name]
+        command: list[str | Path] = ["/usr/bin/time", "-f", "%M", *self.program, str(self.threads), self.name]
         settings = os.environ | {"SPOOL_DEVICE": self.device}
         done = subprocess.run(command, check=False, capture_output=True, text=True, env=settings)
         if done.returncode != 0:
-            sys.exit(f"{self.program.name} failed on {self.name}:\n{done.stderr}")
+            sys.exit(f"{self.program[-1].name} failed on {self.name}:\n{done.stderr}")
         self.microseconds = min(self.microseconds, float(done.stdout.split()[1]))
         self.mebibytes = max(self.mebibytes, int(done.stderr.split()[-1]) / 1024)
 
@@ -113,29 +115,35 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="also write an SVG chart here")
     parser.add_argument("--ours", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--peer", type=Path, required=True, help="another libtorch program")
+    parser.add_argument("--jax", type=Path, required=True, help="a Python that has JAX")
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(TARGETS):
-        sys.exit(f"unknown: {', '.join(unknown)}; the workloads are: {', '.join(TARGETS)}")
+    alone_targets = TARGETS | JAX_TARGETS
+    if unknown := set(arguments.names) - set(alone_targets):
+        sys.exit(f"unknown: {', '.join(unknown)}; the workloads are: {', '.join(alone_targets)}")
+    jax = [arguments.jax, Path(__file__).with_name("jax_peer.py")]
 
     threads, is_threaded = arguments.threads, arguments.threads > 1
     device, is_cuda = arguments.device, arguments.device.startswith("cuda")
-    cpu_targets = THREADED_TARGETS if is_threaded else TARGETS
+    cpu_targets = THREADED_TARGETS if is_threaded else alone_targets
     targets = cpu_targets if device == "cpu" else GPU_TARGETS if is_cuda else {}
-    header = "| workload | spool, µs | libtorch, µs | ratio | target | spool, MiB | libtorch, MiB |"
+    header = "| workload | spool, µs | peer, µs | ratio | target | spool, MiB | peer, MiB |"
     print(header + " spool's gain over one thread |" * is_threaded)
     print("|---" + "|--:" * (6 + is_threaded) + "|")
     ratios = {}
-    for name in arguments.names or TARGETS:
-        ours = Side(arguments.ours, threads, name, device)
-        peer = Side(arguments.peer, threads, name, device if is_cuda else "cpu")
-        alone = Side(arguments.ours, 1, name, device)
-        narrow = Side(arguments.ours, threads, "decode_bf16", device)
+    for name in arguments.names or (alone_targets if device == "cpu" else TARGETS):
+        ours = Side([arguments.ours], threads, name, device)
+        program = jax if name in JAX_TARGETS else [arguments.peer]
+        peer = Side(program, threads, name, device if is_cuda else "cpu")
+        alone = Side([arguments.ours], 1, name, device)
+        narrow = Side([arguments.ours], threads, "decode_bf16", device)
         has_narrow = name == "decode" and not is_threaded and device == "cpu"
         alternate([ours, peer] + [alone] * is_threaded + [narrow] * has_narrow, arguments.rounds)
-        ratios[name] = peer.microseconds / ours.microseconds
+        if name in TARGETS:
+            ratios[name] = peer.microseconds / ours.microseconds
         # The peaks are of the CPU's memory.
         memory = MEMORY_TARGETS.get(name, 1) if device == "cpu" else math.inf
-        line = row(f"`{name}`", ours, peer, targets.get(name), memory)
+        label = f"`{name}`" + ", beside JAX" * (name in JAX_TARGETS)
+        line = row(label, ours, peer, targets.get(name), memory)
         if is_threaded:
             gain = alone.microseconds / ours.microseconds
             line += f" {judged(f'{gain:.2f}', gain * THREADED_SLOWDOWN >= 1)} |"

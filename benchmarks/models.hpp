@@ -17,6 +17,8 @@ struct Workload {
 extern const std::array<Workload, 9> workloads;
 /// Models of the sizes that are published, and layers from research.
 extern const std::array<Workload, 9> large_workloads;
+/// Derivatives that rest on `vmap`.
+extern const std::array<Workload, 2> transform_workloads;
 
 template <class Model>
 Step training(const Model& model, auto loss) {

@@ -9,7 +9,8 @@ int main(int argc, char** argv) {
   spool::set_num_threads(argc > 1 ? std::stoi(argv[1]) : 1);
   spool::manual_seed(0);
   int count = 0;
-  for (const auto& list : {workloads, large_workloads}) {
+  using List = std::span<const Workload>;
+  for (const List list : {List(workloads), List(large_workloads), List(transform_workloads)}) {
     for (const auto& [name, make] : list) {
       if (argc > 2 && name != argv[2]) continue;
       const auto whole_step = [step = make(1), device = spool::default_device()] {

@@ -168,7 +168,8 @@ void MetricLog::scalar(const std::string& tag, double value, Size step) {
 }
 
 void MetricLog::histogram(const std::string& tag, const Tensor& values, Size step) {
-  const Tensor x = to(flatten(detach(values)), DType::f64);
+  const DefaultDevice with_f64(Device::cpu());
+  const Tensor x = to(to(flatten(detach(values)), Device::cpu()), DType::f64);
   if (x.numel() == 0 || all(isfinite(x)).item() == 0)
     fail("MetricLog: the histogram \"{}\" needs values, and all finite", detail::printable(tag));
   const double low = amin(x).item(), high = amax(x).item();

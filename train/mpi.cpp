@@ -139,6 +139,7 @@ Gradients World::average(nn::ModuleRef model, Gradients gradients,
 
 double World::sum(double value) const {  // NOLINT(*-to-static)
   agree_on(Call::sum);
+  const DefaultDevice with_f64(Device::cpu());
   return summed_over_ranks(full({}, value, DType::f64)).item();
 }
 

@@ -86,6 +86,7 @@ detail::OptimizerStates take_states(Entries& entries, nn::ModuleRef model,
 }  // namespace
 
 void save_training(const Training& run, const std::filesystem::path& path) {
+  const DefaultDevice with_f64(Device::cpu());
   io::TensorMap tensors;
   io::Metadata metadata = detail::format_metadata();
   for (const auto& [key, value] : nn::state_dict(run.model)) tensors["model." + key] = value;
@@ -111,6 +112,7 @@ void save_training(const Training& run, const std::filesystem::path& path) {
 }
 
 void load_training(const Training& run, const std::filesystem::path& path) {
+  const DefaultDevice with_f64(Device::cpu());
   io::Archive archive = detail::open_saved(path).read_all({.keep_narrow = true});
   if (!archive.metadata.contains("optimizer"))
     fail("{}: it is not from save_training; nn::load reads a model alone", path.string());

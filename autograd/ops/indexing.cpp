@@ -151,7 +151,13 @@ Tensor one_hot(const Tensor& labels, Size classes) {
 }
 
 Tensor repeat_interleave(const Tensor& x, Size repeats, std::optional<Size> axis) {
-  return repeat_interleave(x, detail::Beside(x).integer(repeats), axis);
+  if (repeats < 0) fail("repeat_interleave: the count is {}; it must not be negative", repeats);
+  const Tensor table = axis ? at_least_vector(x) : flatten(x);
+  const Size along = checked_axis("repeat_interleave", axis.value_or(0), table),
+             size = table.size(along);
+  return detail::taken(
+      table, along,
+      flatten(broadcast_to(unsqueeze(detail::Beside(x).arange(size), 1), {size, repeats})));
 }
 
 Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, std::optional<Size> axis) {

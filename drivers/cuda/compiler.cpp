@@ -47,22 +47,6 @@ void check(nvrtcResult result) {
   if (result != NVRTC_SUCCESS) fail("cuda: {}", nvrtcGetErrorString(result));
 }
 
-/// The newest that NVRTC knows, and that the GPU can run.
-int target_for(int capability) {
-  int count = 0;
-  check(nvrtcGetNumSupportedArchs(&count));
-  std::vector<int> known(count);
-  check(nvrtcGetSupportedArchs(known.data()));
-  const auto above = std::ranges::upper_bound(known, capability);
-  if (above == known.begin()) {
-    fail(
-        "cuda: the GPU has compute capability {}, and this toolkit starts at {}; build spool with "
-        "an older one",
-        capability / 10.0, known[0] / 10.0);
-  }
-  return above[-1];
-}
-
 /// Something that NVRTC has made, by its pair of functions.
 std::string output_of(nvrtcProgram program, auto get_size, auto get) {
   std::size_t size = 0;
@@ -74,8 +58,17 @@ std::string output_of(nvrtcProgram program, auto get_size, auto get) {
 
 }  // namespace
 
+int cuda_target(int capability) {
+  int count = 0;
+  check(nvrtcGetNumSupportedArchs(&count));
+  std::vector<int> known(count);
+  check(nvrtcGetSupportedArchs(known.data()));
+  const auto above = std::ranges::upper_bound(known, capability);
+  return above == known.begin() ? 0 : above[-1];
+}
+
 std::string cuda_image(const std::string& name, const std::string& source, int capability) {
-  const int target = target_for(capability);
+  const int target = cuda_target(capability);
   const bool is_known = target == capability;
   const std::string architecture =
       fmt::format("--gpu-architecture={}_{}", is_known ? "sm" : "compute", target);

@@ -98,18 +98,20 @@ struct CudaMarker final : Marker {
   CUevent event = nullptr;
 };
 
-int attribute_of(CUdevice device, CUdevice_attribute attribute) {
-  int value = 0;
-  check(cuDeviceGetAttribute(&value, attribute, device), "asking about a device");
-  return value;
+/// As 90 for 9.0.
+int capability_of(CUdevice device) {
+  int major = 0, minor = 0;
+  check(cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device),
+        "asking about a device");
+  check(cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device),
+        "asking about a device");
+  return 10 * major + minor;
 }
 
 class Cuda final : public Driver {
  public:
   /// cuBLAS works through the runtime API, whose context is the device's primary one.
-  explicit Cuda(CUdevice device)
-      : capability_(10 * attribute_of(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR) +
-                    attribute_of(device, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)) {
+  explicit Cuda(CUdevice device) : capability_(capability_of(device)) {
     check(cuDevicePrimaryCtxRetain(&context_, device), "starting the device");
     const Within within(context_);
     check(cuStreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "making a stream");
@@ -224,6 +226,7 @@ void spool_offer_devices(std::vector<Offer>& offers) {
     std::array<char, 256> name{};
     std::size_t memory = 0;
     check(cuDeviceGet(&device, index), "asking about a device");
+    if (cuda_target(capability_of(device)) == 0) continue;
     check(cuDeviceGetName(name.data(), name.size() - 1, device), "asking about a device");
     check(cuDeviceTotalMem(&memory, device), "asking about a device");
     offers.push_back({.description = name.data(),
@@ -234,7 +237,9 @@ void spool_offer_devices(std::vector<Offer>& offers) {
                       .largest_block = memory,
                       .open = [device] { return std::make_unique<Cuda>(device); }});
   }
-  if (offers.empty()) fail("NVIDIA's driver has no device");
+  if (offers.empty())
+    fail("NVIDIA's driver has {} devices, and none that CUDA {} can compile for", count,
+         CUDA_VERSION / 1000);
 }
 
 }  // namespace spool::detail::gpu

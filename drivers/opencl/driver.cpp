@@ -36,6 +36,7 @@ FUNCTION ushort to_f16(float x) {
 /// CLBlast's codes extend OpenCL's.
 void check(cl_int status, std::string_view doing) {
   if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY ||
+      status == CL_INVALID_BUFFER_SIZE ||
       status == static_cast<cl_int>(clblast::StatusCode::kTempBufferAllocFailure))
     throw std::bad_alloc();
   if (status != CL_SUCCESS) fail("opencl: error {} in {}", status, doing);

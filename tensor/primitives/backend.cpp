@@ -30,7 +30,7 @@ Tensor Backend::upload(const Tensor& x) {
 
 Tensor Backend::download(const Tensor& x) {
   ++downloads_;
-  return copy_out(x);
+  return primitives::within_memory(*this, [&] { return copy_out(x); });
 }
 
 template <class Kernel, class... Arguments>

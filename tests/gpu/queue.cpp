@@ -13,6 +13,40 @@ Tensor mebibytes(Size count, Device device) {
   return ones({count, mebibyte / 4});
 }
 
+namespace gpu = detail::gpu;
+
+/// Fails to make every third marker.
+struct ShortOfMarkers final : gpu::Driver {
+  explicit ShortOfMarkers(std::unique_ptr<Driver> its_real) : real(std::move(its_real)) {}
+
+  std::unique_ptr<gpu::Marker> mark() override {
+    if (++markers % 3 == 0) throw std::bad_alloc();
+    return real->mark();
+  }
+  std::unique_ptr<gpu::Memory> allocate(std::size_t bytes) override {
+    return real->allocate(bytes);
+  }
+  void upload(std::span<const std::byte> bytes, const gpu::Memory& target) override {
+    real->upload(bytes, target);
+  }
+  void download(const gpu::Memory& source, std::size_t offset,
+                std::span<std::byte> bytes) override {
+    real->download(source, offset, bytes);
+  }
+  std::unique_ptr<gpu::Kernel> compile(const std::string& name,
+                                       const std::string& source) override {
+    return real->compile(name, source);
+  }
+  void launch(gpu::Kernel& kernel, std::span<const gpu::Argument> arguments, Size groups,
+              Size group_size) override {
+    real->launch(kernel, arguments, groups, group_size);
+  }
+  bool multiply(const gpu::Product& product) override { return real->multiply(product); }
+
+  std::unique_ptr<Driver> real;
+  int markers = 0;
+};
+
 }  // namespace
 
 BOOST_FIXTURE_TEST_SUITE(queue, OnGpu)
@@ -22,6 +56,9 @@ BOOST_AUTO_TEST_CASE(a_bad_value_is_an_error_at_the_next_read_and_then_no_more) 
   const Gradients spoilt = backward(sum(embedding(wild, table)));
   CHECK_ERROR(sum(table).item(), "embedding", "1073741824", "[0, 4)", "after the op had returned");
   BOOST_TEST(sum(table).item() == 12);
+  const Gradients of_labels = backward(cross_entropy(table, put(tensor({0, 3, 1, 1}))));
+  CHECK_ERROR(chosen.synchronize(), "label 3");
+  BOOST_TEST(same(of_labels[table][1], zeros({3})));
   CHECK_ERROR(cross_entropy(table, put(tensor({0, -100, -2, 1}))).item(), "cross_entropy",
               "label -2", "[0, 3)");
   CHECK_ERROR((to(put(tensor({1.0, 1e30})), DType::i64), chosen.synchronize()), "1e+30", "i64");
@@ -57,8 +94,29 @@ BOOST_AUTO_TEST_CASE(the_program_goes_on_after_running_out_of_memory) {
   CHECK_ERROR(mebibytes(14, small), "variant", "out of memory");
   CHECK_ERROR(adam.step(weight, backward(sum(square(weight)))), "out of memory");
   BOOST_TEST(mean(weight * weight).item() == 1);
-  CHECK_ERROR(mebibytes(Size{1} << 24, chosen), "out of memory");
-  BOOST_TEST(mean(mebibytes(1, chosen)).item() == 1);
+  // Here the driver itself has to refuse.
+  const Device boundless =
+      variant([](auto& limits) { limits.memory = limits.largest_block = SIZE_MAX; });
+  CHECK_ERROR(mebibytes(Size{1} << 24, boundless), "out of memory");
+  BOOST_TEST(mean(mebibytes(1, boundless)).item() == 1);
+}
+
+BOOST_AUTO_TEST_CASE(a_view_can_be_read_from_a_full_device) {
+  const Tensor x = mebibytes(12, variant([](auto& limits) { limits.memory = 16 * mebibyte; }));
+  BOOST_TEST(sum(to(transpose(x), Device::cpu())).item() == 3 * mebibyte);
+  const Tensor rest = mebibytes(3, x.device());
+  CHECK_ERROR(to(slice(flatten(x), 0, 0, {}, 5), Device::cpu()), "out of memory");
+}
+
+BOOST_AUTO_TEST_CASE(work_is_not_done_twice_when_a_marker_finds_no_memory) {
+  const Tensor rows = track(to(ones({200, 2}), variant([](auto& limits) {
+                                 limits.open = [open = limits.open] {
+                                   return std::make_unique<ShortOfMarkers>(open());
+                                 };
+                               })));
+  Tensor total = sum(rows[0]);
+  for (Size k = 1; k < 200; ++k) total = total + sum(rows[k]);
+  BOOST_TEST(same(grad(total, rows), ones({200, 2})));
 }
 
 BOOST_AUTO_TEST_CASE(threads_share_a_device) {

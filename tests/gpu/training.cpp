@@ -1,3 +1,4 @@
+#include <spool/train/metrics.hpp>
 #include <spool/train/resume.hpp>
 
 #include "on_gpu.hpp"
@@ -104,6 +105,14 @@ BOOST_AUTO_TEST_CASE(a_device_without_f64_and_with_small_groups_trains_and_refus
     limits.group_size = 16;
   });
   check_beside_cpu(convolutional(), steady, modest);
+  {
+    const DefaultDevice there(modest);
+    const nn::Linear layer(2, 2);
+    optim::Adam adam;
+    save_training({layer, adam}, folder / "run");
+    load_training({layer, adam}, folder / "run");
+    MetricLog(folder / "log").histogram("weight", layer.weight, 0);
+  }
   CHECK_ERROR(to(ones({2}, DType::f64), modest), "variant", "has no f64");
   CHECK_ERROR(to(to(ones({2}), modest), DType::f64), "variant", "has no f64");
 }

@@ -1,4 +1,5 @@
 #include <bit>
+#include <cstdlib>
 
 #include <spool/tensor/backends/gpu/allocator.hpp>
 
@@ -8,6 +9,9 @@ namespace {
 /// Eight sizes to each doubling, so that tensors whose shapes vary a little share blocks.
 std::size_t size_class(std::size_t bytes, std::size_t largest) {
   if (bytes > largest) throw std::bad_alloc();
+  // The slack would hide a stray access from a checker.
+  static const bool is_exact = std::getenv("SPOOL_EXACT_BLOCKS") != nullptr;
+  if (is_exact) return std::max<std::size_t>(bytes, 1);
   const std::size_t step = std::max<std::size_t>(std::bit_floor(bytes) / 8, 512);
   return std::min((std::max(bytes, step) + step - 1) / step * step, largest);
 }

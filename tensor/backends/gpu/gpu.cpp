@@ -3,6 +3,7 @@
 #include <spool/tensor/backends/gpu/gpu.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/kernels/views.hpp>
+#include <spool/tensor/primitives/routing.hpp>
 
 namespace spool::detail::gpu {
 namespace {
@@ -19,12 +20,6 @@ const Memory& memory_of(const Tensor& x) {
   return static_cast<const OnDevice&>(array_of(x).storage()).block.memory();
 }
 
-bool is_packed(const Tensor& x) {
-  if (!array_of(x).base || x.numel() <= 1) return true;
-  const std::optional<Strides> flat = kernels::restrided(x, {x.numel()});
-  return flat && (*flat)[0] == 1;
-}
-
 Tensor Gpu::blank(const Shape& shape, DType dtype) {
   if (dtype == DType::f64 && widest_float() != DType::f64)
     fail("{}, {}, has no f64; use f32, or keep this tensor on the cpu", name(), description());
@@ -39,11 +34,17 @@ Tensor Gpu::copy_in(const Tensor& x) {
 }
 
 Tensor Gpu::copy_out(const Tensor& x) {
-  const Tensor source = is_packed(x) ? x : cast(x, x.dtype());
-  Tensor result = uninitialized(x.shape(), x.dtype());
-  queue_.download(memory_of(source), array_of(source).start(), result);
+  const Strides strides = array_of(x).strides();
+  Size extent = x.numel() == 0 ? 0 : 1;
+  for (Size axis = 0; axis < x.rank() && extent > 0; ++axis)
+    extent += (x.size(axis) - 1) * strides[axis];
+  // Unless it is mostly gaps, a view is packed on the CPU, so that it can be saved from a full
+  // device.
+  if (extent > 4 * x.numel()) return copy_out(cast(x, x.dtype()));
+  const Tensor span = uninitialized({extent}, x.dtype());
+  queue_.download(memory_of(x), array_of(x).start(), span);
   faults_.report();
-  return result;
+  return kernels::packed(kernels::view(span, x.shape(), strides));
 }
 
 DeviceStatistics Gpu::statistics() const {
@@ -54,8 +55,10 @@ DeviceStatistics Gpu::statistics() const {
 }
 
 void Gpu::synchronize() {
-  queue_.finish();
-  faults_.report();
+  primitives::within_memory(*this, [&] {
+    queue_.finish();
+    faults_.report();
+  });
 }
 
 }  // namespace spool::detail::gpu

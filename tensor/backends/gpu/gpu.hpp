@@ -109,7 +109,4 @@ class Gpu final : public Backend {
 
 const Memory& memory_of(const Tensor& x);
 
-/// Whether its elements lie in row-major order without gaps.
-bool is_packed(const Tensor& x);
-
 }  // namespace spool::detail::gpu

@@ -120,10 +120,12 @@ Tensor Gpu::cross_entropy_backward(const Tensor& dy, const Tensor& log_probabili
       .read("dy", reshaped(dy, column))
       .read("labels", reshaped(labels, column))
       .position("own", -1)
+      .integer("classes", dx.size(-1))
       .integer("ignored", ignored)
       .for_each_element(R"(
   const long label = labels(0);
-  set_dx(0, label == ignored ? 0 : dy(0) * (exp(x(0)) - (own == label ? 1 : 0)));)");
+  const bool counts = label != ignored && label >= 0 && label < classes;
+  set_dx(0, !counts ? 0 : dy(0) * (exp(x(0)) - (own == label ? 1 : 0)));)");
   return dx;
 }
 

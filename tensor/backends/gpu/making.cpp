@@ -64,7 +64,7 @@ Tensor Gpu::filled(const Shape& shape, Scalar value, DType dtype) {
   if (constants_.size() > most_constants) constants_.clear();
   Tensor& constant = constants_[{dtype, bits}];
   if (!constant.defined()) constant = make({});
-  return kernels::view(constant, shape, shape);
+  return kernels::view(constant, shape, row_major_strides(shape));
 }
 
 Tensor Gpu::counted(Size count) {

@@ -54,6 +54,8 @@ const std::vector<Gpu*>& Plugin::devices() {
         devices_.push_back(new Gpu(fmt::format("{}:{}", name_, devices_.size()), std::move(offer)));
     } catch (const Error& error) {
       trouble_ = fmt::format("{}; install {}", error.what(), packages_);
+    } catch (const std::bad_alloc&) {
+      trouble_ = "its driver ran out of memory as it started";
     }
     is_loaded_ = true;
   });

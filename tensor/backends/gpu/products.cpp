@@ -120,7 +120,8 @@ Tensor Gpu::weight_product(const Tensor& x, const Tensor& weight, WeightLayout l
 }
 
 void Gpu::add_transposed_product(Tensor& total, const Tensor& left, const Tensor& right) {
-  if (total.defined() && kernels::is_spare(total) && is_packed(total)) {
+  if (total.defined() && kernels::is_spare(total) &&
+      array_of(total).strides() == row_major_strides(total.shape())) {
     const Tensor a = transposed(primitives::as_rows(left), 0, 1), b = primitives::as_rows(right);
     if (!is_thin(a, b) && a.size(1) <= deepest_product && multiply_into(total, a, b, true)) return;
   }

@@ -89,17 +89,19 @@ void Queue::finish() {
   wait_for_all();
 }
 
+// Whoever gets a `std::bad_alloc` may try again, so none may come once the work is queued.
 void Queue::submit(FunctionRef<void()> work) {
-  if (device_seconds == nullptr) {
-    work();
-    if (++since_milestone_ == kernels_between_milestones) add_milestone({});
-    return;
-  }
+  if (++since_milestone_ > kernels_between_milestones) add_milestone({});
+  if (device_seconds == nullptr) return work();
   const std::unique_ptr<Marker> before = driver().mark();
   work();
-  const std::unique_ptr<Marker> after = driver().mark();
-  after->wait();
-  *device_seconds += after->seconds_since(*before);
+  try {
+    const std::unique_ptr<Marker> after = driver().mark();
+    after->wait();
+    *device_seconds += after->seconds_since(*before);
+  } catch (const std::bad_alloc&) {
+    fail("Profiler: the device is out of memory");
+  }
 }
 
 void Queue::add_milestone(Tensor source) {

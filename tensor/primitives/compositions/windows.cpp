@@ -87,11 +87,24 @@ Tensor Backend::convolve_to_input(const Tensor& dy, const Tensor& weight, const 
 
 Tensor Backend::convolve_to_weight(const Tensor& dy, const Tensor& x, const Window& window) {
   const Lowering as(window, x.size(0), x.size(1), dy.size(1));
-  const Tensor of_each =
-      batched_product(reshaped(dy, as.outputs),
-                      transposed(reshaped(unfolded(x, window, 0), as.inputs), 2, 3), as.leading);
-  return reshaped(reduced(Reducer::sum, of_each, 0), {dy.size(1), x.size(1) / window.groups,
-                                                      window.rows.kernel, window.columns.kernel});
+  const Shape shape{dy.size(1), x.size(1) / window.groups, window.rows.kernel,
+                    window.columns.kernel};
+  const Tensor outputs = reshaped(dy, as.outputs),
+               patches = reshaped(unfolded(x, window, 0), as.inputs);
+  const Size out = as.filters[1], depth = as.filters[2], positions = positions_of(window);
+  // A gradient for each image would be larger than a copy of both factors that joins the images.
+  if (out * depth > (out + depth) * positions) {
+    const auto side_by_side = [&](const Tensor& all) {
+      return reshaped(permuted(all, {1, 2, 0, 3}),
+                      {window.groups, all.size(2), x.size(0) * positions});
+    };
+    return reshaped(batched_product(side_by_side(outputs), transposed(side_by_side(patches), 1, 2),
+                                    {window.groups}),
+                    shape);
+  }
+  return reshaped(
+      reduced(Reducer::sum, batched_product(outputs, transposed(patches, 2, 3), as.leading), 0),
+      shape);
 }
 
 Maxima Backend::window_maxima(const Tensor& x, const Window& window) {
