@@ -6,14 +6,15 @@ namespace spool::detail::terms {
 
 using Op = Term::Operation;
 
-Term::Term(Operation operation, std::vector<Term> operands, double number)
-    : node_(std::make_shared<Node>(Node{operation, std::move(operands), number})) {}
+Term::Term(Operation operation, pool::Vector<Term> operands, double number)
+    : node_(std::allocate_shared<Node>(pool::Allocator<Node>(),
+                                       Node{operation, std::move(operands), number})) {}
 
 Term with_inputs(const Term& term, FunctionRef<Term(std::size_t)> replacement) {
   std::unordered_map<const Term::Node*, Term> done;
   const auto replaced = [&](const auto& self, const Term::Node& node) -> Term {
     if (const auto found = done.find(&node); found != done.end()) return found->second;
-    std::vector<Term> operands;
+    pool::Vector<Term> operands;
     for (const Term& operand : node.operands) operands.push_back(self(self, operand.node()));
     const Term result = node.operation == Op::input
                             ? replacement(static_cast<std::size_t>(node.number))

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include <spool/tensor/detail/function_ref.hpp>
+#include <spool/tensor/detail/pool.hpp>
 #include <spool/tensor/shape.hpp>
 
 namespace spool::detail::terms {
@@ -28,13 +28,13 @@ class Term {
   /// A term that is used twice is one node.
   struct Node {
     Operation operation;
-    std::vector<Term> operands;
+    pool::Vector<Term> operands;
     /// A constant's value, or an input's position.
     double number;
   };
 
   Term(double value) : Term(Operation::constant, {}, value) {}
-  Term(Operation operation, std::vector<Term> operands, double number = 0);
+  Term(Operation operation, pool::Vector<Term> operands, double number = 0);
   static Term input(std::size_t position) {
     return {Operation::input, {}, static_cast<double>(position)};
   }

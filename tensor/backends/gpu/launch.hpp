@@ -31,7 +31,11 @@ class Launch {
  public:
   /// With `along`, the kernel is for lines, each of which spans those axes.
   Launch(Gpu& gpu, std::string_view name, const Shape& shape, AxisSet along = {})
-      : gpu_(gpu), name_(name), shape_(shape), along_(along), key_(name) {}
+      : gpu_(gpu), name_(name), shape_(shape), along_(along), key_(name) {
+    key_.reserve(256);
+    operands_.reserve(4);
+    numbers_.reserve(8);
+  }
 
   /// The kernel reads this item's element, of `x_type`, as `x(0)`, and one that lies `offset`
   /// further on as `x(offset)`. Element `i` of a line is `x(x_along(i))`. `x` is broadcast.

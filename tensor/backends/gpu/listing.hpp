@@ -11,7 +11,7 @@ DType working_type(TensorList inputs, DType dtype);
 /// learning rate needs no new kernel.
 class Listing {
  public:
-  Listing(Launch& launch, DType dtype) : launch_(launch), dtype_(dtype) {}
+  Listing(Launch& launch, DType dtype) : launch_(launch), dtype_(dtype) { statements_.reserve(32); }
 
   /// Lists whatever of `term` is new, and returns its place.
   std::size_t add(const Term& term);
