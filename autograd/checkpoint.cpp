@@ -13,6 +13,16 @@
 namespace spool::detail {
 namespace {
 
+/// The entries at which the ops numbered from `first` take their inputs, as tensors with no value.
+Tensors sources_of(TensorList results, std::uint64_t first) {
+  Tensors sources;
+  for (Entry* entry : entries_behind(results, first)) {
+    if (entry->number >= first && entry->kind != Entry::Kind::parameter) continue;
+    sources.push_back(stand_in_for(*entry));
+  }
+  return sources;
+}
+
 /// Equal but for rounding, which may be of terms that are larger than their sum. Far larger
 /// elements, such as those of a mask, excuse nothing.
 bool repeats(const Tensor& again, const Tensor& first, bool has_same_threads) {

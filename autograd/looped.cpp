@@ -44,51 +44,88 @@ Tensors batched_from(const std::vector<Tensors>& of_each, const Level& level) {
   return results;
 }
 
-/// What the function did for each example.
+/// What a function did for each example. As a joint op's backward function, it sweeps each run.
 struct Runs {
   Level level;
-  std::vector<Tensors> inputs = {}, outputs = {};
-  /// The tracked inputs that differ between examples, by their positions, and all else that is
-  /// older than the runs and that they depend on.
-  std::vector<std::size_t> varying = {};
+  /// No entry of any run is older, but for the inputs.
+  std::uint64_t first;
+  /// The tracked inputs that differ between examples, and each example's share of them.
+  Tensors varying = {};
+  std::vector<Tensors> shares = {};
+  std::vector<Tensors> outputs = {};
+  /// All else that the runs depend on.
   Tensors shared = {};
 
-  void find_shared(std::uint64_t first) {
-    Tensors all;
-    std::unordered_set<const Entry*> own;
-    for (std::size_t example = 0; example < outputs.size(); ++example) {
-      all.insert(all.end(), outputs[example].begin(), outputs[example].end());
-      for (const std::size_t k : varying) own.insert(entry_of(inputs[example][k]));
+  /// Returns each example's own `inputs`.
+  std::vector<Tensors> admit(const Tensors& inputs) {
+    std::vector<Tensors> of_each;
+    for (Size example = 0; example < level.size; ++example)
+      of_each.push_back(example_of(inputs, level, example));
+    shares.resize(level.size);
+    for (std::size_t k = 0; k < inputs.size(); ++k) {
+      if (!has_level(inputs[k], level) || !of_each[0][k].tracked()) continue;
+      varying.push_back(inputs[k]);
+      for (Size example = 0; example < level.size; ++example)
+        shares[example].push_back(of_each[example][k]);
     }
-    for (Tensor& source : sources_of(all, first)) {
-      if (!own.contains(entry_of(source))) shared.push_back(std::move(source));
+    return of_each;
+  }
+
+  void find_shared() {
+    std::unordered_set<const Entry*> seen{nullptr};
+    std::vector<Entry*> waiting;
+    for (Size example = 0; example < level.size; ++example) {
+      for (const Tensor& x : shares[example]) seen.insert(entry_of(x));
+      for (const Tensor& y : outputs[example]) waiting.push_back(entry_of(y));
+    }
+    while (!waiting.empty()) {
+      Entry* entry = waiting.back();
+      waiting.pop_back();
+      if (!seen.insert(entry).second) continue;
+      if (entry->number < first || entry->kind == Entry::Kind::parameter) {
+        shared.push_back(stand_in_for(*entry));
+        continue;
+      }
+      for (const Edge& edge : entry->edges()) waiting.push_back(edge.target);
     }
   }
 
-  Tensors operator()(const Tensors& dys) const {
+  Tensors as_one_op() && {
+    find_shared();
+    Tensors values = [&] {
+      const Setting<bool> unrecorded(recorder.paused, true);
+      return batched_from(outputs, level);
+    }();
+    Tensors sources = varying;
+    sources.insert(sources.end(), shared.begin(), shared.end());
+    return record("looped", std::move(values), sources, std::move(*this));
+  }
+
+  Tensors operator()(const Tensors& given) const {
     const OpenLevels outside = OpenLevels::without(level);
-    std::vector<Tensors> gradients;
-    for (Size example = 0; example < level.size; ++example) {
-      Tensors targets;
-      for (const std::size_t k : varying) targets.push_back(inputs[example][k]);
+    Runs back{level, first, varying, shares};
+    Tensors dys;
+    for (const Tensor& dy : given)
+      dys.push_back(has_level(dy, level) ? dy : repeat_over(dy, level));
+    for (Size example = 0; const Tensors& seeds : back.admit(dys)) {
+      const Tensors& results = outputs[example];
+      Tensors targets = shares[example++];
       targets.insert(targets.end(), shared.begin(), shared.end());
-      const auto pulled = [&](const Tensors& seeds) {
-        const Gradients found = sweep(outputs[example], seeds,
+      const auto pulled = [&](const Tensors& own) {
+        const Gradients found = sweep(results, own,
                                       {.retain = true,
                                        .create_graph = creates_graph(),
                                        .targets = TensorList(targets),
                                        .stop_at_targets = true});
-        Tensors own;
-        for (const Tensor& target : targets) own.push_back(found.get_or_zeros(target));
-        return own;
+        Tensors gradients;
+        for (const Tensor& target : targets) gradients.push_back(found.get_or_zeros(target));
+        return gradients;
       };
       // The sweep itself may be under a vmap. If the run had further levels, its own loop sees to
       // that.
-      const Tensors seeds = example_of(dys, level, example);
-      gradients.push_back(latest_level(inputs[example]) ? pulled(seeds)
-                                                        : run_looped(pulled, seeds));
+      back.outputs.push_back(latest_level(results) ? pulled(seeds) : run_looped(pulled, seeds));
     }
-    return batched_from(gradients, level);
+    return std::move(back).as_one_op();
   }
 };
 
@@ -98,29 +135,14 @@ Tensors run_looped(TensorsFunction f, const Tensors& inputs) {
   const std::optional<Level> level = latest_level(inputs);
   if (!level) return f(inputs);
   if (level->size == 0) fail("looped: there is no example from which to learn the results' shapes");
-  Runs runs{*level};
-  Tensors sources;
-  for (Size example = 0; example < level->size; ++example)
-    runs.inputs.push_back(example_of(inputs, *level, example));
-  for (std::size_t k = 0; k < inputs.size(); ++k) {
-    if (!has_level(inputs[k], *level) || !runs.inputs[0][k].tracked()) continue;
-    runs.varying.push_back(k);
-    sources.push_back(inputs[k]);
-  }
-  const std::uint64_t first = next_entry_number();
+  Runs runs{*level, next_entry_number()};
   const Generator start = default_generator();
-  for (const Tensors& own : runs.inputs) {
+  for (const Tensors& own : runs.admit(inputs)) {
     const OpenLevels outside = OpenLevels::without(*level);
     if (level->shares_draws) default_generator() = start;
     runs.outputs.push_back(run_looped(f, own));
   }
-  runs.find_shared(first);
-  sources.insert(sources.end(), runs.shared.begin(), runs.shared.end());
-  Tensors values = [&] {
-    const Setting<bool> unrecorded(recorder.paused, true);
-    return batched_from(runs.outputs, *level);
-  }();
-  return record("looped", std::move(values), sources, std::move(runs));
+  return std::move(runs).as_one_op();
 }
 
 }  // namespace spool::detail

@@ -25,4 +25,10 @@ std::string to_string(const OpName& op) {
   return fmt::format("{} ({}:{})", op.text, op.location.file, op.location.line);
 }
 
+// The build shortens the paths of spool's own sources to start at these folders.
+bool detail::is_built_in(const OpName& op) {
+  const std::string_view file = op.location.file;
+  return file.starts_with("autograd/") || file.starts_with("distributions/");
+}
+
 }  // namespace spool

@@ -44,4 +44,9 @@ struct OpName {
 /// As `cube (ops.cpp:12)`.
 std::string to_string(const OpName& op);
 
+namespace detail {
+/// Whether it is one of spool's own.
+bool is_built_in(const OpName& op);
+}  // namespace detail
+
 }  // namespace spool

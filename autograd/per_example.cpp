@@ -20,6 +20,10 @@ bool is_parameter(const LeafGradient& item) {
   return entry_of(item.leaf)->kind == Entry::Kind::parameter;
 }
 
+bool comes_from_parameter(const Tensor& x) {
+  return std::ranges::count(detail::entries_behind({x}), Entry::Kind::parameter, &Entry::kind) > 0;
+}
+
 }  // namespace
 
 StackedGradients::StackedGradients(Tensor values, detail::pool::Vector<LeafGradient> gradients)
@@ -65,8 +69,7 @@ StackedGradients detail::gradients_of_each(FunctionRef<Tensor(const Tensors&)> l
   // Each example's gradient in all the examples would be mostly zeros, and quadratic in size.
   for (std::size_t k = 0; k < arguments.size(); ++k) {
     if (k < options.in_axes.size() && !options.in_axes[k]) continue;
-    for (Tensor& x : arguments[k])
-      x = x.tracked() && entry_of(x)->kind == Entry::Kind::leaf ? value_of(x) : x;
+    for (Tensor& x : arguments[k]) x = comes_from_parameter(x) ? x : value_of(x);
   }
   const EnableGrad recording;
   const std::uint64_t first = next_entry_number();

@@ -110,6 +110,7 @@ Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, Joint 
   if (edges == 0) return values;
   auto kept = std::make_unique<Joint>(std::move(joint));
   kept->results = values;
+  if (!values.empty()) kept->levels = levels_of(values[0]);
   for (Tensor& result : kept->results) {
     if (!kept->keeps_results) result = placeholder(result.shape(), result.dtype());
   }

@@ -140,10 +140,15 @@ std::vector<Tensor> detail::stacked_parameters(const std::vector<nn::ModuleRef>&
   if (models.empty()) fail("stack_parameters: there is no model");
   std::vector<std::vector<Tensor>> of_each(nn::named_parameters(models[0]).size());
   for (const nn::ModuleRef model : models) {
-    matching_cells("stack_parameters", models[0], model);
+    const auto [first, own] = matching_cells("stack_parameters", models[0], model);
+    std::unordered_map<const Cell*, const Cell*> counterparts;
+    for (std::size_t k = 0; k < own.size(); ++k) {
+      if (own[k].is_first != first[k].is_first ||
+          counterparts.try_emplace(own[k].cell.get(), first[k].cell.get()).first->second !=
+              first[k].cell.get())
+        fail("stack_parameters: the models differ in what {} is tied to", own[k].path);
+    }
     const std::vector<Tensor> values = nn::parameter_values(model);
-    if (values.size() != of_each.size())
-      fail("stack_parameters: the models tie different parameters");
     for (std::size_t k = 0; k < values.size(); ++k) of_each[k].push_back(values[k]);
   }
   std::vector<Tensor> stacks;

@@ -57,6 +57,15 @@ Tensor repeat_over(const Tensor& x, const Level& level) {
   return record("vmap", lifted_to(x, level), wrt(x, pass_on));
 }
 
+OpenLevels levels_for_backward(std::span<const Level> levels) {
+  Levels all(levels.begin(), levels.end());
+  for (const Level& open : open_levels) {
+    if (std::ranges::count(levels, open) == 0) all.push_back({open.number, open.size, true});
+  }
+  std::ranges::sort(all, {}, &Level::number);
+  return OpenLevels(std::move(all));
+}
+
 SweepLevels::SweepLevels(TensorList outputs, TensorList seeds)
     : outer_(std::exchange(innermost_sweep, this)) {
   for (const TensorList tensors : {outputs, seeds}) {

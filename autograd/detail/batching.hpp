@@ -16,6 +16,10 @@ std::vector<Tensor> example_of(TensorList tensors, const Level& level, Size exam
 Tensor sum_over(const Tensor& x, const Level& level);
 Tensor repeat_over(const Tensor& x, const Level& level);
 
+/// For a backward function whose op's result had `levels`. It draws for each of their examples, as
+/// the forward pass did, and once for those of any other open level.
+OpenLevels levels_for_backward(std::span<const Level> levels);
+
 /// A sweep that begins inside a level is one sweep for each of its examples, so their gradients
 /// stay apart. Over any other level it sums, wherever a gradient reaches what the examples share.
 class SweepLevels {

@@ -67,13 +67,4 @@ std::vector<Entry*> entries_behind(TensorList outputs, std::uint64_t first) {
   return entries;
 }
 
-Tensors sources_of(TensorList results, std::uint64_t first) {
-  Tensors sources;
-  for (Entry* entry : entries_behind(results, first)) {
-    if (entry->number >= first && entry->kind != Entry::Kind::parameter) continue;
-    sources.push_back(stand_in_for(*entry));
-  }
-  return sources;
-}
-
 }  // namespace spool::detail

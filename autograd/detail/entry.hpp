@@ -16,6 +16,8 @@ struct Joint {
   bool keeps_results = false;
   Tensors results = {};
   Size input_count = 0;
+  /// Of the results.
+  Levels levels = {};
   /// The inputs that are Parameters' values, for a backward function that runs their module.
   Tensors parameters = {};
   /// Takes the place of `backward`.
@@ -188,8 +190,5 @@ std::uint64_t next_entry_number();
 /// The entries behind `outputs`, oldest first. It does not look behind those numbered below
 /// `first`.
 std::vector<Entry*> entries_behind(TensorList outputs, std::uint64_t first = 0);
-
-/// The entries at which the ops numbered from `first` take their inputs, as tensors with no value.
-Tensors sources_of(TensorList results, std::uint64_t first);
 
 }  // namespace spool::detail

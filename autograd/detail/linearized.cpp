@@ -49,24 +49,40 @@ class Pushforward {
   Tensors pulled_;
 };
 
-/// How many rows to sweep at once; 1 if each must have its own sweep.
-Size rows_in_chunk(const Linearized& f) {
-  std::uint64_t first = next_entry_number();
-  Size largest = std::max<Size>(f.value.numel(), 1);
-  for (const Tensor& input : f.inputs) {
-    first = std::min(first, entry_of(input)->number);
-    largest = std::max(largest, input.numel());
+/// What the ops between the inputs and the value allow.
+struct Survey {
+  explicit Survey(const Linearized& f) : largest(std::max<Size>(f.value.numel(), 1)) {
+    std::uint64_t first = next_entry_number();
+    for (const Tensor& input : f.inputs) {
+      first = std::min(first, entry_of(input)->number);
+      largest = std::max(largest, input.numel());
+    }
+    for (const Entry* entry : entries_behind({f.value}, first)) {
+      if (entry->number < first || entry->is_leaf()) continue;
+      const std::string_view op = entry->op.text;
+      // A hook may count its calls, or keep what it sees. The other two are there to save memory.
+      takes_one_row |= op == "hook" || op == "checkpoint" || op == "attention";
+      ops.push_back(&entry->op);
+      Size elements = entry->shape().numel();
+      for (const Level& level : entry->levels()) elements *= level.size;
+      largest = std::max(largest, elements);
+    }
   }
-  for (const Entry* entry : entries_behind({f.value}, first)) {
-    if (entry->number < first || entry->is_leaf()) continue;
-    // A hook may count its calls, or keep what it sees.
-    if (entry->op.text == std::string_view("hook")) return 1;
-    Size elements = entry->shape().numel();
-    for (const Level& level : entry->levels()) elements *= level.size;
-    largest = std::max(largest, elements);
+
+  Size rows_in_chunk() const {
+    return takes_one_row ? 1 : std::max<Size>(elements_in_chunk / largest, 1);
   }
-  return std::max<Size>(elements_in_chunk / largest, 1);
-}
+  /// A user's backward function may clip `dy`, say, and then has no transpose.
+  bool is_linear() const {
+    return std::ranges::all_of(ops, [](const OpName* op) {
+      return is_built_in(*op) && op->text != std::string_view("looped");
+    });
+  }
+
+  Size largest;
+  bool takes_one_row = false;
+  std::vector<const OpName*> ops;
+};
 
 /// Stacks `f(unit)` for each tensor like `x` that is 1 at one position, and 0 elsewhere.
 Tensors over_units(const Tensor& x, Size chunk, const auto& f) {
@@ -98,28 +114,27 @@ Tensors by_rows(const Linearized& f, Size chunk, const DerivativeOptions& option
   });
 }
 
-/// Nothing if that does not match a sweep, as where a user's backward function is not linear, or
-/// where a zero meets an infinity.
+/// Nothing if it is not finite, since a zero that meets an infinity spoils other elements than in
+/// rows.
 std::optional<Tensors> by_columns(const Linearized& f, Size chunk,
                                   const DerivativeOptions& options) {
   const Pushforward push(f);
-  const Tensors sums = f.pull(ones_like(f.value), {});
   Tensors jacobians;
-  for (std::size_t k = 0; k < f.inputs.size(); ++k) {
-    const auto column = [&](const Tensor& direction) {
-      return Tensors{reshape(push({direction}, options, k), {f.value.numel()})};
+  for (std::size_t k = 0; const Tensor& input : f.inputs) {
+    const auto column = [&, own = k++](const Tensor& direction) {
+      return Tensors{reshape(push({direction}, options, own), {f.value.numel()})};
     };
-    const Tensor columns =
-        to(to(over_units(f.inputs[k], chunk, column)[0], sums[k].dtype()), sums[k].device());
-    const Tensor plain = value_of(columns), error = abs(sum(plain, 1) - reshape(sums[k], {-1}));
-    if (primitives::holds_anywhere(!(error <= 1e-4 * amax(sum(abs(plain), 1))))) return {};
-    jacobians.push_back(transpose(columns));
+    if (input.numel() == 0) return {};
+    const Tensor columns = over_units(input, chunk, column)[0];
+    if (!primitives::is_finite(columns)) return {};
+    jacobians.push_back(transpose(to(to(columns, widened(input.dtype())), input.device())));
   }
   return jacobians;
 }
 
 Tensors flat_jacobians(const Linearized& f, const DerivativeOptions& options) {
-  const Size chunk = rows_in_chunk(f);
+  const Survey survey(f);
+  const Size chunk = survey.rows_in_chunk();
   Size columns = 0;
   for (const Tensor& input : f.inputs) columns += input.numel();
   // Whatever fails in a batch, or in a second derivative, the plain loop may yet do. If not, it
@@ -132,8 +147,8 @@ Tensors flat_jacobians(const Linearized& f, const DerivativeOptions& options) {
     }
   };
   std::optional<Tensors> found;
-  // A column costs about as much as a row, after two sweeps to prepare.
-  if (chunk > 1 && 2 * (columns + 2) <= f.value.numel())
+  // A column costs about as much as a row, after a recorded sweep to prepare.
+  if (chunk > 1 && 2 * (columns + 2) <= f.value.numel() && survey.is_linear())
     found = attempt([&] { return by_columns(f, chunk, options); });
   if (chunk > 1 && !found) found = attempt([&] { return by_rows(f, chunk, options); });
   return found ? *found : by_rows(f, 1, options);

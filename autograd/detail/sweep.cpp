@@ -172,13 +172,16 @@ class Sweep {
           to_string(entry.op));
     }
     const std::unique_ptr<Entry, Releaser> to_release(retain_ ? nullptr : &entry);
-    if (is_joint || retain_ || routes_) return step_in_general(slot);
+    if (is_joint || retain_ || routes_ || is_in_vmap_ || entry.level_count != 0)
+      return step_in_general(slot);
     pull_back_op(entry, dy, std::move(entry.result),
                  [this](Edge& edge) { return &frontier_.follow_last_time(edge).total; });
   }
 
   [[gnu::noinline]] void step_in_general(Slot& slot) {
     Entry& entry = slot.entry();
+    const OpenLevels inside = levels_for_backward(
+        entry.joint ? std::span<const Level>(entry.joint->levels) : entry.levels());
     const auto total_for = [this](const Edge& edge) { return total_of(edge.input()); };
     if (entry.joint) return pull_back_joint(entry, slot.total.of_outputs(), total_for);
     pull_back_op(entry, slot.total.total(), entry.result, total_for);
@@ -194,6 +197,7 @@ class Sweep {
 
   LateReport late_report_;
   bool retain_;
+  bool is_in_vmap_ = !open_levels.empty();
   std::optional<Routes> routes_;
   Frontier frontier_;
   pool::Vector<LeafGradient> results_;

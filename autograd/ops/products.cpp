@@ -9,6 +9,7 @@
 namespace spool {
 
 using detail::fail;
+using detail::MatrixGradient;
 using detail::ProductGradient;
 using detail::WeightLayout;
 
@@ -52,8 +53,8 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   const auto batch = detail::broadcast_shape(detail::batch_of(a), detail::batch_of(b));
   if (!batch) fail("matmul: {} x {}: the leading axes do not broadcast", a.shape(), b.shape());
   return record("matmul", primitives::batched_product(a, b, *batch),
-                wrt(a, [b](const Tensor& dy) { return matmul(dy, transpose(b)); }),
-                wrt(b, [a](const Tensor& dy) { return matmul(transpose(a), dy); }));
+                wrt(a, [b](const Tensor& dy) { return MatrixGradient{dy, transpose(b)}; }),
+                wrt(b, [a](const Tensor& dy) { return MatrixGradient{transpose(a), dy}; }));
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {

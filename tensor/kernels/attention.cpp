@@ -278,7 +278,8 @@ AttentionGradients attend_backward(const Attention& attention, const Attended& a
     fill(sums, 0);
     return sums;
   };
-  const Tensor upstream = packed(dy), output = packed(attended.output);
+  const Tensor upstream = packed(dy), output = packed(attended.output),
+               statistics = packed(attended.statistics);
   AttentionGradients d{zeros_for(attention.query, 1), zeros_for(attention.key, shares),
                        zeros_for(attention.value, shares),
                        wants_mask ? zeros_for(attention.mask, 1) : Tensor()};
@@ -286,10 +287,10 @@ AttentionGradients attend_backward(const Attention& attention, const Attended& a
     Matrix<T> d_mask = wants_mask ? nth_matrix<T>(d.mask, task.head) : Matrix<T>();
     if (d_mask.rows == 1) d_mask.row_stride = 0;
     if (d_mask.columns == 1) d_mask.column_stride = 0;
-    attend_backward<T>(
-        task, {nth_matrix<T>(output, task.head), nth_matrix<T>(attended.statistics, task.head),
-               nth_matrix<T>(upstream, task.head), nth_matrix<T>(d.query, task.head),
-               nth_matrix<T>(d.key, number), nth_matrix<T>(d.value, number), d_mask});
+    attend_backward<T>(task,
+                       {nth_matrix<T>(output, task.head), nth_matrix<T>(statistics, task.head),
+                        nth_matrix<T>(upstream, task.head), nth_matrix<T>(d.query, task.head),
+                        nth_matrix<T>(d.key, number), nth_matrix<T>(d.value, number), d_mask});
   });
   for (Tensor* sums : {&d.query, &d.key, &d.value, &d.mask}) {
     if (!sums->defined()) continue;

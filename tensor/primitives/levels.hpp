@@ -12,7 +12,7 @@ namespace spool::detail {
 struct Level {
   static Level next(Size size, bool shares_draws);
 
-  bool operator==(const Level&) const = default;
+  bool operator==(const Level& other) const { return number == other.number; }
 
   std::uint64_t number;
   Size size;

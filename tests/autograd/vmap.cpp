@@ -166,6 +166,41 @@ BOOST_AUTO_TEST_CASE(a_function_that_reads_elements_can_be_looped) {
               "captured");
 }
 
+BOOST_AUTO_TEST_CASE(a_looped_function_has_second_derivatives_inside) {
+  const TensorFunction f = [](const Tensor& x) { return sum(sin(x) * x[0]); };
+  const auto hessians = [](const TensorFunction& g) {
+    return vmap([=](const Tensor& x) { return hessian(g, x); });
+  };
+  const Tensor xs = randn({3, 2});
+  BOOST_TEST(close(hessians(looped(f))(xs), hessians(f)(xs)));
+}
+
+BOOST_AUTO_TEST_CASE(a_backward_function_can_draw_the_same_numbers_again) {
+  const auto masking = [](const Tensor& x) {
+    const auto mask = [start = default_generator(), shape = x.shape()] {
+      Generator again = start;
+      return rand(shape, again);
+    };
+    return record("mask", detach(x) * mask(),
+                  wrt(x, [mask](const Tensor& dy) { return dy * mask(); }));
+  };
+  const Tensor xs = track(ones({3, 4})), ys = vmap(masking)(xs);
+  BOOST_TEST(same(grad(sum(ys), xs, {.retain = true}), ys));
+  BOOST_TEST(same(vmap([&](const Tensor& dy) {
+                    return grad(ys, xs, {.seed = dy, .retain = true});
+                  })(ones({2, 3, 4})),
+                  stack({ys, ys})));
+}
+
+BOOST_AUTO_TEST_CASE(many_seeds_go_through_long_attention) {
+  const Tensor x = track(randn({70, 2})), seeds = randn({3, 70, 2});
+  for (const double dropout : {0.0, 0.3}) {
+    const Tensor y = scaled_dot_product_attention(x, x, x, {.dropout = dropout});
+    const auto pulled = [&](const Tensor& dy) { return grad(y, x, {.seed = dy, .retain = true}); };
+    BOOST_TEST(close(vmap(pulled)(seeds), stacked_over(seeds, pulled)));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(it_composes_with_the_other_transforms_both_ways) {
   const nn::Linear layer(3, 3);
   const TensorFunction f = [&](const Tensor& x) { return tanh(layer(x)) * x; };
@@ -278,6 +313,12 @@ BOOST_AUTO_TEST_CASE(an_ensemble_runs_as_one_module) {
     for (const Tensor& parameter : nn::parameter_values(models[i]))
       BOOST_TEST(close(together[parameter], own[parameter]));
   }
+  const auto tied = [](Size to) {
+    const std::vector three{Parameter(ones({2})), Parameter(ones({2})), Parameter(ones({2}))};
+    nn::tie(three[to], three[2]);
+    return three;
+  };
+  CHECK_ERROR(nn::stack_parameters(std::vector{tied(0), tied(1)}), "tied");
   CHECK_ERROR(nn::stack_parameters(std::vector{nn::Linear(2, 2), nn::Linear(2, 3)}),
               "stack_parameters", "weight");
 }
@@ -296,6 +337,13 @@ BOOST_AUTO_TEST_CASE(a_jacobian_is_the_same_by_rows_by_columns_and_by_the_loop) 
   jacobian([&](const Tensor& at) { return hook(at, [&](const Tensor&) { ++calls; }) * ones({9}); },
            x);
   BOOST_TEST(calls == 9);
+  BOOST_TEST(jacobian([](const Tensor& at) { return sum(at) + ones({9}); }, ones({0})).shape() ==
+             Shape(9, 0));
+  const auto guided = [](const Tensor& at) {
+    return record("guided", detach(at), wrt(at, [](const Tensor& dy) { return relu(dy); })) *
+           (arange(9.0) - 1);
+  };
+  BOOST_TEST(same(jacobian(guided, x), unsqueeze(relu(arange(9.0) - 1), 1)));
   const auto clipping = [](const Tensor& at) {
     return 5 *
            record("clip", detach(at), wrt(at, [](const Tensor& dy) { return clamp(dy, -1, 1); })) *

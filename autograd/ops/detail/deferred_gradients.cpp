@@ -79,6 +79,19 @@ void accumulate(Accumulator& total, const ProductGradient& gradient) {
   if (products.rows >= rows_per_product) products.flush(total);
 }
 
+void accumulate(Accumulator& total, const MatrixGradient& gradient) {
+  const auto& [left, right] = gradient;
+  const auto level = total.level_to_sum(left, right);
+  if (!level) return accumulate(total, matmul(left, right));
+  const auto as_further_rows = [&](const Tensor& x) {
+    Axes order = axes_but(x.rank() + 1, AxisSet().set(0));
+    order.insert(x.rank() - 2, 0);
+    return flatten(permute(leave(x, *level), order), -3, -2);
+  };
+  accumulate(total,
+             MatrixGradient{transpose(as_further_rows(transpose(left))), as_further_rows(right)});
+}
+
 void accumulate(Accumulator& total, const SliceGradient& gradient) {
   const Tensor values = total.at_own_levels(gradient.values);
   const Range& range = gradient.range;

@@ -13,6 +13,11 @@ struct ProductGradient {
   const Tensor& right;
 };
 
+/// `matmul(left, right)`.
+struct MatrixGradient {
+  Tensor left, right;
+};
+
 /// Zero outside a range. `values` lacks the range's axis if that was dropped.
 struct SliceGradient {
   const Tensor& values;
@@ -27,6 +32,7 @@ struct TakenGradient {
 };
 
 void accumulate(Accumulator& total, const ProductGradient& gradient);
+void accumulate(Accumulator& total, const MatrixGradient& gradient);
 void accumulate(Accumulator& total, const SliceGradient& gradient);
 void accumulate(Accumulator& total, const TakenGradient& gradient);
 

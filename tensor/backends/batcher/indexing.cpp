@@ -71,7 +71,8 @@ Tensor Batcher::repeated_positions(const Tensor& counts) {
   refuse_batched(counts.dtype() == DType::boolean ? "indexing by a mask, or masked_select"
                                                   : "repeat_interleave",
                  counts,
-                 "the results would differ in size, so keep the shape with where(), or wrap the "
+                 "the count of positions would differ between examples, so keep the shape with "
+                 "where(), or wrap the "
                  "function in looped()");
   return {};
 }

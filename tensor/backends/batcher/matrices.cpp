@@ -14,11 +14,31 @@ Attention for_all(const Examples& examples, Attention a) {
   return a;
 }
 
+/// `linear(b)` for a matrix that all the examples share, with theirs as further columns of `b`.
+Tensor as_further_columns(const Examples& examples, const Tensor& b, const auto& linear) {
+  const Size count = examples.level.size, columns = b.size(-1);
+  Axes order = axes_but(b.rank() + 1, AxisSet().set(0));
+  order.insert(b.rank() - 1, 0);
+  const Tensor all = linear(
+      p::reshaped(p::permuted(examples.of(b), order), resized(b.shape(), -1, count * columns)));
+  const Size last = all.rank() - 1;
+  return examples.wrap(p::permuted(p::reshaped(all, spliced(all.shape(), last, {count, columns})),
+                                   prefixed(last, axes_but(last + 2, AxisSet().set(last)))));
+}
+
 }  // namespace
 
 Tensor Batcher::batched_product(const Tensor& a, const Tensor& b, const Shape& batch) {
   const Examples examples(a, b);
   const Size rank = batch.size() + 2;
+  // A large matrix that they share is then read once.
+  if (!examples.vary_in(a) && a.numel() > b.numel())
+    return as_further_columns(examples, b,
+                              [&](const Tensor& all) { return p::batched_product(a, all, batch); });
+  if (!examples.vary_in(b) && b.numel() > a.numel())
+    return transposed(batched_product(p::transposed(b, b.rank() - 2, b.rank() - 1),
+                                      transposed(a, a.rank() - 2, a.rank() - 1), batch),
+                      rank - 2, rank - 1);
   return examples.wrap(
       p::batched_product(examples.aligned(a, rank), examples.aligned(b, rank), examples.of(batch)));
 }
@@ -43,11 +63,19 @@ void Batcher::add_transposed_product(Tensor& total, const Tensor& left, const Te
 }
 
 Tensor Batcher::lu_solve(std::string_view op, const Tensor& a, const Tensor& b) {
-  return over_leading_axes(p::lu_solve, op, a, b);
+  const Examples examples(a, b);
+  if (examples.vary_in(a)) return over_leading_axes(p::lu_solve, op, a, b);
+  return as_further_columns(examples, b,
+                            [&](const Tensor& all) { return p::lu_solve(op, a, all); });
 }
 
 Tensor Batcher::triangular_solve(const Tensor& a, const Tensor& b, bool upper, bool unit_diagonal) {
-  return over_leading_axes(p::triangular_solve, a, b, upper, unit_diagonal);
+  const Examples examples(a, b);
+  if (examples.vary_in(a))
+    return over_leading_axes(p::triangular_solve, a, b, upper, unit_diagonal);
+  return as_further_columns(examples, b, [&](const Tensor& all) {
+    return p::triangular_solve(a, all, upper, unit_diagonal);
+  });
 }
 
 std::array<Tensor, 2> Batcher::log_determinant(const Tensor& a) {
