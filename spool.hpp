@@ -13,6 +13,8 @@
 #include <spool/autograd/tape.hpp>
 #include <spool/autograd/vmap.hpp>
 #include <spool/autograd/watching.hpp>
+#include <spool/distributions/continuous.hpp>
+#include <spool/distributions/discrete.hpp>
 #include <spool/nn/attention.hpp>
 #include <spool/nn/convolution.hpp>
 #include <spool/nn/derivatives.hpp>
@@ -21,10 +23,14 @@
 #include <spool/nn/linear.hpp>
 #include <spool/nn/module.hpp>
 #include <spool/nn/recurrent.hpp>
+#include <spool/nn/resampling.hpp>
 #include <spool/nn/sequential.hpp>
 #include <spool/nn/state.hpp>
+#include <spool/nn/volumes.hpp>
 #include <spool/optim/clipping.hpp>
+#include <spool/optim/combined.hpp>
 #include <spool/optim/lbfgs.hpp>
+#include <spool/optim/matrix_rules.hpp>
 #include <spool/optim/optimizers.hpp>
 #include <spool/optim/schedule.hpp>
 #include <spool/tensor/allclose.hpp>

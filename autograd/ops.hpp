@@ -3,7 +3,9 @@
 #include <spool/autograd/ops/activations.hpp>
 #include <spool/autograd/ops/arithmetic.hpp>
 #include <spool/autograd/ops/attention.hpp>
+#include <spool/autograd/ops/complex.hpp>
 #include <spool/autograd/ops/convolution.hpp>
+#include <spool/autograd/ops/fft.hpp>
 #include <spool/autograd/ops/indexing.hpp>
 #include <spool/autograd/ops/joining.hpp>
 #include <spool/autograd/ops/linalg.hpp>
@@ -14,5 +16,10 @@
 #include <spool/autograd/ops/pointwise.hpp>
 #include <spool/autograd/ops/products.hpp>
 #include <spool/autograd/ops/reductions.hpp>
+#include <spool/autograd/ops/resampling.hpp>
+#include <spool/autograd/ops/sets.hpp>
 #include <spool/autograd/ops/slicing.hpp>
+#include <spool/autograd/ops/special.hpp>
+#include <spool/autograd/ops/statistics.hpp>
 #include <spool/autograd/ops/views.hpp>
+#include <spool/autograd/ops/volumes.hpp>

@@ -17,6 +17,7 @@ target_compile_definitions(costs PRIVATE "SPOOL_COMPILE_EXAMPLE=\"'${compile_exa
 
 spool_benchmark(short_rows short_rows.cpp)
 spool_benchmark(batching batching.cpp)
+spool_benchmark(ops ops.cpp)
 
 spool_benchmark(loading loading.cpp)
 target_compile_options(loading PRIVATE -O0)

@@ -45,6 +45,8 @@ find_file(SPOOL_OPENBLAS_CONFIG openblas_config.h
   HINTS "${spool_openblas_folder}/../include" PATH_SUFFIXES openblas REQUIRED)
 spool_require_header_version(OpenBLAS "${SPOOL_OPENBLAS_CONFIG}" OPENBLAS_VERSION 0.3.21)
 
+find_path(SPOOL_KISSFFT kissfft/kissfft.hh REQUIRED)
+
 find_path(SPOOL_PROTOZERO protozero/pbf_writer.hpp REQUIRED)
 spool_require_header_version(protozero "${SPOOL_PROTOZERO}/protozero/version.hpp"
   PROTOZERO_VERSION_STRING 1.7)

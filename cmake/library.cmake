@@ -1,5 +1,5 @@
 # Headers lie beside their sources, and are included as <spool/folder/name.hpp>.
-set(spool_folders tensor autograd nn optim train)
+set(spool_folders tensor autograd distributions nn optim train)
 set(spool_include "${PROJECT_BINARY_DIR}/include")
 file(MAKE_DIRECTORY "${spool_include}/spool")
 foreach(entry IN LISTS spool_folders ITEMS spool.hpp)
@@ -14,7 +14,7 @@ file(GLOB spool_vector_sources CONFIGURE_DEPENDS
   tensor/primitives/arithmetic.cpp tensor/primitives/sampling.cpp optim/optimizers.cpp
   autograd/ops/activations.cpp autograd/ops/arithmetic.cpp autograd/ops/batch_norm.cpp
   autograd/ops/gamma.cpp autograd/ops/linalg.cpp autograd/ops/logic.cpp autograd/ops/pointwise.cpp
-  autograd/ops/reductions.cpp)
+  autograd/ops/reductions.cpp autograd/ops/special.cpp)
 list(REMOVE_ITEM spool_shared_sources ${spool_vector_sources} "${PROJECT_SOURCE_DIR}/train/mpi.cpp")
 
 function(spool_source_options target)
@@ -28,7 +28,8 @@ function(spool_source_options target)
     -fno-semantic-interposition -fno-plt -ftls-model=initial-exec -fno-tree-slp-vectorize)
   target_include_directories(${target} PUBLIC
     $<BUILD_INTERFACE:${spool_include}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_include_directories(${target} SYSTEM PRIVATE "${SPOOL_PROTOZERO}" "${spool_backtrace_include}")
+  target_include_directories(${target} SYSTEM PRIVATE
+    "${SPOOL_KISSFFT}" "${SPOOL_PROTOZERO}" "${spool_backtrace_include}")
   target_link_libraries(${target}
     PUBLIC xtensor Threads::Threads
     PRIVATE xtensor-blas "${SPOOL_OPENBLAS}" Boost::headers nlohmann_json::nlohmann_json

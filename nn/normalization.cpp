@@ -17,14 +17,16 @@ void require_channels(std::string_view layer, const Tensor& x, bool rank_fits,
     fail(
         "{}: the input is {}, but the layer wants {} channels on axis 1, as in [batch, channels{}]",
         layer, x.shape(), detail::describe_sizes(weight.shape()),
-        layer == "BatchNorm2d" ? ", height, width" : ", length");
+        layer == "BatchNorm3d"   ? ", depth, height, width"
+        : layer == "BatchNorm2d" ? ", height, width"
+                                 : ", length");
   }
   infer_shape(weight, {x.size(1)});
   (infer_shape(fields, {x.size(1)}), ...);
 }
 
 constexpr std::string_view batch_norm_name(int dimensions) {
-  return dimensions == 1 ? "BatchNorm1d" : "BatchNorm2d";
+  return dimensions == 1 ? "BatchNorm1d" : dimensions == 2 ? "BatchNorm2d" : "BatchNorm3d";
 }
 
 }  // namespace
@@ -107,5 +109,6 @@ Tensor BatchNorm<Dimensions>::operator()(const Tensor& x) const {
 
 template struct BatchNorm<1>;
 template struct BatchNorm<2>;
+template struct BatchNorm<3>;
 
 }  // namespace spool::nn

@@ -75,7 +75,7 @@ struct BatchNormOptions {
 /// count.
 template <int Dimensions>
 struct BatchNorm {
-  static_assert(Dimensions == 1 || Dimensions == 2);
+  static_assert(Dimensions >= 1 && Dimensions <= 3);
   explicit BatchNorm(Size channels, const BatchNormOptions& options = {},
                      Location location = Location::here());
 
@@ -92,5 +92,7 @@ struct BatchNorm {
 using BatchNorm1d = BatchNorm<1>;
 /// For `[batch, channels, height, width]`.
 using BatchNorm2d = BatchNorm<2>;
+/// For `[batch, channels, depth, height, width]`.
+using BatchNorm3d = BatchNorm<3>;
 
 }  // namespace spool::nn

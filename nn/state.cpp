@@ -9,7 +9,6 @@ namespace detail {
 namespace {
 
 constexpr const char* version_key = "spool_format";
-constexpr const char* version = "1";
 
 using Readers = std::map<std::string, Reader>;
 
@@ -65,14 +64,16 @@ io::TensorMap state_of(nn::ModuleRef model, const nn::SaveOptions& options) {
 
 }  // namespace
 
-io::Metadata format_metadata() { return {{"format", "pt"}, {version_key, version}}; }
+io::Metadata format_metadata(int version) {
+  return {{"format", "pt"}, {version_key, std::to_string(version)}};
+}
 
 Catalogue open_saved(const std::filesystem::path& path) {
   Catalogue archive = open_any(path);
   if (const auto found = archive.metadata.find(version_key);
-      found != archive.metadata.end() && found->second != version) {
-    fail("{}: it is in spool's format {}, but this release reads format {}; upgrade spool",
-         path.string(), printable(found->second), version);
+      found != archive.metadata.end() && found->second != "1" && found->second != "2") {
+    fail("{}: it is in spool's format {}, but this release reads formats 1 and 2; upgrade spool",
+         path.string(), printable(found->second));
   }
   return archive;
 }
@@ -153,7 +154,7 @@ void save(ModuleRef model, const std::filesystem::path& path, const SaveOptions&
   if (options.trainable_only && state.empty())
     detail::fail("save: the model has no trainable parameter; {} is unchanged", path.string());
   if (path.extension() == ".npz") return io::save_npz(path, state);
-  io::save_safetensors(path, state, detail::format_metadata());
+  io::save_safetensors(path, state, detail::format_metadata(1));
 }
 
 LoadReport load(ModuleRef model, const std::filesystem::path& path, const LoadOptions& options) {

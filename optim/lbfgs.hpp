@@ -2,6 +2,10 @@
 
 #include <spool/nn/visitor.hpp>
 
+namespace spool::detail {
+struct OptimizerAccess;
+}
+
 namespace spool::optim {
 
 struct LBFGSOptions {
@@ -29,6 +33,8 @@ class LBFGS {
   LBFGSOptions options;
 
  private:
+  friend struct detail::OptimizerAccess;
+
   /// The latest moves, and the changes in the gradient over them.
   std::vector<std::array<Tensor, 2>> history_;
 };

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/tracking.hpp>
 #include <spool/nn/detail/fields.hpp>
@@ -28,12 +26,9 @@ void apply_staged(
     ParameterState state{job.state->steps + 1, job.state->tensors};
     for (Tensor& x : state.tensors) x = x.defined() ? moved(x, cell.device()) : x;
     advance(job, value, job.gradient.dense(cell.shape()), state);
-    const auto check = [&](const Tensor& x) {
-      if (x.shape() != cell.shape())
-        fail("update: the optimizer made a {} tensor for a {} parameter", x.shape(), cell.shape());
-    };
-    check(value);
-    std::ranges::for_each(state.tensors, check);
+    if (value.shape() != cell.shape())
+      fail("update: the optimizer made a {} tensor for a {} parameter", value.shape(),
+           cell.shape());
     staged.emplace_back(cell.adopt(std::move(value)), std::move(state));
   }
   for (std::size_t i = 0; i < jobs.size(); ++i) {

@@ -32,7 +32,7 @@ std::ostream& operator<<(std::ostream& stream, const UpdateReport& report);
 
 namespace detail {
 
-/// What an optimizer remembers of one parameter. Each tensor is undefined or has its shape.
+/// What an optimizer remembers of one parameter. A tensor may be undefined.
 struct ParameterState {
   Size steps = 0;
   std::vector<Tensor> tensors;
@@ -84,6 +84,12 @@ class Optimizer {
   struct Memory;
 
   virtual void apply(std::span<detail::UpdateJob> jobs) = 0;
+  /// Otherwise each tensor of the state has its parameter's shape.
+  virtual bool shapes_its_state() const { return false; }
+  /// Those whose formulas and rates it uses, and which of them steps a parameter.
+  virtual std::vector<Optimizer*> parts() { return {this}; }
+  virtual std::size_t part_for(const std::shared_ptr<detail::Cell>& /*cell*/) const { return 0; }
+
   void run(std::span<detail::UpdateJob> jobs);
 
   std::unique_ptr<Memory> memory_;
@@ -129,7 +135,8 @@ struct Update {
   const Tensor& gradient;
   /// Counts this parameter's updates, from 1.
   Size step;
-  /// What the formula keeps between steps: tensors of the parameter's shape, which start as zeros.
+  /// What the formula keeps between steps: zeros of the parameter's shape at first, in whose
+  /// place it may put tensors of any shape, or undefined ones.
   std::span<Tensor> state;
 };
 
@@ -142,10 +149,13 @@ class Rule : public WithOptions<Options> {
   virtual void advance(const Update& update, const Options& own_options) const = 0;
 
  private:
+  bool shapes_its_state() const final { return true; }
+
   void apply(std::span<detail::UpdateJob> jobs) final {
     detail::apply_staged(jobs, [this](const detail::UpdateJob& job, Tensor& value,
                                       const Tensor& gradient, detail::ParameterState& state) {
-      state.tensors.resize(StateSize, zeros_like(value));
+      if (state.tensors.size() != StateSize)
+        state.tensors.resize(StateSize, state.steps == 1 ? zeros_like(value) : Tensor());
       advance({value, gradient, state.steps, state.tensors}, this->options_for(job));
     });
   }

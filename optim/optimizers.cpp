@@ -1,28 +1,17 @@
 #include <cmath>
 
 #include <spool/optim/detail/in_place.hpp>
+#include <spool/optim/detail/limits.hpp>
 #include <spool/optim/optimizers.hpp>
 #include <spool/tensor/detail/fail.hpp>
 
 namespace spool::optim {
 
+using detail::check_limits;
 using detail::InPlace;
 using detail::UpdateJob;
 
 namespace {
-
-struct Limit {
-  std::string_view option;
-  double value;
-  double below = HUGE_VAL;
-};
-
-void check_limits(std::string_view optimizer, std::initializer_list<Limit> limits) {
-  for (const auto& [option, value, below] : limits) {
-    if (!(value >= 0 && value < below))
-      detail::fail("{}: {} is {}, outside [0, {})", optimizer, option, value, below);
-  }
-}
 
 const SGDOptions& checked(const SGDOptions& o) {
   check_limits("SGD", {{"lr", o.lr},

@@ -37,6 +37,16 @@ Tensor randn(const Shape& shape, Generator& generator) {
   return randn(shape, default_dtype(), generator);
 }
 
+Tensor rand_like(const Tensor& x, Generator& generator) {
+  const DefaultDevice beside(x.device());
+  return rand(x.shape(), x.dtype(), generator);
+}
+
+Tensor randn_like(const Tensor& x, Generator& generator) {
+  const DefaultDevice beside(x.device());
+  return randn(x.shape(), x.dtype(), generator);
+}
+
 Tensor randint(Size low, Size high, const Shape& shape, Generator& generator) {
   if (low >= high) fail("randint: the range [{}, {}) is empty", low, high);
   return primitives::draw(default_device(), shape, DType::i64, detail::Draw::Integers{low, high},

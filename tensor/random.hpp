@@ -40,6 +40,10 @@ Tensor randn(const Shape& shape, DType dtype = default_dtype(),
              Generator& generator = default_generator());
 Tensor randn(const Shape& shape, Generator& generator);
 
+/// In the shape and dtype of `x`, and on its device.
+Tensor rand_like(const Tensor& x, Generator& generator = default_generator());
+Tensor randn_like(const Tensor& x, Generator& generator = default_generator());
+
 /// Uniform i64 in [low, high), or in [0, high).
 Tensor randint(Size low, Size high, const Shape& shape, Generator& generator = default_generator());
 Tensor randint(Size high, const Shape& shape, Generator& generator = default_generator());

@@ -21,7 +21,7 @@ target_link_libraries(test_main PRIVATE spool::spool Boost::unit_test_framework)
 
 # Each file is one suite, and one CTest test.
 file(GLOB suites RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS
-  tensor/*.cpp autograd/*.cpp nn/*.cpp optim/*.cpp train/training.cpp)
+  tensor/*.cpp autograd/*.cpp distributions/*.cpp nn/*.cpp optim/*.cpp train/training.cpp)
 spool_test_program(spool_tests op_table.cpp public_names.cpp ${suites} $<TARGET_OBJECTS:test_main>)
 target_compile_definitions(spool_tests PRIVATE "SPOOL_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 target_link_libraries(spool_tests PRIVATE
@@ -126,7 +126,8 @@ spool_test_program(package_user package/user.cpp)
 spool_test_program(package_numbers package/numbers.cpp)
 
 spool_test_program(conformance
-  conformance/case.cpp conformance/main.cpp conformance/modules.cpp conformance/ops.cpp)
+  conformance/case.cpp conformance/main.cpp conformance/modules.cpp conformance/ops.cpp
+  conformance/research.cpp)
 target_link_libraries(conformance PRIVATE nlohmann_json::nlohmann_json CLI11::CLI11)
 spool_compile_in_units(conformance)
 set(recorded_values "${CMAKE_CURRENT_SOURCE_DIR}/data/values")

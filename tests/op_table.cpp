@@ -8,12 +8,15 @@ Tensor definite(const Tensor& x) {
   return x + transpose(x) + 3 * vector_norm(x) * eye(3, x.dtype());
 }
 Tensor image(const Tensor& x) { return reshape(x, {1, 1, 3, 3}); }
+Tensor volume(const Tensor& x, const Tensor& y) { return reshape(stack({x, y}), {1, 1, 2, 3, 3}); }
 Tensor wide(const Tensor& x) { return slice(x, 0, 0, 2); }
 Tensor ids() { return tensor({2, 0, 2}); }
 Tensor places() { return tensor({{0, 2, 2}, {1, 1, 0}}); }
 
 }  // namespace
 
+using fft::fft2, fft::fftshift, fft::ifft, fft::ifft2, fft::ifftshift, fft::irfft, fft::irfft2,
+    fft::rfft, fft::rfft2;
 using namespace linalg;
 
 // clang-format off
@@ -65,5 +68,26 @@ const std::vector<OpCheck> op_checks{
     OP(solve(x, y)), OP(solve_triangular(p + eye(3, p.dtype()), y, {.left = false})), OP(inv(x)),
     OP(lstsq(transpose(wide(x)), y)), OP(pinv(wide(x))), OP(det(x)), OP(slogdet(x)), OP(cholesky(definite(x))),
     OP(qr(x)), OP(qr(wide(x))), OP(qr(transpose(wide(x)))), OP(eigh(definite(x))), OP(eigvalsh(definite(x))),
-    OP(svd(wide(x))), OP(svd(transpose(wide(x)))), OP(svdvals(x))};
+    OP(svd(wide(x))), OP(svd(transpose(wide(x)))), OP(svdvals(x)),
+    OP(cholesky_solve(x, p + eye(3, p.dtype()))), OP(matrix_exp(tanh(x))), OP(kron(wide(x), y)), OP(cross(x, y[0])),
+
+    OP(asinh(x)), OP(acosh(1 + p)), OP(atanh(p)), OP(exp2(x)), OP(log2(p)), OP(log10(p)), OP(erfinv(p)), OP(trunc(x)),
+    OP(hypot(x, y)), OP(xlogy(x, p)), OP(lerp(x, y, p)), OP(remainder(x, p)), OP(nan_to_num(x)), OP(relu6(4 * x)),
+    OP(hardswish(3 * x)), OP(glu(cat({x, y}), 0)), OP(median(x, 1)), OP(quantile(x, 0.3)), OP(cummax(x, 1)), OP(logcumsumexp(x, 0)),
+    OP(ctc_loss(log_softmax(stack({x, y, p})), tensor({{1, 2}, {1, 1}, {2, 0}}), tensor({3, 3, 2}), tensor({2, 2, 1}))),
+
+    OP(scatter(x, 1, places(), y)), OP(scatter_reduce(x, 0, places(), y, ScatterReduction::amax)),
+    OP(scatter_reduce(x, 1, places(), y, ScatterReduction::mean, {.include_self = false})), OP(segment_softmax(x, ids(), 3)),
+    OP(cdist(x, y)), OP(cosine_similarity(x, y)), OP(x * searchsorted(sort(p).values, y)),
+
+    OP(interpolate(image(x), {.size = {2, 5}, .mode = Interpolation::bicubic})), OP(pad(x, {2, 1}, PadMode::reflect)),
+    OP(grid_sample(image(x), unsqueeze(stack({2 * p - 1, transpose(p)}, 2), 0))), OP(unfold(x, 0, 2, 1)),
+    OP(pixel_shuffle(reshape(x, {9, 1, 1}), 3)), OP(adaptive_avg_pool1d(x, 2)), OP(adaptive_max_pool1d(x, 2)),
+    OP(adaptive_avg_pool2d(image(x), {1, 2})), OP(adaptive_max_pool2d(image(x), {2, 1})), OP(adaptive_avg_pool3d(volume(x, y), 1)),
+    OP(adaptive_max_pool3d(volume(x, y), 2)), OP(conv3d(volume(x, y), volume(p, x), {}, {.padding = {1, 0, 0}})),
+    OP(conv_transpose3d(volume(x, y), volume(p, y), {}, {.padding = {0, 2, 2}})), OP(max_pool3d(volume(x, y), 2)), OP(avg_pool3d(volume(x, y), 2)),
+
+    OP(polar(p, x)), OP(conj(Complex{x, y})), OP(angle(Complex{x, y})), OP(Complex{x, y} / Complex{p, x}),
+    OP(fft::fft({x, y}, {.n = 4})), OP(ifft({x, y}, {.axis = 0})), OP(rfft(x)), OP(irfft({x, y})), OP(fft2({x, y})), OP(ifft2({x, y})),
+    OP(rfft2(x)), OP(irfft2({x, y})), OP(fftshift(x)), OP(ifftshift(x, 0))};
 // clang-format on

@@ -1,3 +1,4 @@
+#include <spool/autograd/ops/joining.hpp>
 #include <spool/nn/detail/loading.hpp>
 #include <spool/optim/detail/update.hpp>
 #include <spool/tensor/detail/naming.hpp>
@@ -34,12 +35,16 @@ class Entries {
 
   bool contains(const std::string& key) const { return tensors_.contains(key); }
 
-  Tensor take(const std::string& key, const Shape& shape) {
+  Tensor take(const std::string& key) {
     auto entry = tensors_.extract(key);
     if (entry.empty()) fail("it has no {}", key);
-    if (entry.mapped().shape() != shape)
-      fail("its {} is {}, not {}", key, entry.mapped().shape(), shape);
     return std::move(entry.mapped());
+  }
+
+  Tensor take(const std::string& key, const Shape& shape) {
+    Tensor value = take(key);
+    if (value.shape() != shape) fail("its {} is {}, not {}", key, value.shape(), shape);
+    return value;
   }
 
   Size take_count(const std::string& key) {
@@ -66,18 +71,77 @@ class Entries {
   io::TensorMap tensors_;
 };
 
-detail::OptimizerStates take_states(Entries& entries, nn::ModuleRef model,
-                                    const detail::StagedLoad& staged) {
+/// What every kind of run saves. It keeps new tensors on the CPU, since a device may have no f64.
+struct Saving {
+  Saving(nn::ModuleRef model, const std::string& optimizer, const Generator& generator) {
+    for (const auto& [key, value] : nn::state_dict(model)) tensors["model." + key] = value;
+    tensors["generator"] = tensor({generator.seed(), generator.position()});
+    metadata["optimizer"] = optimizer;
+  }
+
+  const DefaultDevice here{Device::cpu()};
+  io::TensorMap tensors;
+  io::Metadata metadata = detail::format_metadata(2);
+};
+
+/// The reverse. Nothing changes before `commit`, which checks that the file has no more.
+struct Loading {
+  Loading(nn::ModuleRef model, const std::filesystem::path& path)
+      : archive(detail::open_saved(path).read_all({.keep_narrow = true})),
+        entries(std::move(archive.tensors)) {
+    if (!archive.metadata.contains("optimizer"))
+      fail("{}: it is not from save_training; nn::load reads a model alone", path.string());
+    staged =
+        detail::stage_load(model, detail::Catalogue::of(entries.take_under("model.")), {}, path);
+  }
+
+  void require_same(const std::string& key, const std::string& own) {
+    if (archive.metadata[key] != own)
+      fail("its {} is \"{}\", but this run's is \"{}\"", key, archive.metadata[key], own);
+  }
+
+  void commit(Generator& generator) {
+    const auto numbers = entries.take("generator", {2}).to_vector<std::uint64_t>();
+    entries.require_none_left();
+    staged.commit();
+    generator = Generator(numbers[0], numbers[1]);
+  }
+
+  const DefaultDevice here{Device::cpu()};
+  io::Archive archive;
+  Entries entries;
+  detail::StagedLoad staged;
+};
+
+std::string name_of(const std::vector<optim::Optimizer*>& parts) {
+  std::string name;
+  for (const optim::Optimizer* part : parts)
+    name += (name.empty() ? "" : "+") + OptimizerAccess::name(*part);
+  return name;
+}
+
+std::string rate_key(std::size_t part) {
+  return part == 0 ? "learning_rate" : fmt::format("learning_rate.{}", part);
+}
+
+detail::OptimizerStates take_states(Loading& file, const Training& run) {
+  const std::vector<optim::Optimizer*> parts = OptimizerAccess::parts(run.optimizer);
+  Entries& entries = file.entries;
   detail::OptimizerStates states;
-  for (const NamedCell& named : detail::state_cells(model)) {
+  for (const NamedCell& named : detail::state_cells(run.model)) {
     if (!entries.contains(state_key(named, "steps"))) continue;
+    const std::size_t part = OptimizerAccess::part_for(run.optimizer, named.cell);
+    if (parts.size() > 1 && std::cmp_not_equal(entries.take_count(state_key(named, "part")), part))
+      fail("its {} was stepped by another of the combined optimizers", named.path);
     detail::ParameterState& state = states[named.cell];
     state.steps = entries.take_count(state_key(named, "steps"));
     for (std::size_t slot = 0; slot < most_slots; ++slot) {
       const std::string key = state_key(named, std::to_string(slot));
       if (!entries.contains(key)) continue;
       state.tensors.resize(slot + 1);
-      state.tensors[slot] = entries.take(key, staged.values.at(named.cell).shape());
+      state.tensors[slot] = OptimizerAccess::shapes_its_state(*parts[part])
+                                ? entries.take(key)
+                                : entries.take(key, file.staged.values.at(named.cell).shape());
     }
   }
   return states;
@@ -86,62 +150,80 @@ detail::OptimizerStates take_states(Entries& entries, nn::ModuleRef model,
 }  // namespace
 
 void save_training(const Training& run, const std::filesystem::path& path) {
-  const DefaultDevice with_f64(Device::cpu());
-  io::TensorMap tensors;
-  io::Metadata metadata = detail::format_metadata();
-  for (const auto& [key, value] : nn::state_dict(run.model)) tensors["model." + key] = value;
-  metadata["optimizer"] = OptimizerAccess::name(run.optimizer);
-  tensors["learning_rate"] = tensor(run.optimizer.learning_rate(), DType::f64);
+  const std::vector<optim::Optimizer*> parts = OptimizerAccess::parts(run.optimizer);
+  Saving file(run.model, name_of(parts), run.generator);
+  io::TensorMap& tensors = file.tensors;
+  for (std::size_t k = 0; k < parts.size(); ++k)
+    tensors[rate_key(k)] = tensor(parts[k]->learning_rate(), DType::f64);
   const detail::OptimizerStates& states = OptimizerAccess::states(run.optimizer);
   for (const NamedCell& named : detail::state_cells(run.model)) {
     if (!named.is_first || !states.contains(named.cell)) continue;
     const detail::ParameterState& state = states.at(named.cell);
     tensors[state_key(named, "steps")] = tensor(state.steps);
+    if (parts.size() > 1)
+      tensors[state_key(named, "part")] =
+          tensor(OptimizerAccess::part_for(run.optimizer, named.cell));
     for (std::size_t slot = 0; slot < state.tensors.size(); ++slot) {
       if (state.tensors[slot].defined())
         tensors[state_key(named, std::to_string(slot))] = state.tensors[slot];
     }
   }
-  tensors["generator"] = tensor({run.generator.seed(), run.generator.position()});
   if (run.schedule != nullptr) tensors["schedule"] = tensor(run.schedule->position);
   if (run.batches != nullptr) {
     tensors["batches"] = tensor(run.batches->position);
-    metadata["batches"] = describe(*run.batches);
+    file.metadata["batches"] = describe(*run.batches);
   }
-  io::save_safetensors(path, tensors, metadata);
+  io::save_safetensors(path, tensors, file.metadata);
 }
 
 void load_training(const Training& run, const std::filesystem::path& path) {
-  const DefaultDevice with_f64(Device::cpu());
-  io::Archive archive = detail::open_saved(path).read_all({.keep_narrow = true});
-  if (!archive.metadata.contains("optimizer"))
-    fail("{}: it is not from save_training; nn::load reads a model alone", path.string());
-  Entries entries(std::move(archive.tensors));
-  detail::StagedLoad model =
-      detail::stage_load(run.model, detail::Catalogue::of(entries.take_under("model.")), {}, path);
+  Loading file(run.model, path);
   detail::naming(path, [&] {
-    const auto require_same = [&](const std::string& key, const std::string& own) {
-      if (archive.metadata[key] != own)
-        fail("its {} is \"{}\", but this run's is \"{}\"", key, archive.metadata[key], own);
-    };
-    require_same("optimizer", OptimizerAccess::name(run.optimizer));
-    require_same("batches", run.batches == nullptr ? "" : describe(*run.batches));
-    detail::OptimizerStates states = take_states(entries, run.model, model);
-    const double rate = entries.take("learning_rate", {}).item();
-    const auto generator = entries.take("generator", {2}).to_vector<std::uint64_t>();
-    const Size step = run.schedule == nullptr ? 0 : entries.take_count("schedule");
-    const Size batch = run.batches == nullptr ? 0 : entries.take_count("batches");
-    entries.require_none_left();
+    const std::vector<optim::Optimizer*> parts = OptimizerAccess::parts(run.optimizer);
+    file.require_same("optimizer", name_of(parts));
+    file.require_same("batches", run.batches == nullptr ? "" : describe(*run.batches));
+    detail::OptimizerStates states = take_states(file, run);
+    std::vector<double> rates;
+    while (rates.size() < parts.size())
+      rates.push_back(file.entries.take(rate_key(rates.size()), {}).item());
+    const Size step = run.schedule == nullptr ? 0 : file.entries.take_count("schedule");
+    const Size batch = run.batches == nullptr ? 0 : file.entries.take_count("batches");
+    file.commit(run.generator);
 
-    model.commit();
     // The optimizer may have other models too.
     detail::OptimizerStates& own = OptimizerAccess::states(run.optimizer);
-    for (const auto& [cell, value] : model.values) own.erase(cell);
+    for (const auto& [cell, value] : file.staged.values) own.erase(cell);
     own.merge(states);
-    run.optimizer.set_learning_rate(rate);
-    run.generator = Generator(generator[0], generator[1]);
+    for (std::size_t k = 0; k < parts.size(); ++k) parts[k]->set_learning_rate(rates[k]);
     if (run.schedule != nullptr) run.schedule->position = step;
     if (run.batches != nullptr) run.batches->position = batch;
+  });
+}
+
+void save_training(const LBFGSTraining& run, const std::filesystem::path& path) {
+  Saving file(run.model, "LBFGS", run.generator);
+  file.tensors[rate_key(0)] = tensor(run.optimizer.options.lr, DType::f64);
+  for (Size k = 0; const auto& pair : OptimizerAccess::history(run.optimizer))
+    file.tensors[fmt::format("history.{}", k++)] = stack(pair);
+  io::save_safetensors(path, file.tensors, file.metadata);
+}
+
+void load_training(const LBFGSTraining& run, const std::filesystem::path& path) {
+  Loading file(run.model, path);
+  detail::naming(path, [&] {
+    file.require_same("optimizer", "LBFGS");
+    std::vector<std::array<Tensor, 2>> history;
+    for (std::string key; file.entries.contains(key = fmt::format("history.{}", history.size()));) {
+      const Tensor pair = file.entries.take(key);
+      if (pair.rank() != 2 || pair.size(0) != 2 ||
+          (!history.empty() && pair.size(1) != history[0][0].numel()))
+        fail("its {} is {}, not a move and a change of the gradient", key, pair.shape());
+      history.push_back({pair[0], pair[1]});
+    }
+    const double rate = file.entries.take(rate_key(0), {}).item();
+    file.commit(run.generator);
+    OptimizerAccess::history(run.optimizer) = std::move(history);
+    run.optimizer.options.lr = rate;
   });
 }
 

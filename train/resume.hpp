@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include <spool/optim/lbfgs.hpp>
 #include <spool/optim/optimizer.hpp>
 #include <spool/optim/schedule.hpp>
 #include <spool/tensor/random.hpp>
@@ -24,5 +25,15 @@ void save_training(const Training& run, const std::filesystem::path& path);
 /// All or nothing. The program builds the same objects as before, and this restores their state:
 /// of the optimizer's options, that is the learning rate alone.
 void load_training(const Training& run, const std::filesystem::path& path);
+
+/// The same for LBFGS, whose state is its history: `save_training({model, lbfgs}, path)`.
+struct LBFGSTraining {
+  nn::ModuleRef model;
+  optim::LBFGS& optimizer;
+  Generator& generator = default_generator();
+};
+
+void save_training(const LBFGSTraining& run, const std::filesystem::path& path);
+void load_training(const LBFGSTraining& run, const std::filesystem::path& path);
 
 }  // namespace spool

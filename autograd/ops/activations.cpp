@@ -2,6 +2,7 @@
 
 #include <spool/autograd/ops/activations.hpp>
 #include <spool/autograd/ops/detail/formula.hpp>
+#include <spool/autograd/ops/joining.hpp>
 #include <spool/tensor/primitives/sampling.hpp>
 
 namespace spool {
@@ -124,6 +125,27 @@ Tensor gelu_tanh(const Tensor& x) {
     return dy * (gate + gated(x * (linear + 3 * cubic * x * x), gate * (1 - gate)));
   };
   return op_of_input("gelu_tanh", x, [=](auto x) { return gated(x, gate_of(x)); }, backward);
+}
+
+Tensor relu6(const Tensor& x) {
+  if (!is_floating(x.dtype())) return clamp(x, 0, 6);
+  return detail::op_of_result(
+      "relu6", x, [](auto at) { return where(at < 0, 0, where(at > 6, 6, at)); },
+      [](auto dy, auto y) { return where((y <= 0) | (y >= 6), 0, dy); });
+}
+
+Tensor hardswish(const Tensor& x) {
+  return detail::op_of_input(
+      "hardswish", x,
+      [](auto at) { return where(at <= -3, 0, where(at >= 3, at, at * (at + 3) / 6)); },
+      [](auto dy, auto at) { return where(at <= -3, 0, where(at >= 3, dy, dy * (at / 3 + 0.5))); });
+}
+
+Tensor glu(const Tensor& x, Size axis) {
+  if (x.rank() == 0 || x.size(detail::checked_axis("glu", axis, x)) % 2 != 0)
+    detail::fail("glu: axis {} of {} has no two halves", axis, x.shape());
+  const auto [values, gates] = chunk<2>(x, axis);
+  return values * sigmoid(gates);
 }
 
 Tensor dropout(const Tensor& x, double p, bool training, Generator& generator) {

@@ -20,6 +20,13 @@ Tensor gelu(const Tensor& x);
 /// PyTorch's `gelu(x, approximate="tanh")`.
 Tensor gelu_tanh(const Tensor& x);
 
+/// `clamp(x, 0, 6)`, with no gradient at either bound.
+Tensor relu6(const Tensor& x);
+/// `x * relu6(x + 3) / 6`.
+Tensor hardswish(const Tensor& x);
+/// The first half of an axis, times the sigmoid of the second.
+Tensor glu(const Tensor& x, Size axis = -1);
+
 /// Zeroes each element with probability `p`, and scales the rest by `1 / (1 - p)`.
 Tensor dropout(const Tensor& x, double p, bool training = true,
                Generator& generator = default_generator());

@@ -43,6 +43,21 @@ Tensor pad(const Tensor& x, const std::vector<Size>& amounts, std::integral auto
   return detail::padded(x, amounts, full({}, value, x.dtype()));
 }
 
+enum class PadMode : std::uint8_t {
+  /// A mirror at the edge, which is not repeated.
+  reflect,
+  /// The edge, again and again.
+  replicate,
+  /// From the other end.
+  circular,
+};
+
+Tensor pad(const Tensor& x, const std::vector<Size>& amounts, PadMode mode);
+
+/// Windows of `size` along an axis, `step` apart. That axis then counts them, and a new last one
+/// runs along each.
+Tensor unfold(const Tensor& x, Size axis, Size size, Size step);
+
 /// Moves elements to higher positions, wrapping around. Without axes, over the flattened tensor.
 Tensor roll(const Tensor& x, const Shape& shifts, const Axes& axes = {});
 

@@ -23,6 +23,12 @@ struct TriangularOptions {
 /// `solve` by substitution, for one triangle of `a`.
 Tensor solve_triangular(const Tensor& a, const Tensor& b, const TriangularOptions& options = {});
 
+/// `x` with `a x = b`, given `cholesky(a)`. `b` is `[..., n, k]`.
+Tensor cholesky_solve(const Tensor& b, const Tensor& factor);
+
+/// The sum of `aⁿ / n!`.
+Tensor matrix_exp(const Tensor& a);
+
 /// The `x` of least norm among those that minimise `|a x - b|`, for `a` of any shape and rank.
 Tensor lstsq(const Tensor& a, const Tensor& b);
 

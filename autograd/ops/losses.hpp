@@ -69,4 +69,17 @@ struct DivergenceOptions {
 Tensor kl_div(const Tensor& log_probabilities, const Tensor& target,
               const DivergenceOptions& options = {});
 
+struct CtcOptions {
+  Size blank = 0;
+  /// A mean first divides each loss by the length of its target.
+  Reduction reduction = Reduction::mean;
+  /// A target that is too long for its input then costs 0, not infinity.
+  bool zero_infinity = false;
+};
+
+/// Minus the logarithm of the chance of all the alignments that spell each target. The tensors are
+/// `[time, batch, classes]`, `[batch, labels]` with any padding, and two of `[batch]`.
+Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Tensor& input_lengths,
+                const Tensor& target_lengths, const CtcOptions& options = {});
+
 }  // namespace spool

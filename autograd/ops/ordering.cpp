@@ -12,7 +12,7 @@ namespace {
 Size length_along(const Tensor& x, Size axis) { return x.rank() == 0 ? 1 : x.size(axis); }
 
 Sorted leading(const OpName& op, const Tensor& x, Size axis, Order order, Size count) {
-  const Tensor indices = record(op, primitives::sorted_positions(x, axis, order, count));
+  const Tensor indices = record(op, primitives::sorted_positions(x, axis, order, {0, count}));
   return {detail::as_computed(gather(x, axis, indices)), indices};
 }
 

@@ -19,4 +19,10 @@ Tensor outer(const Tensor& a, const Tensor& b);
 /// left to right, by `matmul`.
 Tensor einsum(std::string_view equation, TensorList operands);
 
+/// The Kronecker product: a copy of `b` for each element of `a`, times that element.
+Tensor kron(const Tensor& a, const Tensor& b);
+
+/// Of vectors along an axis of size 3.
+Tensor cross(const Tensor& a, const Tensor& b, Size axis = -1);
+
 }  // namespace spool

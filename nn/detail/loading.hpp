@@ -8,7 +8,7 @@ namespace spool::detail {
 
 /// What every saved model and training run carries: the format's version, and a mark for PyTorch's
 /// tools.
-io::Metadata format_metadata();
+io::Metadata format_metadata(int version);
 
 /// Throws if the file is from a later release.
 Catalogue open_saved(const std::filesystem::path& path);

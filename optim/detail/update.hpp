@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include <spool/optim/lbfgs.hpp>
 #include <spool/optim/optimizer.hpp>
 
 namespace spool::detail {
@@ -21,6 +22,20 @@ using OptimizerStates = std::unordered_map<std::shared_ptr<Cell>, ParameterState
 struct OptimizerAccess {
   static const std::string& name(const optim::Optimizer& optimizer);
   static OptimizerStates& states(const optim::Optimizer& optimizer);
+  static void apply(optim::Optimizer& optimizer, std::span<UpdateJob> jobs) {
+    optimizer.apply(jobs);
+  }
+  static bool shapes_its_state(const optim::Optimizer& optimizer) {
+    return optimizer.shapes_its_state();
+  }
+  static std::vector<optim::Optimizer*> parts(optim::Optimizer& optimizer) {
+    return optimizer.parts();
+  }
+  static std::size_t part_for(const optim::Optimizer& optimizer,
+                              const std::shared_ptr<Cell>& cell) {
+    return optimizer.part_for(cell);
+  }
+  static auto& history(optim::LBFGS& optimizer) { return optimizer.history_; }
 };
 
 }  // namespace spool::detail

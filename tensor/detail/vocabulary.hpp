@@ -26,6 +26,11 @@ enum class Reducer : std::uint8_t { sum, maximum, minimum };
 
 enum class Order : std::uint8_t { ascending, descending };
 
+/// Some places in a sorted line.
+struct Ranks {
+  Size first, count;
+};
+
 enum class WeightLayout : std::uint8_t { in_by_out, out_by_in };
 
 /// One random number for each element. Element `i` comes from the 64 bits that SplitMix64 gives at

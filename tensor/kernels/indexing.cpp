@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include <spool/tensor/detail/fail.hpp>
@@ -130,6 +131,20 @@ void put_rows(Tensor& target, const Tensor& indices, const Tensor& source) {
         target.shape(), 0, indices,
         [in = elements<T>(rows), out = writable<T>(target)](Size to, Size from, Size length) {
           std::copy_n(in + from, length, out + to);
+        });
+  });
+}
+
+void raise_rows(Tensor& target, const Tensor& indices, const Tensor& source) {
+  const Tensor rows = packed(source);
+  with_number(target.dtype(), [&]<class T>(T) {
+    for_each_slice(
+        target.shape(), 0, indices,
+        [in = elements<T>(rows), out = writable<T>(target)](Size to, Size from, Size length) {
+          for (Size i = 0; i < length; ++i) {
+            const T top = out[to + i], value = in[from + i];
+            out[to + i] = (value > top) | std::isnan(value) ? value : top;
+          }
         });
   });
 }

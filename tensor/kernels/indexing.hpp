@@ -15,6 +15,7 @@ Tensor repeated_positions(const Tensor& counts);
 /// These write into the contiguous `target`.
 void add_at(Tensor& target, Size axis, const Tensor& indices, const Tensor& source);
 void put_rows(Tensor& target, const Tensor& indices, const Tensor& source);
+void raise_rows(Tensor& target, const Tensor& indices, const Tensor& source);
 void scatter_add_elements(Tensor& target, Size axis, const Tensor& indices, const Tensor& source);
 
 /// Some rows of a matrix whose other rows are zero.

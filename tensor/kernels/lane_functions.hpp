@@ -92,6 +92,26 @@ Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
 }
 
 template <class T>
+Lanes<T> fmod(Lanes<T> a, Lanes<T> b) {
+  const auto exact = [](double top, double bottom) {
+    // While the quotient is short, a double holds its product with a float.
+    const double quotient = std::trunc(top / bottom);
+    const bool is_easy =
+        std::same_as<T, float> && std::abs(quotient) < 0x1p28 && std::isfinite(bottom);
+    return is_easy ? top - quotient * bottom : std::fmod(top, bottom);
+  };
+  return each_lane(exact, a, b);
+}
+
+template <class T>
+Lanes<T> exp2(Lanes<T> x) {
+  // xsimd gives no denormals, and overflows a little early.
+  const bool is_extreme = any(abs(x) > std::numeric_limits<T>::max_exponent - 3);
+  return is_extreme ? each_lane([](double power) { return std::exp2(power); }, x)
+                    : by_registers(x, [](auto r) { return xsimd::exp2(r); });
+}
+
+template <class T>
 Lanes<T> atan2(Lanes<T> y, Lanes<T> x) {
   return each_lane([](double rise, double run) { return std::atan2(rise, run); }, y, x);
 }

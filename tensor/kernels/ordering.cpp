@@ -29,9 +29,9 @@ Tensor map_lines(const Tensor& x, Size axis, Size count, const auto& body) {
 
 }  // namespace
 
-Tensor sorted_positions(const Tensor& x, Size axis, Order order, Size count) {
+Tensor sorted_positions(const Tensor& x, Size axis, Order order, detail::Ranks ranks) {
   return map_lines(
-      x, axis, count, [&]<class T>(const T* line, Size length, Size stride, Size* out) {
+      x, axis, ranks.count, [&]<class T>(const T* line, Size length, Size stride, Size* out) {
         using Item = std::pair<T, Size>;
         const auto less = [](T a, T b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
         const auto precedes = [&](const Item& a, const Item& b) {
@@ -41,9 +41,11 @@ Tensor sorted_positions(const Tensor& x, Size axis, Order order, Size count) {
         };
         detail::pool::Vector<Item> items(length);
         for (Size i = 0; i < length; ++i) items[i] = {line[i * stride], i};
-        std::nth_element(items.begin(), items.begin() + count, items.end(), precedes);
-        std::sort(items.begin(), items.begin() + count, precedes);
-        for (Size i = 0; i < count; ++i) out[i * stride] = items[i].second;
+        const auto first = items.begin() + ranks.first, last = first + ranks.count;
+        if (ranks.first > 0) std::nth_element(items.begin(), first, items.end(), precedes);
+        std::nth_element(first, last, items.end(), precedes);
+        std::sort(first, last, precedes);
+        for (Size i = 0; i < ranks.count; ++i) out[i * stride] = first[i].second;
       });
 }
 

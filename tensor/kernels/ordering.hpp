@@ -4,7 +4,7 @@
 
 namespace spool::kernels {
 
-Tensor sorted_positions(const Tensor& x, Size axis, Order order, Size count);
+Tensor sorted_positions(const Tensor& x, Size axis, Order order, detail::Ranks ranks);
 Tensor first_position(const Tensor& x, Size axis, Order order);
 
 }  // namespace spool::kernels

@@ -97,6 +97,12 @@ void Backend::put_rows(Tensor& target, const Tensor& indices, const Tensor& sour
   target = upload(result);
 }
 
+void Backend::raise_rows(Tensor& target, const Tensor& indices, const Tensor& source) {
+  Tensor result = download(target);
+  on_cpu(kernels::raise_rows, result, indices, source);
+  target = upload(result);
+}
+
 Tensor Backend::repeated_positions(const Tensor& counts) {
   return on_cpu(kernels::repeated_positions, counts);
 }
@@ -109,12 +115,16 @@ Tensor Backend::running_sums(const Tensor& x, Size axis) {
   return on_cpu(kernels::running_sums, x, axis);
 }
 
-Tensor Backend::sorted_positions(const Tensor& x, Size axis, Order order, Size count) {
-  return on_cpu(kernels::sorted_positions, x, axis, order, count);
+Tensor Backend::sorted_positions(const Tensor& x, Size axis, Order order, Ranks ranks) {
+  return on_cpu(kernels::sorted_positions, x, axis, order, ranks);
 }
 
 Tensor Backend::batched_product(const Tensor& a, const Tensor& b, const Shape& batch) {
   return on_cpu(kernels::batched_product, a, b, batch);
+}
+
+std::array<Tensor, 2> Backend::fourier_rows(const Tensor& real, const Tensor& imag) {
+  return on_cpu(kernels::fourier_rows, real, imag);
 }
 
 Tensor Backend::lu_solve(std::string_view op, const Tensor& a, const Tensor& b) {

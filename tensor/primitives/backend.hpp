@@ -69,6 +69,8 @@ class Backend {
   virtual void add_at(Tensor& target, Size axis, const Tensor& indices, const Tensor& source);
   /// Writes the rows of `source` over those that `indices` name; of repeated ones, the last wins.
   virtual void put_rows(Tensor& target, const Tensor& indices, const Tensor& source);
+  /// The same, but each element keeps the largest that it has or gets. A NaN wins.
+  virtual void raise_rows(Tensor& target, const Tensor& indices, const Tensor& source);
   /// Each position repeated as often as `counts`, of any shape, says. The size depends on the
   /// values, so this waits.
   virtual Tensor repeated_positions(const Tensor& counts);
@@ -76,10 +78,14 @@ class Backend {
   /// `shape` is what is left, with or without `axes`. Booleans give i64, and a NaN wins.
   virtual Tensor reduce(Reducer reducer, const Tensor& x, AxisSet axes, const Shape& shape);
   virtual Tensor running_sums(const Tensor& x, Size axis);
-  /// The positions of the first `count` elements along `axis` in a stable sort. NaN is the largest.
-  virtual Tensor sorted_positions(const Tensor& x, Size axis, Order order, Size count);
+  /// The positions of the elements that have those ranks along `axis` in a stable sort. NaN is the
+  /// largest.
+  virtual Tensor sorted_positions(const Tensor& x, Size axis, Order order, Ranks ranks);
   /// `[..., m, k]` times `[..., k, n]`, with the leading axes of both broadcast to `batch`.
   virtual Tensor batched_product(const Tensor& a, const Tensor& b, const Shape& batch);
+  /// `{real, imaginary}` of the discrete Fourier transform along the last axis, not scaled. It may
+  /// take time in proportion to the length's prime factors.
+  virtual std::array<Tensor, 2> fourier_rows(const Tensor& real, const Tensor& imag);
 
   // Factorisations of `[..., m, n]`, likewise. A matrix with a NaN or an infinity gives all NaN.
 

@@ -2,6 +2,7 @@
 
 #include <spool/tensor/kernels/channels.hpp>
 #include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/kernels/fourier.hpp>
 #include <spool/tensor/kernels/indexing.hpp>
 #include <spool/tensor/kernels/lapack.hpp>
 #include <spool/tensor/kernels/matmul.hpp>
@@ -34,12 +35,14 @@ inline constexpr Primitive<&Backend::check_range, kernels::check_range> check_ra
 inline constexpr Primitive<&Backend::take, kernels::take> take;
 inline constexpr Primitive<&Backend::add_at, kernels::add_at> add_at;
 inline constexpr Primitive<&Backend::put_rows, kernels::put_rows> put_rows;
+inline constexpr Primitive<&Backend::raise_rows, kernels::raise_rows> raise_rows;
 inline constexpr Primitive<&Backend::repeated_positions, kernels::repeated_positions> repeated_positions;
 
 inline constexpr Primitive<&Backend::reduce, kernels::reduce> reduce;
 inline constexpr Primitive<&Backend::running_sums, kernels::running_sums> running_sums;
 inline constexpr Primitive<&Backend::sorted_positions, kernels::sorted_positions> sorted_positions;
 inline constexpr Primitive<&Backend::batched_product, kernels::batched_product> batched_product;
+inline constexpr Primitive<&Backend::fourier_rows, kernels::fourier_rows> fourier_rows;
 
 inline constexpr Primitive<&Backend::lu_solve, kernels::lu_solve> lu_solve;
 inline constexpr Primitive<&Backend::triangular_solve, kernels::triangular_solve> triangular_solve;

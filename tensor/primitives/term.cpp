@@ -33,6 +33,7 @@ Term operator==(const Term& a, const Term& b) { return {Op::equal, {a, b}}; }
 Term operator<(const Term& a, const Term& b) { return {Op::less, {a, b}}; }
 Term operator<=(const Term& a, const Term& b) { return {Op::less_equal, {a, b}}; }
 Term pow(const Term& a, const Term& b) { return {Op::pow, {a, b}}; }
+Term fmod(const Term& a, const Term& b) { return {Op::fmod, {a, b}}; }
 Term atan2(const Term& a, const Term& b) { return {Op::atan2, {a, b}}; }
 Term log_gamma_derivative(int order, const Term& x) { return {Op::log_gamma, {x}, 1.0 * order}; }
 Term where(const Term& condition, const Term& a, const Term& b) {
@@ -78,6 +79,7 @@ Term maximum(const Term& a, const Term& b) { return where((a > b) | isnan(a), a,
 Term minimum(const Term& a, const Term& b) { return where((a < b) | isnan(a), a, b); }
 Term sign(const Term& x) { return where(x > 0, 1, where(x < 0, -1, 0)); }
 
+Term exp2(const Term& x) { return pow(Term(2), x); }
 Term sigmoid(const Term& x) { return 1 / (1 + exp(-x)); }
 Term decay(const Term& x) { return exp(x); }
 Term bell(const Term& x) { return exp(-0.5 * x * x); }

@@ -18,7 +18,7 @@ class Term {
   // clang-format off
   enum class Operation : std::uint8_t {
     input, constant,
-    negate, abs, add, subtract, multiply, pow, equal, less, less_equal, choose,
+    negate, abs, add, subtract, multiply, pow, fmod, equal, less, less_equal, choose,
     // These take floats only.
     divide, atan2, sqrt, exp, expm1, log, log1p, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh,
     erf, erfc, floor, ceil, round, log_gamma,
@@ -68,12 +68,14 @@ Term fma(const Term& a, const Term& b, const Term& c);
 Term maximum(const Term& a, const Term& b);
 Term minimum(const Term& a, const Term& b);
 Term pow(const Term& a, const Term& b);
+Term fmod(const Term& a, const Term& b);
 Term atan2(const Term& a, const Term& b);
 Term log_gamma_derivative(int order, const Term& x);
 
 Term abs(const Term& x);
 Term sqrt(const Term& x);
 Term exp(const Term& x);
+Term exp2(const Term& x);
 Term expm1(const Term& x);
 Term log(const Term& x);
 Term log1p(const Term& x);

@@ -1,3 +1,4 @@
+#include <regex>
 #include <set>
 
 #include "../op_table.hpp"
@@ -8,7 +9,7 @@ namespace {
 // clang-format off
 const std::set<std::string> without_gradient{
     "eq", "ne", "lt", "le", "gt", "ge", "logical_and", "logical_or", "logical_xor", "logical_not",
-    "isnan", "isinf", "isfinite", "any", "all", "argmax", "argmin", "one_hot"};
+    "isnan", "isinf", "isfinite", "any", "all", "argmax", "argmin", "one_hot", "searchsorted", "fftfreq", "rfftfreq"};
 // clang-format on
 
 }  // namespace
@@ -68,7 +69,8 @@ BOOST_AUTO_TEST_CASE(every_public_op_is_checked_here_and_listed_in_the_manual) {
   for (const OpCheck& op : op_checks) calls += '(' + op.call;
   const std::string manual = read(source_folder / "docs/reference.md");
   for (const std::string& name : public_ops()) {
-    BOOST_TEST((without_gradient.contains(name) || calls.find('(' + name + '(') != calls.npos),
+    BOOST_TEST((without_gradient.contains(name) ||
+                std::regex_search(calls, std::regex("[(:]" + name + "\\("))),
                name << " has no gradient check");
     BOOST_TEST(manual.find('`' + name + '`') != manual.npos,
                name << " is not in docs/reference.md");

@@ -72,6 +72,13 @@ class Arguments {
 AvgPoolOptions averaging(const Arguments& args);
 MaxPoolOptions maximizing(const Arguments& args);
 
+Size3 triple(const Arguments& args, const std::string& name, Size3 fallback);
+AvgPool3dOptions averaging_3d(const Arguments& args);
+MaxPool3dOptions maximizing_3d(const Arguments& args);
+InterpolateOptions interpolating(const Arguments& args);
+
+/// Nothing if the op is not among those of research.cpp.
+std::optional<Tensors> run_research_op(const std::string& name, const Arguments& args);
 Tensors run_op(const std::string& name, const Arguments& args);
 
 struct AnyModule {

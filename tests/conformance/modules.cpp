@@ -71,6 +71,14 @@ AnyModule convolution(Args c, auto kernel) {
                     conv_layer_options(c)));
 }
 
+template <class Conv>
+AnyModule convolution_3d(Args c) {
+  return plain(
+      Conv(c.integer("in_channels", 0), c.integer("out_channels", 0), triple(c, "kernel_size", 0),
+           {triple(c, "stride", 1), triple(c, "padding", 0), triple(c, "output_padding", 0),
+            triple(c, "dilation", 1), c.integer("groups", 1), c.flag("bias", true)}));
+}
+
 template <class Layer>
 Layer transformer(Args c) {
   return {c.integer("d_model", 0),
@@ -163,6 +171,28 @@ const std::map<std::string, std::function<AnyModule(Args)>> modules{
      [](Args c) { return plain(nn::MaxPool1d(c.integer("kernel_size", 0), maximizing(c))); }},
     {"MaxPool2d",
      [](Args c) { return plain(nn::MaxPool2d(c.pair("kernel_size").value(), maximizing(c))); }},
+    {"AdaptiveAvgPool1d",
+     [](Args c) { return plain(nn::AdaptiveAvgPool1d(c.integer("output_size", 0))); }},
+    {"AdaptiveAvgPool2d",
+     [](Args c) { return plain(nn::AdaptiveAvgPool2d(c.pair("output_size").value())); }},
+    {"AdaptiveAvgPool3d",
+     [](Args c) { return plain(nn::AdaptiveAvgPool3d(triple(c, "output_size", 0))); }},
+    {"AdaptiveMaxPool1d",
+     [](Args c) { return plain(nn::AdaptiveMaxPool1d(c.integer("output_size", 0))); }},
+    {"AdaptiveMaxPool2d",
+     [](Args c) { return plain(nn::AdaptiveMaxPool2d(c.pair("output_size").value())); }},
+    {"AdaptiveMaxPool3d",
+     [](Args c) { return plain(nn::AdaptiveMaxPool3d(triple(c, "output_size", 0))); }},
+    {"AvgPool3d",
+     [](Args c) { return plain(nn::AvgPool3d(triple(c, "kernel_size", 0), averaging_3d(c))); }},
+    {"MaxPool3d",
+     [](Args c) { return plain(nn::MaxPool3d(triple(c, "kernel_size", 0), maximizing_3d(c))); }},
+    {"BatchNorm3d", batch_norm<nn::BatchNorm3d>},
+    {"Conv3d", convolution_3d<nn::Conv3d>},
+    {"ConvTranspose3d", convolution_3d<nn::ConvTranspose3d>},
+    {"PixelShuffle",
+     [](Args c) { return plain(nn::PixelShuffle(c.integer("upscale_factor", 0))); }},
+    {"Upsample", [](Args c) { return plain(nn::Upsample(interpolating(c))); }},
     {"MultiheadAttention", attention},
     {"Residual",
      [](Args c) {
@@ -220,6 +250,15 @@ std::unique_ptr<optim::Optimizer> make_optimizer(const std::string& name, const 
     return std::make_unique<Adagrad>(
         AdagradOptions{given("lr", o.lr), given("lr_decay"), given("weight_decay"),
                        given("initial_accumulator_value"), given("eps", o.eps)});
+  }
+  if (const MuonOptions o; name == "Muon") {
+    return std::make_unique<Muon>(
+        MuonOptions{given("lr", o.lr), given("weight_decay", o.weight_decay),
+                    given("momentum", o.momentum), config.flag("nesterov", true)});
+  }
+  if (const AdafactorOptions o; name == "Adafactor") {
+    return std::make_unique<Adafactor>(AdafactorOptions{
+        .lr = given("lr", o.lr), .d = given("d", o.d), .weight_decay = given("weight_decay")});
   }
   throw Error("unknown optimizer " + name);
 }

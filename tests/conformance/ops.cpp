@@ -44,20 +44,42 @@ const std::map<std::string, Tensor (*)(const Tensor&)> unary{{"abs", abs},
                                                              {"sqrt", sqrt},
                                                              {"square", square},
                                                              {"tan", tan},
-                                                             {"tanh", tanh}};
+                                                             {"tanh", tanh},
+                                                             {"acosh", acosh},
+                                                             {"asinh", asinh},
+                                                             {"atanh", atanh},
+                                                             {"erfinv", erfinv},
+                                                             {"exp2", exp2},
+                                                             {"hardswish", hardswish},
+                                                             {"log10", log10},
+                                                             {"log2", log2},
+                                                             {"relu6", relu6},
+                                                             {"trunc", trunc}};
 
 const std::map<std::string, Tensor (*)(const Operand&, const Operand&)> binary{
-    {"add", add}, {"atan2", atan2},     {"div", div},         {"eq", eq},
-    {"ge", ge},   {"gt", gt},           {"le", le},           {"logaddexp", logaddexp},
-    {"lt", lt},   {"maximum", maximum}, {"minimum", minimum}, {"mul", mul},
-    {"ne", ne},   {"pow", pow},         {"sub", sub}};
+    {"add", add},
+    {"atan2", atan2},
+    {"div", div},
+    {"eq", eq},
+    {"ge", ge},
+    {"gt", gt},
+    {"le", le},
+    {"logaddexp", logaddexp},
+    {"lt", lt},
+    {"maximum", maximum},
+    {"minimum", minimum},
+    {"mul", mul},
+    {"ne", ne},
+    {"pow", pow},
+    {"sub", sub},
+    {"hypot", hypot},
+    {"remainder", remainder},
+    {"xlogy", xlogy}};
 
 const std::map<std::string, Tensor (*)(const Tensor&, const Tensor&)> of_two_tensors{
-    {"logical_and", logical_and},
-    {"logical_or", logical_or},
-    {"logical_xor", logical_xor},
-    {"matmul", matmul},
-    {"outer", outer}};
+    {"logical_and", logical_and}, {"logical_or", logical_or},
+    {"logical_xor", logical_xor}, {"kron", kron},
+    {"matmul", matmul},           {"outer", outer}};
 
 const std::map<std::string, Tensor (*)(const Tensor&, const Axes&, const ReduceOptions&)>
     reductions{
@@ -65,11 +87,8 @@ const std::map<std::string, Tensor (*)(const Tensor&, const Axes&, const ReduceO
         {"mean", mean}, {"prod", prod}, {"sum", sum}};
 
 const std::map<std::string, Tensor (*)(const Tensor&, Size)> along_an_axis{
-    {"cumprod", cumprod},
-    {"cumsum", cumsum},
-    {"log_softmax", log_softmax},
-    {"softmax", softmax},
-    {"unsqueeze", unsqueeze}};
+    {"cumprod", cumprod},           {"cumsum", cumsum},   {"log_softmax", log_softmax},
+    {"logcumsumexp", logcumsumexp}, {"softmax", softmax}, {"unsqueeze", unsqueeze}};
 
 Size dim(Args a) { return a.integer("dim", 0); }
 ReduceOptions keepdim(Args a) { return {a.flag("keepdim")}; }
@@ -224,7 +243,12 @@ const std::map<std::string, Op> single{
     {"nll_loss", [](Args a) { return nll_loss(a["input"], a["target"], classes(a)); }},
     {"normalize", [](Args a) { return normalize(a["input"]); }},
     {"one_hot", [](Args a) { return one_hot(a["input"], a.integer("num_classes").value()); }},
-    {"pad", [](Args a) { return pad(a["input"], a.sizes("pad"), a.number("value", 0)); }},
+    {"pad",
+     [](Args a) {
+       const std::size_t mode = a.choice("mode", {"constant", "reflect", "replicate", "circular"});
+       return mode == 0 ? pad(a["input"], a.sizes("pad"), a.number("value", 0))
+                        : pad(a["input"], a.sizes("pad"), static_cast<PadMode>(mode - 1));
+     }},
     {"permute", [](Args a) { return permute(a["input"], a.sizes("dims")); }},
     {"pinv", [](Args a) { return linalg::pinv(a["A"]); }},
     {"polygamma", [](Args a) { return polygamma(a.raw("n").get<int>(), a["input"]); }},
@@ -354,6 +378,7 @@ Tensors run_op(const std::string& name, const Arguments& args) {
   if (along_an_axis.contains(name)) return {along_an_axis.at(name)(args["input"], dim(args))};
   if (single.contains(name)) return {single.at(name)(args)};
   if (several.contains(name)) return several.at(name)(args);
+  if (auto results = run_research_op(name, args)) return *std::move(results);
   throw Error("unknown op " + name);
 }
 

@@ -22,6 +22,13 @@ BOOST_AUTO_TEST_CASE(every_layer_passes_gradcheck) {
   }
   BOOST_TEST(gradcheck(TransformerDecoderLayer(4, 2, {.dim_feedforward = 3, .activation = gelu}), x,
                        randn({2, 2, 4})));
+  for (const Layer& layer : std::vector<Layer>{
+           Conv3d(infer, 2, 2), ConvTranspose3d(2, 1, 2, {.stride = 2}), BatchNorm3d(2),
+           MaxPool3d(2), AvgPool3d(2), AdaptiveAvgPool3d(2), Upsample({.scale_factor = {1.5}})}) {
+    const Tensor volume = randn({2, 2, 2, 3, 2});
+    initialize(layer, volume);
+    BOOST_TEST(gradcheck(layer, volume));
+  }
   BOOST_TEST(gradcheck(Embedding(5, 2), tensor({{0, 4}, {4, 1}})));
   BOOST_TEST(gradcheck(LSTMCell(4, 2), x[0], LSTMState{randn({2, 2}), randn({2, 2})}));
   BOOST_TEST(gradcheck(RNN(4, 2, {.nonlinearity = Nonlinearity::relu}), x, randn({1, 2, 2})));

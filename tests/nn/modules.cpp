@@ -159,8 +159,8 @@ BOOST_AUTO_TEST_CASE(one_of_two_tied_names_is_enough_but_they_must_agree) {
 }
 
 BOOST_AUTO_TEST_CASE(a_later_format_is_refused) {
-  io::save_safetensors(folder / "new", {}, {{"spool_format", "2"}});
-  CHECK_ERROR(nn::load(Highway(2), folder / "new"), "format 2");
+  io::save_safetensors(folder / "new", {}, {{"spool_format", "3"}});
+  CHECK_ERROR(nn::load(Highway(2), folder / "new"), "format 3");
 }
 
 BOOST_AUTO_TEST_CASE(a_config_builds_builtin_and_registered_layers) {

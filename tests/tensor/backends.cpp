@@ -130,6 +130,8 @@ const std::vector<Check> checks{
     return changed(o.target(s), [&](Tensor& t) { p::add_at(t, axis, o.indices(s[axis], {count}), o(resized(s, axis, count))); })),
   PRIMITIVE(put_rows, any_dtype,
     return changed(o.target(s), [&](Tensor& t) { p::put_rows(t, o.indices(s[0], {4}), o(resized(s, 0, 4))); })),
+  PRIMITIVE(raise_rows, numbers,
+    return changed(o.target(s), [&](Tensor& t) { p::raise_rows(t, o.indices(s[0], {4}), o(resized(s, 0, 4))); })),
   PRIMITIVE(add_into_slice, floats, const Range r = range_in(s);
     return changed(o.target(s), [&](Tensor& t) { p::add_into_slice(t, r, o(resized(s, r.axis, r.count))); })),
   PRIMITIVE(gather_elements, any_dtype, const Size axis = any_axis();
@@ -144,7 +146,8 @@ const std::vector<Check> checks{
     return {p::reduce(Reducer::sum, x, axes, left), p::reduce(Reducer::maximum, x, axes, left), p::reduce(Reducer::minimum, x, axes, left)}),
   PRIMITIVE(running_sums, numbers, return {p::running_sums(o(s), any_axis())}),
   PRIMITIVE(sorted_positions, numbers, const Size axis = any_axis();
-    return {p::sorted_positions(o(s), axis, any_order(), pick({1, s[axis] / 2, s[axis]}))}),
+    return {p::sorted_positions(o(s), axis, any_order(), {0, pick({1, s[axis] / 2, s[axis]})}),
+            p::sorted_positions(o(s), axis, any_order(), {s[axis] / 2, 1})}),
   PRIMITIVE(first_position, numbers, return {p::first_position(o(s), any_axis(), any_order())}),
 
   PRIMITIVE(batched_product, floats, const Size n = pick({1, 7, 16, 17, 70});
@@ -155,6 +158,8 @@ const std::vector<Check> checks{
             p::weight_product(x, o({s[2], n}), WeightLayout::in_by_out, o({m, n}))}),
   PRIMITIVE(add_transposed_product, floats, const Size m = side(), n = pick({1, 16, 70});
     return changed(pick({0, 1}) == 0 ? Tensor() : o.target({m, n}), [&](Tensor& t) { p::add_transposed_product(t, o({s[2], m}), o({s[2], n})); })),
+
+  PRIMITIVE(fourier_rows, floats, const Shape rows = resized(s, 2, pick({1, 2, 7, 16, 60, 77})); return listed(p::fourier_rows(o(rows), o(rows)))),
 
   PRIMITIVE(lu_solve, floats, return {p::lu_solve("solve", o.definite(s[0], s[1]), o({s[0], s[1], side()}))}),
   PRIMITIVE(triangular_solve, floats,
@@ -204,9 +209,9 @@ const std::vector<Check> checks{
   PRIMITIVE(map, floats, const Tensor x = o(s), y = o(resized(s, any_axis(), 1)), u = o.put(0.1 + 0.8 * rand(s, o.dtype));
     return {x + y, x - y, x * y, x / u, -x, abs(x), pow(u, y), atan2(x, y), sqrt(u), exp(x), expm1(x), log(u), log1p(u), sin(x),
             cos(x), tan(u), asin(u), acos(u), atan(x), sinh(x), cosh(x), tanh(x), erf(x), erfc(x), floor(x), ceil(x), round(x),
-            lgamma(u), digamma(u), sigmoid(x), gelu(x), maximum(x, y), x == y, x < y, x <= y, where(x > y, x, u)}),
+            lgamma(u), digamma(u), x % u, sigmoid(x), gelu(x), maximum(x, y), x == y, x < y, x <= y, where(x > y, x, u)}),
   PRIMITIVE(map, numbers, const Tensor x = o(s), y = o(resized(s, any_axis(), 1));
-    return {x + y, x - y, x * y, -x, abs(x), pow(x, 3), minimum(x, y), x == y, (x < y) ^ (x >= 0), where(x > y, x, y)})};
+    return {x + y, x - y, x * y, -x, abs(x), pow(x, 3), x % -4, minimum(x, y), x == y, (x < y) ^ (x >= 0), where(x > y, x, y)})};
 // clang-format on
 
 std::vector<DType> dtypes_of(Takes takes) {

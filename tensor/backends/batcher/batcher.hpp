@@ -33,6 +33,7 @@ class Batcher final : public Backend {
   Tensor take(const Tensor& x, Size axis, const Tensor& indices) override;
   void add_at(Tensor& target, Size axis, const Tensor& indices, const Tensor& source) override;
   void put_rows(Tensor& target, const Tensor& indices, const Tensor& source) override;
+  void raise_rows(Tensor& target, const Tensor& indices, const Tensor& source) override;
   Tensor gather_elements(const Tensor& x, Size axis, const Tensor& indices) override;
   void scatter_add_elements(Tensor& target, Size axis, const Tensor& indices,
                             const Tensor& source) override;
@@ -41,7 +42,7 @@ class Batcher final : public Backend {
   // lines.cpp
   Tensor reduce(Reducer reducer, const Tensor& x, AxisSet axes, const Shape& shape) override;
   Tensor running_sums(const Tensor& x, Size axis) override;
-  Tensor sorted_positions(const Tensor& x, Size axis, Order order, Size count) override;
+  Tensor sorted_positions(const Tensor& x, Size axis, Order order, Ranks ranks) override;
   Tensor first_position(const Tensor& x, Size axis, Order order) override;
   Tensor softmax_rows(const Tensor& x) override;
   Tensor log_softmax_rows(const Tensor& x) override;
@@ -60,6 +61,7 @@ class Batcher final : public Backend {
   Tensor weight_product(const Tensor& x, const Tensor& weight, WeightLayout layout,
                         const Tensor& bias) override;
   void add_transposed_product(Tensor& total, const Tensor& left, const Tensor& right) override;
+  std::array<Tensor, 2> fourier_rows(const Tensor& real, const Tensor& imag) override;
   Tensor lu_solve(std::string_view op, const Tensor& a, const Tensor& b) override;
   Tensor triangular_solve(const Tensor& a, const Tensor& b, bool upper,
                           bool unit_diagonal) override;

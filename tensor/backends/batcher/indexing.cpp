@@ -13,6 +13,22 @@ Tensor for_each_element(const Tensor& indices, const Shape& table, Size axis) {
 /// The order that brings one axis to the front.
 Axes fronting(Size axis, Size rank) { return prefixed(axis, axes_but(rank, AxisSet().set(axis))); }
 
+/// The examples' rows follow each other, in one table.
+void write_rows(const auto& primitive, Tensor& target, const Tensor& indices,
+                const Tensor& source) {
+  const Examples examples(target, indices, source);
+  const Size count = examples.level.size, rows = target.size(0);
+  const Tensor starts = p::reshaped(p::counted(target.device(), count), {count, 1});
+  const Tensor places =
+      p::offset_by(p::reshaped(examples.of(indices), {count, indices.numel()}), starts, rows);
+  const Tensor values =
+      p::reshaped(examples.of(source), resized(target.shape(), 0, places.numel()));
+  Tensor all = examples.merged(std::exchange(target, {}), 0);
+  p::make_writable(all);
+  primitive(all, p::reshaped(places, {places.numel()}), values);
+  target = examples.wrap_merged(all, 0, rows);
+}
+
 }  // namespace
 
 void Batcher::check_range(std::string_view op, std::string_view what, const Tensor& indices,
@@ -42,17 +58,11 @@ void Batcher::add_at(Tensor& target, Size axis, const Tensor& indices, const Ten
 }
 
 void Batcher::put_rows(Tensor& target, const Tensor& indices, const Tensor& source) {
-  const Examples examples(target, indices, source);
-  const Size count = examples.level.size, rows = target.size(0);
-  const Tensor starts = p::reshaped(p::counted(target.device(), count), {count, 1});
-  const Tensor places =
-      p::offset_by(p::reshaped(examples.of(indices), {count, indices.numel()}), starts, rows);
-  const Tensor values =
-      p::reshaped(examples.of(source), resized(target.shape(), 0, places.numel()));
-  Tensor all = examples.merged(std::exchange(target, {}), 0);
-  p::make_writable(all);
-  p::put_rows(all, p::reshaped(places, {places.numel()}), values);
-  target = examples.wrap_merged(all, 0, rows);
+  write_rows(p::put_rows, target, indices, source);
+}
+
+void Batcher::raise_rows(Tensor& target, const Tensor& indices, const Tensor& source) {
+  write_rows(p::raise_rows, target, indices, source);
 }
 
 Tensor Batcher::gather_elements(const Tensor& x, Size axis, const Tensor& indices) {

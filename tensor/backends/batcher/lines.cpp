@@ -39,8 +39,8 @@ Tensor Batcher::running_sums(const Tensor& x, Size axis) {
   return along_line(p::running_sums, x, shifted(axis));
 }
 
-Tensor Batcher::sorted_positions(const Tensor& x, Size axis, Order order, Size count) {
-  return along_line(p::sorted_positions, x, shifted(axis), order, count);
+Tensor Batcher::sorted_positions(const Tensor& x, Size axis, Order order, Ranks ranks) {
+  return along_line(p::sorted_positions, x, shifted(axis), order, ranks);
 }
 
 Tensor Batcher::first_position(const Tensor& x, Size axis, Order order) {

@@ -62,6 +62,10 @@ void Batcher::add_transposed_product(Tensor& total, const Tensor& left, const Te
   total = total.defined() ? p::added(total, product) : product;
 }
 
+std::array<Tensor, 2> Batcher::fourier_rows(const Tensor& real, const Tensor& imag) {
+  return over_leading_axes(p::fourier_rows, real, imag);
+}
+
 Tensor Batcher::lu_solve(std::string_view op, const Tensor& a, const Tensor& b) {
   const Examples examples(a, b);
   if (examples.vary_in(a)) return over_leading_axes(p::lu_solve, op, a, b);

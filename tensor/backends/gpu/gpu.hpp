@@ -53,12 +53,13 @@ class Gpu final : public Backend {
   Tensor gather_elements(const Tensor& x, Size axis, const Tensor& indices) override;
   void add_at(Tensor& target, Size axis, const Tensor& indices, const Tensor& source) override;
   void put_rows(Tensor& target, const Tensor& indices, const Tensor& source) override;
+  void raise_rows(Tensor& target, const Tensor& indices, const Tensor& source) override;
   Tensor label_losses(const Tensor& log_probabilities, const Tensor& labels, Size ignored) override;
   Tensor cross_entropy_backward(const Tensor& dy, const Tensor& log_probabilities,
                                 const Tensor& labels, Size ignored) override;
 
   // sorting.cpp
-  Tensor sorted_positions(const Tensor& x, Size axis, Order order, Size count) override;
+  Tensor sorted_positions(const Tensor& x, Size axis, Order order, Ranks ranks) override;
 
   // lines.cpp
   Tensor reduce(Reducer reducer, const Tensor& x, AxisSet axes, const Shape& shape) override;

@@ -22,7 +22,7 @@ void gather(Gpu& gpu, const Tensor& y, const Tensor& table, const Tensor& indice
   set_y(0, index >= 0 && index < size ? table(index * stride) : 0);)");
 }
 
-enum class Repeats : std::uint8_t { add_up, last_wins };
+enum class Repeats : std::uint8_t { add_up, last_wins, largest_wins };
 
 /// Sorting brings equal indices together, and one thread takes them all in turn. So no two threads
 /// write one element, and a sum is the same from run to run.
@@ -36,7 +36,7 @@ void scatter(Gpu& gpu, const Tensor& target, Size axis, const Tensor& indices, c
       .write("y", pinned(target, axis))
       .read("x", pinned(values, axis))
       .read("indices", pinned(flat, 0))
-      .read("order", pinned(gpu.sorted_positions(flat, 0, Order::ascending, count), 0))
+      .read("order", pinned(gpu.sorted_positions(flat, 0, Order::ascending, {0, count}), 0))
       .position("turn", axis)
       .integer("count", count)
       .integer("size", target.size(axis))
@@ -44,14 +44,17 @@ void scatter(Gpu& gpu, const Tensor& target, Size axis, const Tensor& indices, c
       .integer("x_gap", stride_of(values, axis))
       .integer("index_gap", stride_of(flat, 0))
       .integer("adds", Size{repeats == Repeats::add_up})
+      .integer("raises", Size{repeats == Repeats::largest_wins})
       .for_each_element([&] {
         return fmt::format("\n  {} total;", total_type(target.dtype())) + R"(
 #define index_at(turn) indices(order(turn) * index_gap)
   const long index = index_at(turn);
   if (index < 0 || index >= size || (turn > 0 && index_at(turn - 1) == index)) return;
   total = y(index * y_gap);
-  for (long next = turn; next < count && index_at(next) == index; ++next)
-    total = adds ? total + x(order(next) * x_gap) : x(order(next) * x_gap);
+  for (long next = turn; next < count && index_at(next) == index; ++next) {
+    const y_type value = x(order(next) * x_gap);
+    total = adds ? total + value : !raises || value > (y_type)total || value != value ? value : total;
+  }
   set_y(index * y_gap, total);)";
       });
 }
@@ -90,6 +93,11 @@ void Gpu::add_at(Tensor& target, Size axis, const Tensor& indices, const Tensor&
 void Gpu::put_rows(Tensor& target, const Tensor& indices, const Tensor& source) {
   make_writable(target);
   scatter(*this, target, 0, indices, source, Repeats::last_wins);
+}
+
+void Gpu::raise_rows(Tensor& target, const Tensor& indices, const Tensor& source) {
+  make_writable(target);
+  scatter(*this, target, 0, indices, source, Repeats::largest_wins);
 }
 
 Tensor Gpu::label_losses(const Tensor& log_probabilities, const Tensor& labels, Size ignored) {

@@ -16,6 +16,7 @@ std::string_view integer_spelling(Op operation) {
     case Op::subtract: return "(ulong){0} - (ulong){1}";
     case Op::multiply: return "(ulong){0} * (ulong){1}";
     case Op::pow: return "whole_power({0}, {1})";
+    case Op::fmod: return "{1} == -1 ? 0 : {0} % {1}";
     default: return {};
   }
 }
@@ -34,6 +35,7 @@ std::string_view spelling(const Term::Node& node, DType dtype) {
     case Op::multiply: return "{0} * {1}";
     // A GPU's `pow` is slow, and need not be exact even for these.
     case Op::pow: return "{1} == 1 ? {0} : {1} == 2 ? {0} * {0} : pow({0}, {1})";
+    case Op::fmod: return "fmod({0}, {1})";
     case Op::equal: return "{0} == {1}";
     case Op::less: return "{0} < {1}";
     case Op::less_equal: return "{0} <= {1}";

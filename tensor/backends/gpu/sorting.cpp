@@ -18,7 +18,7 @@ constexpr std::string_view precedes = R"(
 
 }  // namespace
 
-Tensor Gpu::sorted_positions(const Tensor& x, Size axis, Order order, Size count) {
+Tensor Gpu::sorted_positions(const Tensor& x, Size axis, Order order, Ranks ranks) {
   if (x.rank() == 0) return filled({}, Size{0}, DType::i64);
   const Size length = x.size(axis);
   const auto pass = [&](std::string_view name, const Tensor& y, Size run) {
@@ -55,7 +55,8 @@ Tensor Gpu::sorted_positions(const Tensor& x, Size axis, Order order, Size count
   set_y(((start & ~run) + (own - start) + (low - partner)) * gap, mine);)";
     });
   }
-  return count == length ? sorted : cast(sliced(sorted, {axis, 0, count}), DType::i64);
+  return ranks.count == length ? sorted
+                               : cast(sliced(sorted, {axis, ranks.first, ranks.count}), DType::i64);
 }
 
 }  // namespace spool::detail::gpu

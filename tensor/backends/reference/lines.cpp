@@ -63,7 +63,7 @@ Tensor Reference::running_sums(const Tensor& x, Size axis) {
   });
 }
 
-Tensor Reference::sorted_positions(const Tensor& x, Size axis, Order order, Size count) {
+Tensor Reference::sorted_positions(const Tensor& x, Size axis, Order order, Ranks ranks) {
   return with_held(x.dtype(), [&]<class T>(T) {
     // xtensor's argsort is not stable.
     const auto leaders = [=](const Flat<T>& line) -> Flat<Size> {
@@ -75,10 +75,10 @@ Tensor Reference::sorted_positions(const Tensor& x, Size axis, Order order, Size
         if (key(a) == key(b)) return a < b;
         return order == Order::ascending ? key(a) < key(b) : key(b) < key(a);
       });
-      return xt::view(positions, xt::range(0, count));
+      return xt::view(positions, xt::range(ranks.first, ranks.first + ranks.count));
     };
-    return holding(along_lines<Size, T>(x, axis, count, leaders), resized(x.shape(), axis, count),
-                   DType::i64);
+    return holding(along_lines<Size, T>(x, axis, ranks.count, leaders),
+                   resized(x.shape(), axis, ranks.count), DType::i64);
   });
 }
 

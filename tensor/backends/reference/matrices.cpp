@@ -1,5 +1,7 @@
 // Products and factorisations. Where a matrix does not factor, the CPU words the error.
 
+#include <numbers>
+
 #include <spool/tensor/backends/reference/values.hpp>
 #include <spool/tensor/kernels/blas_call.hpp>
 
@@ -63,6 +65,26 @@ Tensor Reference::batched_product(const Tensor& a, const Tensor& b, const Shape&
   for (Size index = 0; index < batch.numel(); ++index)
     products.set(index, xt::linalg::dot(matrix_at(left, index), matrix_at(right, index)));
   return products.finish();
+}
+
+// By its definition, with one column of the transform's matrix at a time.
+std::array<Tensor, 2> Reference::fourier_rows(const Tensor& real, const Tensor& imag) {
+  if (real.numel() == 0) return {value_of(real), value_of(imag)};
+  const Size n = real.size(-1), rows = real.numel() / n;
+  const Matrix a = with_sizes(values_of<double>(real), rows, n),
+               b = with_sizes(values_of<double>(imag), rows, n);
+  const Flat<double> angles =
+      xt::arange<double>(n) * (2 * std::numbers::pi / static_cast<double>(n));
+  const Flat<double> cosines = xt::cos(angles), sines = xt::sin(angles);
+  Flat<double> first = blank<double>(real.shape()), second = first, c = cosines, s = sines;
+  const kernels::BlasCall call;
+  for (Size k = 0; k < n; ++k) {
+    for (Size j = 0; j < n; ++j)
+      std::tie(c[j], s[j]) = std::pair(cosines[j * k % n], sines[j * k % n]);
+    xt::view(first, xt::range(k, rows * n, n)) = xt::linalg::dot(a, c) + xt::linalg::dot(b, s);
+    xt::view(second, xt::range(k, rows * n, n)) = xt::linalg::dot(b, c) - xt::linalg::dot(a, s);
+  }
+  return {rounded(first, real.shape(), real.dtype()), rounded(second, real.shape(), real.dtype())};
 }
 
 Tensor Reference::lu_solve(std::string_view op, const Tensor& a, const Tensor& b) {

@@ -98,6 +98,18 @@ void Reference::put_rows(Tensor& target, const Tensor& indices, const Tensor& so
   });
 }
 
+void Reference::raise_rows(Tensor& target, const Tensor& indices, const Tensor& source) {
+  target = written(target.shape(), target.dtype(), [&]<class T>(Flat<T>& result) {
+    result = values_of<T>(target);
+    const Flat<T>& rows = values_of<T>(source);
+    const Size width = AroundAxes(target.shape(), 0).inner;
+    for (Size i = 0; i < source.numel(); ++i) {
+      T& top = result[values_of<Size>(indices)[i / width] * width + i % width];
+      if (rows[i] > top || std::isnan(rows[i])) top = rows[i];
+    }
+  });
+}
+
 Tensor Reference::repeated_positions(const Tensor& counts) {
   const Flat<Size>& each = values_of<Size>(counts);
   Size total = 0;

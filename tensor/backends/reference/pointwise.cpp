@@ -81,11 +81,14 @@ class Evaluation {
       default: break;
     }
     if constexpr (std::integral<T>) {
+      if (node.operation == Op::fmod)
+        return a % xt::where(xt::equal(operand(1), -1), 1, operand(1));
       return xt::vectorize(integer_power)(a, operand(1));
     } else {
       switch (node.operation) {
         case Op::divide: return a / operand(1);
         case Op::pow: return xt::pow(a, operand(1));
+        case Op::fmod: return xt::fmod(a, operand(1));
         case Op::atan2: return xt::atan2(a, operand(1));
         default: return real_function(node, a);
       }

@@ -26,13 +26,15 @@ class Reference final : public Backend {
   Tensor take(const Tensor& x, Size axis, const Tensor& indices) override;
   void add_at(Tensor& target, Size axis, const Tensor& indices, const Tensor& source) override;
   void put_rows(Tensor& target, const Tensor& indices, const Tensor& source) override;
+  void raise_rows(Tensor& target, const Tensor& indices, const Tensor& source) override;
   Tensor repeated_positions(const Tensor& counts) override;
 
   Tensor reduce(Reducer reducer, const Tensor& x, AxisSet axes, const Shape& shape) override;
   Tensor running_sums(const Tensor& x, Size axis) override;
-  Tensor sorted_positions(const Tensor& x, Size axis, Order order, Size count) override;
+  Tensor sorted_positions(const Tensor& x, Size axis, Order order, Ranks ranks) override;
 
   Tensor batched_product(const Tensor& a, const Tensor& b, const Shape& batch) override;
+  std::array<Tensor, 2> fourier_rows(const Tensor& real, const Tensor& imag) override;
   Tensor lu_solve(std::string_view op, const Tensor& a, const Tensor& b) override;
   Tensor triangular_solve(const Tensor& a, const Tensor& b, bool upper,
                           bool unit_diagonal) override;

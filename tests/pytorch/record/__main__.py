@@ -8,10 +8,11 @@ import torch
 from inputs import draws
 from layers import modules, optimizers
 from ops import FAMILIES
+from research import RESEARCH_FAMILIES
 from results import encoded
 
 torch.set_default_dtype(torch.float64)
-for family in (*FAMILIES, modules, optimizers):
+for family in (*FAMILIES, *RESEARCH_FAMILIES, modules, optimizers):
     draws.seed(family.__name__)
     with open(Path(sys.argv[1]) / f"{family.__name__}.jsonl", "w", encoding="utf-8") as file:
         for line, case in enumerate(family(), start=1):

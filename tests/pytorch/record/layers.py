@@ -1,5 +1,7 @@
 """A case or more for each layer and each optimizer."""
 
+from unittest import mock
+
 import torch
 from inputs import ids, positive, real
 from results import results
@@ -125,8 +127,8 @@ def modules():
         )
 
 
-def optimizer(name, **config):
-    start, gradients = real(19), [real(19) for _ in range(3)]
+def optimizer(name, shape=(19,), **config):
+    start, gradients = real(*shape), [real(*shape) for _ in range(3)]
     weight = nn.Parameter(start.clone())
     rule = getattr(torch.optim, name)([weight], **config)
     for gradient in gradients:
@@ -150,3 +152,9 @@ def optimizers():
     yield optimizer("AdamW", **usual)
     yield optimizer("RMSprop", **usual, momentum=0.5, centered=True)
     yield optimizer("Adagrad", **usual, lr_decay=0.5)
+    yield optimizer("Adafactor", **usual)
+    yield optimizer("Adafactor", (2, 3, 4), **usual, d=1.25)
+    # PyTorch's Muon rounds to bf16, and spool's does not.
+    with mock.patch.object(torch.Tensor, "bfloat16", torch.Tensor.clone):
+        yield optimizer("Muon", (5, 3), **usual)
+        yield optimizer("Muon", (3, 4), **usual, momentum=0.5, nesterov=False)

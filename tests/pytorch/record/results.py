@@ -28,6 +28,8 @@ def float_tensors(args):
 
 
 def flattened(outputs):
+    if torch.is_tensor(outputs) and outputs.is_complex():
+        return [outputs.real, outputs.imag]
     return [outputs] if torch.is_tensor(outputs) else [x for o in outputs for x in flattened(o)]
 
 

@@ -1,0 +1,237 @@
+#include <cmath>
+
+#include <spool/autograd/ops.hpp>
+#include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/tensor/create.hpp>
+
+namespace spool {
+
+using detail::Beside;
+using detail::fail;
+
+namespace {
+
+/// A pixel near each point, and its share.
+struct Tap {
+  Tensor position, weight;
+};
+
+std::vector<Tap> taps_around(const Tensor& at, Interpolation mode) {
+  const Tensor below = floor(detail::value_of(at)), t = at - below;
+  if (mode == Interpolation::linear) return {{below, 1 - t}, {below + 1, t}};
+  // Keys's cubic, with the slope that PyTorch takes.
+  constexpr double a = -0.75;
+  const auto near = [](const Tensor& d) { return ((a + 2) * d - (a + 3)) * d * d + 1; };
+  const auto far = [](const Tensor& d) { return a * (((d - 5) * d + 8) * d - 4); };
+  return {
+      {below - 1, far(1 + t)}, {below, near(t)}, {below + 1, near(1 - t)}, {below + 2, far(2 - t)}};
+}
+
+Tensor as_index(const Tensor& position, Size size) {
+  return to(clamp(nan_to_num(position), 0, size - 1), DType::i64);
+}
+
+/// `step` is the input's pixels for each of the result's.
+Tensor resampled(const Tensor& x, Size axis, Size count, double step,
+                 const InterpolateOptions& options) {
+  const Size size = x.size(axis);
+  if (count == size && options.mode == Interpolation::linear) return x;
+  const Tensor i = to(Beside(Device::cpu()).arange(count), DType::f64);
+  // PyTorch rounds to f32 here, which decides the points that fall on an edge.
+  if (options.mode == Interpolation::nearest)
+    return index_select(x, axis, as_index(floor(to(i * step, DType::f32)), size));
+  const Tensor centres = options.align_corners ? i * (size - 1) / std::max<Size>(count - 1, 1)
+                                               : (i + 0.5) * step - 0.5;
+  const Shape layout = detail::resized(std::vector<Size>(x.rank() - axis, 1), 0, count);
+  Tensor result;
+  for (const auto& [position, weight] : taps_around(
+           options.mode == Interpolation::linear ? clamp_min(centres, 0) : centres, options.mode)) {
+    const Tensor part =
+        index_select(x, axis, as_index(position, size)) * reshape(to(weight, x.dtype()), layout);
+    result = result.defined() ? result + part : part;
+  }
+  return result;
+}
+
+/// Brings positions on an axis of `size` pixels inside it, unless the padding is zeros.
+Tensor within(const Tensor& at, Size size, const GridSampleOptions& options) {
+  if (options.padding_mode == GridPadding::zeros) return at;
+  const double edge = options.align_corners ? 0 : -0.5,
+               span = static_cast<double>(size) - (options.align_corners ? 1 : 0);
+  const bool reflects = options.padding_mode == GridPadding::reflection && span > 0;
+  return clamp(reflects ? edge + span - abs((at - edge) % (2 * span) - span) : at, 0, size - 1);
+}
+
+std::vector<Tap> taps_on_grid(const Tensor& unit, Size size, const GridSampleOptions& options) {
+  const Tensor at =
+      options.align_corners ? (unit + 1) / 2 * (size - 1) : ((unit + 1) * size - 1) / 2;
+  const bool is_cubic = options.mode == Interpolation::bicubic;
+  std::vector<Tap> taps =
+      options.mode == Interpolation::nearest
+          ? std::vector<Tap>{{round(detail::value_of(within(at, size, options))),
+                              1 + 0 * round(at)}}
+          : taps_around(is_cubic ? at : within(at, size, options), options.mode);
+  for (auto& [position, weight] : taps) {
+    if (is_cubic) position = within(position, size, options);
+    weight = where((position < 0) | (position > size - 1), 0, weight);
+    position = as_index(position, size);
+  }
+  return taps;
+}
+
+enum class Pooling : std::uint8_t { average, maximum };
+
+Tensor pooled_along(const Tensor& x, Size axis, Size count, Pooling pooling) {
+  const Size size = x.size(axis);
+  if (size == count) return x;
+  const auto first_largest = [axis](const Tensor& windows) {
+    return squeeze(gather(windows, axis + 1, argmax(windows, axis + 1, {.keepdim = true})),
+                   axis + 1);
+  };
+  if (size % count == 0) {
+    const Tensor windows = reshape(x, detail::spliced(x.shape(), axis, {count, size / count}));
+    return pooling == Pooling::average ? mean(windows, axis + 1) : first_largest(windows);
+  }
+  // A short window repeats its last element.
+  std::vector<Size> places, lengths;
+  const Size longest = size / count + 2;
+  for (Size k = 0; k < count; ++k) {
+    const Size start = k * size / count, end = ((k + 1) * size + count - 1) / count;
+    for (Size i = 0; i < longest; ++i) places.push_back(std::min(start + i, end - 1));
+    lengths.push_back(end - start);
+  }
+  const DefaultDevice beside(x.device());
+  const Tensor windows = reshape(index_select(x, axis, tensor(places)),
+                                 detail::spliced(x.shape(), axis, {count, longest}));
+  if (pooling == Pooling::maximum) return first_largest(windows);
+  const Shape ones = std::vector<Size>(x.rank() - axis + 1, 1);
+  const Tensor length = reshape(tensor(lengths), detail::resized(ones, 0, count));
+  return sum(where(reshape(arange(longest), detail::resized(ones, 1, longest)) < length,
+                   windows / length, 0),
+             axis + 1);
+}
+
+// From the last axis, so that the first of a tie in row-major order wins.
+Tensor adaptive_pool(std::string_view op, const Tensor& input, const Shape& sizes,
+                     Pooling pooling) {
+  const Size leading = input.rank() - sizes.size();
+  if (leading != 1 && leading != 2)
+    fail("{}: the input {} is not [batch, channels] or [channels], and then {} sizes", op,
+         input.shape(), sizes.size());
+  detail::require_floating(op, input);
+  Tensor x = detail::as_computed(input);
+  for (Size k = sizes.size(); k-- > 0;) {
+    if (sizes[k] < 1 || x.size(leading + k) < 1)
+      fail("{}: cannot pool {} to {}; each size must be positive", op, input.shape(), sizes);
+    x = pooled_along(x, leading + k, sizes[k], pooling);
+  }
+  return x;
+}
+
+}  // namespace
+
+Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
+  constexpr std::string_view op = "interpolate";
+  const Size axes = input.rank() - 2,
+             given = options.size.size() + std::ssize(options.scale_factor);
+  if (axes < 1 || axes > 3)
+    fail("{}: the input {} is not [batch, channels, sizes...] with one to three sizes", op,
+         input.shape());
+  if (options.size.empty() == options.scale_factor.empty() || (given != 1 && given != axes))
+    fail("{}: give either size or scale_factor, with one number or with {}, for the input {}", op,
+         axes, input.shape());
+  if (options.align_corners && options.mode == Interpolation::nearest)
+    fail("{}: align_corners has no meaning for nearest", op);
+  if (options.mode != Interpolation::nearest) detail::require_floating(op, input);
+  Tensor x = detail::as_computed(input);
+  for (Size k = axes; k-- > 0;) {
+    const auto size = static_cast<double>(x.size(2 + k));
+    const double factor = options.size.empty() ? options.scale_factor[k % given] : 0;
+    const double count = options.size.empty() ? std::floor(size * factor)
+                                              : static_cast<double>(options.size[k % given]);
+    if (!(count >= 1 && count < 0x1p53) || size == 0)
+      fail("{}: axis {} of {} cannot become {} long", op, 2 + k, input.shape(), count);
+    x = resampled(x, 2 + k, static_cast<Size>(count),
+                  options.size.empty() ? 1 / factor : size / count, options);
+  }
+  return x;
+}
+
+Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options) {
+  const Size axes = x.rank() - 2;
+  if ((axes != 2 && axes != 3) || grid.rank() != x.rank() || grid.size(-1) != axes ||
+      grid.size(0) != x.size(0) || detail::AroundAxes(x.shape(), 1).inner == 0) {
+    fail(
+        "grid_sample: {} and {} are not [batch, channels, height, width] and [batch, rows, "
+        "columns, 2], nor the same in three dimensions",
+        x.shape(), grid.shape());
+  }
+  const DType dtype = detail::float_type("grid_sample", {x, grid});
+  const Size batch = x.size(0), channels = x.size(1),
+             points = detail::AroundAxes(grid.shape(), 1, axes).size;
+  const Tensor coordinates = reshape(to(grid, dtype), {batch, points, axes});
+  // Each corner of a cell is a row among the pixels of all the images.
+  std::vector<Tap> corners{{reshape(Beside(grid).arange(batch), {batch, 1}), {}}};
+  for (Size k = 0; k < axes; ++k) {
+    const std::vector<Tap> taps =
+        taps_on_grid(select(coordinates, 2, axes - 1 - k), x.size(2 + k), options);
+    for (const Tap& corner : std::exchange(corners, {})) {
+      for (const Tap& tap : taps)
+        corners.push_back({corner.position * x.size(2 + k) + tap.position,
+                           k == 0 ? tap.weight : corner.weight * tap.weight});
+    }
+  }
+  const Tensor pixels = flatten(transpose(flatten(to(x, dtype), 2), 1, 2), 0, 1);
+  Tensor result;
+  for (const auto& [row, weight] : corners) {
+    const Tensor part = embedding(row, pixels) * unsqueeze(weight, 2);
+    result = result.defined() ? result + part : part;
+  }
+  return reshape(
+      transpose(result, 1, 2),
+      detail::spliced(detail::spliced(grid.shape(), axes + 1, {}), 0, {batch, channels}));
+}
+
+Tensor adaptive_avg_pool1d(const Tensor& x, Size size) {
+  return adaptive_pool("adaptive_avg_pool1d", x, {size}, Pooling::average);
+}
+
+Tensor adaptive_avg_pool2d(const Tensor& x, Size2 size) {
+  return adaptive_pool("adaptive_avg_pool2d", x, {size.height, size.width}, Pooling::average);
+}
+
+Tensor adaptive_avg_pool3d(const Tensor& x, Size3 size) {
+  return adaptive_pool("adaptive_avg_pool3d", x, {size.depth, size.height, size.width},
+                       Pooling::average);
+}
+
+Tensor adaptive_max_pool1d(const Tensor& x, Size size) {
+  return adaptive_pool("adaptive_max_pool1d", x, {size}, Pooling::maximum);
+}
+
+Tensor adaptive_max_pool2d(const Tensor& x, Size2 size) {
+  return adaptive_pool("adaptive_max_pool2d", x, {size.height, size.width}, Pooling::maximum);
+}
+
+Tensor adaptive_max_pool3d(const Tensor& x, Size3 size) {
+  return adaptive_pool("adaptive_max_pool3d", x, {size.depth, size.height, size.width},
+                       Pooling::maximum);
+}
+
+Tensor pixel_shuffle(const Tensor& x, Size factor) {
+  if (x.rank() < 3 || factor < 1 || x.size(-3) % factor != 0 || x.size(-3) / factor % factor != 0)
+    fail(
+        "pixel_shuffle: {} is not [..., channels, height, width] with channels that divide by the "
+        "square of {}",
+        x.shape(), factor);
+  Shape shape = x.shape();
+  const Size height = shape[-2], width = shape[-1];
+  shape[-3] /= factor * factor;
+  shape[-2] *= factor;
+  shape[-1] *= factor;
+  const Size planes = detail::AroundAxes(shape, x.rank() - 2).outer;
+  return reshape(permute(reshape(x, {planes, factor, factor, height, width}), {0, 3, 1, 4, 2}),
+                 shape);
+}
+
+}  // namespace spool

@@ -1,0 +1,161 @@
+#include <spool/autograd/ops.hpp>
+#include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/naming.hpp>
+
+namespace spool {
+
+using detail::Beside;
+using detail::fail;
+using detail::value_of;
+
+namespace {
+
+/// A scatter along an axis, as one into the flattened tensor.
+struct FlatScatter {
+  FlatScatter(const std::string& op, const Tensor& x, Size axis, const Tensor& indices,
+              const Tensor& source) {
+    if (source.rank() != indices.rank() ||
+        !std::ranges::equal(indices.shape(), source.shape(), std::less_equal{}))
+      fail("{}: the indices {} need the rank of the source {}, and no larger sizes", op,
+           indices.shape(), source.shape());
+    places = detail::naming(op, [&] {
+      return flatten(gather(reshape(Beside(x).arange(x.numel()), x.shape()), axis, indices));
+    });
+    Tensor part = source;
+    for (Size k = 0; k < part.rank(); ++k)
+      part = part.size(k) == indices.size(k) ? part : slice(part, k, 0, indices.size(k));
+    const DType dtype = detail::widened(detail::promoted(x.dtype(), source.dtype()));
+    target = flatten(to(x, dtype));
+    terms = flatten(to(part, dtype));
+  }
+
+  /// The sum of `values` at each place.
+  Tensor totals(const Tensor& values) const {
+    return index_add(Beside(target).zeros(target.shape(), values.dtype()), 0, places, values);
+  }
+
+  Tensor target, places, terms;
+};
+
+/// The largest of each row of `floor` and the `rows` that go there. It has no gradient.
+Tensor raised(const Tensor& floor, const Tensor& places, const Tensor& rows) {
+  Tensor result = primitives::copied(floor);
+  primitives::raise_rows(result, places, rows);
+  return result;
+}
+
+Tensor largest_at(const FlatScatter& s, const Tensor& counts_itself) {
+  Tensor floor = primitives::copied(s.target);
+  // Where the target does not count, any of the terms will do to start from.
+  primitives::put_rows(floor, s.places, s.terms);
+  const Tensor top = raised(where(counts_itself, value_of(s.target), floor), s.places, s.terms);
+  const auto is_top = [](const Tensor& x, const Tensor& best) { return (x == best) | isnan(x); };
+  const auto backward = [=, places = s.places](const Tensor& dy) {
+    const Tensor stays = counts_itself & is_top(s.target, top), wins = is_top(s.terms, top[places]);
+    const Tensor share = dy / (stays + s.totals(to(wins, dy.dtype())));
+    return detail::Tensors{where(stays, share, 0), where(wins, share[places], 0)};
+  };
+  return record("scatter_reduce", top, {s.target, s.terms}, backward);
+}
+
+/// From `|a|² + |b|² - 2 a·b`, about a common centre, which keeps the three terms small.
+Tensor distances_by_product(const Tensor& first, const Tensor& second) {
+  const Tensor middle = mean(value_of(second), -2, {.keepdim = true}),
+               centre = where(isfinite(middle), middle, 0);
+  const Tensor a = first - centre, b = second - centre;
+  const auto squares = [](const Tensor& x) { return sum(square(x), -1, {.keepdim = true}); };
+  const Tensor a2 = squares(a), b2 = squares(b);
+  const Tensor squared =
+      matmul(cat({-2 * a, a2, ones_like(a2)}, -1), transpose(cat({b, ones_like(b2), b2}, -1)));
+  const Tensor is_zero = squared <= 0;
+  return where(is_zero, 0, sqrt(where(is_zero, 1, squared)));
+}
+
+}  // namespace
+
+Tensor scatter(const Tensor& x, Size axis, const Tensor& indices, const Tensor& source) {
+  const FlatScatter s("scatter", x, axis, indices, source);
+  return reshape(with_slice(s.target, {s.places}, s.terms), x.shape());
+}
+
+Tensor scatter_reduce(const Tensor& x, Size axis, const Tensor& indices, const Tensor& source,
+                      ScatterReduction reduction, const ScatterReduceOptions& options) {
+  FlatScatter s("scatter_reduce", detail::as_number(x), axis, indices, source);
+  const Tensor arrivals = s.totals(broadcast_to(Beside(x).integer(1), s.places.shape()));
+  const Tensor counts_itself = arrivals <= (options.include_self ? s.places.numel() : 0);
+  if (reduction == ScatterReduction::amax) return reshape(largest_at(s, counts_itself), x.shape());
+  if (reduction == ScatterReduction::amin) {
+    s.target = -s.target;
+    s.terms = -s.terms;
+    return reshape(-largest_at(s, counts_itself), x.shape());
+  }
+  const Tensor sums = index_add(where(counts_itself, s.target, 0), 0, s.places, s.terms);
+  return reshape(reduction == ScatterReduction::sum ? sums : sums / (arrivals + counts_itself),
+                 x.shape());
+}
+
+Tensor segment_softmax(const Tensor& input, const Tensor& segments, Size count) {
+  constexpr std::string_view op = "segment_softmax";
+  if (input.rank() == 0 || segments.shape() != Shape{input.size(0)} || count < 0)
+    fail("{}: {} and {} are not [edges, ...] and [edges], or the count, {}, is negative", op,
+         input.shape(), segments.shape(), count);
+  detail::require_floating(op, input);
+  primitives::check_indices(op, segments, count);
+  const Tensor x = detail::as_computed(input);
+  const Shape shape = detail::resized(x.shape(), 0, count);
+  const Tensor top = raised(Beside(x).full(shape, -HUGE_VAL, x.dtype()), segments, x);
+  const Tensor weights = exp(x - index_select(where(top == -HUGE_VAL, 0, top), 0, segments));
+  const Tensor totals = index_add(Beside(x).zeros(shape, x.dtype()), 0, segments, weights);
+  return weights / index_select(where(totals == 0, 1, totals), 0, segments);
+}
+
+Tensor cdist(const Tensor& a, const Tensor& b, double order) {
+  if (a.rank() < 2 || b.rank() < 2 || a.size(-1) != b.size(-1) ||
+      !detail::broadcast_shape(detail::batch_of(a), detail::batch_of(b)))
+    fail("cdist: {} and {} are not [..., m, width] and [..., n, width]", a.shape(), b.shape());
+  if (!(order >= 0)) fail("cdist: the order is {}; it must not be negative", order);
+  const DType dtype = detail::float_type("cdist", {a, b});
+  if (order == 2 && std::min(a.size(-2), b.size(-2)) > 25)
+    return distances_by_product(to(a, dtype), to(b, dtype));
+  return vector_norm(unsqueeze(a, -2) - unsqueeze(b, -3), order, -1);
+}
+
+Tensor cosine_similarity(const Tensor& a, const Tensor& b, Size axis, double epsilon) {
+  constexpr std::string_view op = "cosine_similarity";
+  detail::check_epsilon(op, epsilon);
+  const Shape shape = detail::checked_broadcast(op, a.shape(), b.shape());
+  const Size along = detail::checked_axis(op, axis, shape, shape.size());
+  const auto unit = [&](const Tensor& given) {
+    Shape own = given.shape();
+    while (own.size() < shape.size()) own.insert(0, 1);
+    const Tensor x = broadcast_to(detail::as_floating(given),
+                                  shape.empty() ? own : detail::resized(own, along, shape[along]));
+    return x / clamp_min(vector_norm(x, 2, along, {.keepdim = true}), epsilon);
+  };
+  return sum(unit(a) * unit(b), along);
+}
+
+Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOptions& options) {
+  const bool fits = sorted.rank() == 1 || (sorted.rank() > 1 && values.rank() == sorted.rank() &&
+                                           detail::resized(sorted.shape(), -1, 1) ==
+                                               detail::resized(values.shape(), -1, 1));
+  if (!fits)
+    fail("searchsorted: {} is not a vector, and its leading axes are not those of the values, {}",
+         sorted.shape(), values.shape());
+  const Size size = sorted.size(-1);
+  const Tensor table = value_of(sorted),
+               keys = sorted.rank() == 1 ? flatten(value_of(values)) : value_of(values);
+  // The answer is from `low` to `low + left`.
+  Tensor low = Beside(keys).zeros(keys.shape(), DType::i64);
+  for (Size left = size; left > 0;) {
+    const Size half = (left + 1) / 2;
+    const Tensor probe =
+        primitives::gather_elements(slice(table, -1, half - 1), table.rank() - 1, low);
+    low = where(options.right ? probe > keys : probe >= keys, low, low + half);
+    left -= half;
+  }
+  return reshape(low, values.shape());
+}
+
+}  // namespace spool

@@ -1,0 +1,176 @@
+#include <cfloat>
+#include <numbers>
+
+#include <spool/autograd/detail/gradient_ops.hpp>
+#include <spool/autograd/ops/detail/formula.hpp>
+#include <spool/autograd/ops/special.hpp>
+#include <spool/tensor/create.hpp>
+
+namespace spool {
+
+using detail::AtLeast;
+using detail::op_of_input;
+using detail::op_of_result;
+using detail::Promoted;
+
+namespace {
+
+/// Beside the square of this, 1 is lost in any float.
+constexpr double far_out = 1e9;
+
+/// The slope of `erfinv` at 0.
+constexpr double flatness = 0.5 / std::numbers::inv_sqrtpi;
+
+Tensor logarithm(const OpName& op, const Tensor& input, double base) {
+  const Tensor x = detail::as_floating(input);
+  const double scale = 1 / std::log(base),
+               rounding = x.dtype() == DType::f64 ? DBL_EPSILON : FLT_EPSILON;
+  const auto value = [=](auto at) {
+    const auto y = log(at) * scale, whole = round(y);
+    return where(abs(y - whole) <= rounding * abs(whole), whole, y);
+  };
+  return op_of_input(op, x, value, [scale](auto dy, auto at) { return dy * scale / at; });
+}
+
+}  // namespace
+
+Tensor asinh(const Tensor& x) {
+  const auto value = [](auto at) {
+    const auto a = abs(at);
+    return sign(at) * log1p(where(a > far_out, a, a + a * a / (1 + sqrt(1 + a * a)))) +
+           where(a > far_out, sign(at) * (std::numbers::ln2 - 1 / a), 0);
+  };
+  const auto backward = [](auto dy, auto at) {
+    const auto is_far = abs(at) > far_out;
+    const auto near = where(is_far, 0, at);
+    return dy / where(is_far, abs(at), sqrt(1 + near * near));
+  };
+  return op_of_input("asinh", x, value, backward);
+}
+
+Tensor acosh(const Tensor& x) {
+  const auto value = [](auto at) {
+    return where(at > far_out, log(at) + std::numbers::ln2,
+                 log1p(at - 1 + sqrt(at - 1) * sqrt(at + 1)));
+  };
+  return op_of_input("acosh", x, value,
+                     [](auto dy, auto at) { return dy / (sqrt(at - 1) * sqrt(at + 1)); });
+}
+
+Tensor atanh(const Tensor& x) {
+  return op_of_input(
+      "atanh", x, [](auto at) { return 0.5 * sign(at) * log1p(2 * abs(at) / (1 - abs(at))); },
+      [](auto dy, auto at) { return dy / ((1 - at) * (1 + at)); });
+}
+
+Tensor exp2(const Tensor& x) {
+  return op_of_result(
+      "exp2", x, [](auto at) { return exp2(at); },
+      [](auto dy, auto y) { return dy * y * std::numbers::ln2; });
+}
+
+Tensor log2(const Tensor& x) { return logarithm("log2", x, 2); }
+
+Tensor log10(const Tensor& x) { return logarithm("log10", x, 10); }
+
+Tensor erfinv(const Tensor& input) {
+  const Tensor x = detail::as_floating(input);
+  // Winitzki's estimate has three digits, and each of Halley's steps triples them.
+  const auto value = [steps = x.dtype() == DType::f64 ? 3 : 2](auto at) {
+    constexpr double fit = 0.147;
+    const auto a = abs(at), tail = log((1 - a) * (1 + a)),
+               b = 2 / (std::numbers::pi * fit) + tail / 2;
+    auto y = sqrt(abs(sqrt(b * b - tail / fit) - b));
+    y = where(a < 0.01, a * flatness, y);
+    for (int step = 0; step < steps; ++step) {
+      const auto newton = where(a < 0.5, erf(y) - a, (1 - a) - erfc(y)) * flatness * exp(y * y);
+      y = y - newton / (1 + y * newton);
+    }
+    return sign(at) * where(a == 1, HUGE_VAL, y);
+  };
+  return op_of_result("erfinv", x, value,
+                      [](auto dy, auto y) { return dy * flatness * exp(y * y); });
+}
+
+Tensor trunc(const Tensor& x) {
+  if (!is_floating(x.dtype())) return x;
+  const auto value = [](auto at) { return where(at < 0, ceil(at), floor(at)); };
+  return record("trunc", primitives::map(value, detail::as_computed(x)),
+                wrt(x, [](const Tensor& dy) { return zeros_like(dy); }));
+}
+
+Tensor hypot(const Operand& a, const Operand& b) {
+  const Promoted both("hypot", a, b, AtLeast::floating);
+  const auto value = [](auto x, auto y) {
+    const auto large = maximum(abs(x), abs(y)), ratio = minimum(abs(x), abs(y)) / large;
+    return where((abs(x) == HUGE_VAL) | (abs(y) == HUGE_VAL), HUGE_VAL,
+                 where(large == 0, 0, large * sqrt(1 + ratio * ratio)));
+  };
+  const auto along = [](const Tensor& side) {
+    return [side](const Tensor& dy, const Tensor& length) {
+      const auto slope = [](auto d, auto own, auto whole) {
+        return d * (own / where(whole == 0, 1, whole));
+      };
+      return detail::evaluate(slope, dy, side, length);
+    };
+  };
+  return record("hypot", primitives::map(value, both.a(), both.b()), wrt(both.a(), along(both.a())),
+                wrt(both.b(), along(both.b())));
+}
+
+Tensor xlogy(const Operand& x, const Operand& y) {
+  const Promoted both("xlogy", x, y, AtLeast::floating);
+  const Tensor &factor = both.a(), &argument = both.b();
+  return factor * log(where((factor == 0) & ((argument <= 0) | isinf(argument)), 1, argument));
+}
+
+Tensor lerp(const Tensor& start, const Tensor& end, const Operand& weight) {
+  const Promoted ends("lerp", start, end, AtLeast::floating);
+  const Promoted shared("lerp", ends.a(), weight, AtLeast::floating);
+  const Tensor &a = shared.a(), &w = shared.b(), b = to(ends.b(), a.dtype());
+  detail::checked_broadcast("lerp", b.shape(), w.shape());
+  const auto value = [](auto from, auto to, auto share) {
+    return where(abs(share) < 0.5, from + share * (to - from), to - (1 - share) * (to - from));
+  };
+  return record("lerp", primitives::map(value, a, b, w),
+                wrt(a, [w](const Tensor& dy) { return dy * (1 - w); }),
+                wrt(b, [w](const Tensor& dy) { return dy * w; }),
+                wrt(w, [a, b](const Tensor& dy) { return dy * (b - a); }));
+}
+
+Tensor remainder(const Operand& a, const Operand& b) {
+  const Promoted both("remainder", a, b, AtLeast::integer);
+  const Tensor &x = both.a(), &divisor = both.b();
+  const auto value = []<class T>(T top, T bottom) {
+    if constexpr (std::integral<T>) {
+      const T rest = bottom == -1 ? 0 : top % bottom;
+      return rest != 0 && (rest < 0) != (bottom < 0) ? rest + bottom : rest;
+    } else {
+      const T rest = fmod(top, bottom);
+      return where(((rest < 0) & (bottom > 0)) | ((rest > 0) & (bottom < 0)), rest + bottom, rest);
+    }
+  };
+  if (x.dtype() == DType::i64) {
+    if (primitives::holds_anywhere(divisor == 0))
+      detail::fail("remainder: an integer is divided by 0");
+    return record("remainder", primitives::map_elements<Size, Size, Size>(value, x, divisor));
+  }
+  return record(
+      "remainder", primitives::map(value, x, divisor), wrt(x, detail::pass_on),
+      wrt(divisor, [x, divisor](const Tensor& dy, const Tensor& y) {
+        return dy * round((detail::value_of(y) - detail::value_of(x)) / detail::value_of(divisor));
+      }));
+}
+
+Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {
+  if (!is_floating(x.dtype())) return x;
+  const double largest = x.dtype() == DType::f64 ? DBL_MAX : FLT_MAX;
+  const auto value = [nan = options.nan, high = options.posinf.value_or(largest),
+                      low = options.neginf.value_or(-largest)](auto at) {
+    return where(isnan(at), nan, where(at == HUGE_VAL, high, where(at == -HUGE_VAL, low, at)));
+  };
+  return op_of_input("nan_to_num", x, value,
+                     [](auto dy, auto at) { return where(abs(at) < HUGE_VAL, dy, 0); });
+}
+
+}  // namespace spool

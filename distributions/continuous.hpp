@@ -1,0 +1,101 @@
+#pragma once
+
+#include <spool/autograd/ops/operand.hpp>
+#include <spool/autograd/tracking.hpp>
+#include <spool/tensor/random.hpp>
+
+/// Probability distributions, with PyTorch's parameters, which broadcast together. Samples have the
+/// shape `[shape..., shape of the parameters...]`. A parameter that is out of range is an error on
+/// the CPU, and goes unchecked where that would mean a wait.
+namespace spool::distributions {
+
+/// Gives a distribution with `rsample`, which is differentiable in the parameters, its `sample`.
+template <class Self>
+struct Reparameterized {
+  Tensor sample(const Shape& shape = {}, Generator& generator = default_generator()) const {
+    const NoGrad no_grad;
+    return static_cast<const Self&>(*this).rsample(shape, generator);
+  }
+};
+
+struct Normal : Reparameterized<Normal> {
+  Normal(const Operand& mean, const Operand& deviation);
+  Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  Tensor log_prob(const Tensor& x) const;
+  Tensor entropy() const;
+
+  Tensor loc, scale;
+};
+
+/// Of `exp(x)`, for a normal `x` with these parameters.
+struct LogNormal : Reparameterized<LogNormal> {
+  LogNormal(const Operand& mean, const Operand& deviation) : base(mean, deviation) {}
+  Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  Tensor log_prob(const Tensor& x) const;
+  Tensor entropy() const;
+
+  Normal base;
+};
+
+struct Laplace : Reparameterized<Laplace> {
+  Laplace(const Operand& centre, const Operand& spread);
+  Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  Tensor log_prob(const Tensor& x) const;
+  Tensor entropy() const;
+
+  Tensor loc, scale;
+};
+
+/// Its mean is `concentration / rate`.
+struct Gamma : Reparameterized<Gamma> {
+  Gamma(const Operand& alpha, const Operand& beta);
+  Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  Tensor log_prob(const Tensor& x) const;
+  Tensor entropy() const;
+
+  Tensor concentration, rate;
+};
+
+/// Over the last axis, whose elements add up to 1.
+struct Dirichlet : Reparameterized<Dirichlet> {
+  explicit Dirichlet(const Tensor& alphas);
+  Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  Tensor log_prob(const Tensor& x) const;
+  Tensor entropy() const;
+
+  Tensor concentration;
+};
+
+/// Its mean is `alpha / (alpha + beta)`.
+struct Beta : Reparameterized<Beta> {
+  Beta(const Operand& alpha, const Operand& beta);
+  Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  Tensor log_prob(const Tensor& x) const;
+  Tensor entropy() const;
+
+  /// Of `{x, 1 - x}`.
+  Dirichlet base;
+};
+
+/// Over the last axis. The covariance is `scale_tril` times its transpose, so give `cholesky` of
+/// one.
+struct MultivariateNormal : Reparameterized<MultivariateNormal> {
+  /// `[..., n]` and `[..., n, n]`, of which only the lower triangle is read.
+  MultivariateNormal(const Tensor& mean, const Tensor& lower);
+  Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  Tensor log_prob(const Tensor& x) const;
+  Tensor entropy() const;
+
+  Tensor loc, scale_tril;
+};
+
+/// The mean, under `p`, of `p.log_prob(x) - q.log_prob(x)`.
+Tensor kl_divergence(const Normal& p, const Normal& q);
+Tensor kl_divergence(const LogNormal& p, const LogNormal& q);
+Tensor kl_divergence(const Laplace& p, const Laplace& q);
+Tensor kl_divergence(const Gamma& p, const Gamma& q);
+Tensor kl_divergence(const Dirichlet& p, const Dirichlet& q);
+Tensor kl_divergence(const Beta& p, const Beta& q);
+Tensor kl_divergence(const MultivariateNormal& p, const MultivariateNormal& q);
+
+}  // namespace spool::distributions

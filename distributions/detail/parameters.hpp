@@ -1,0 +1,35 @@
+#pragma once
+
+#include <spool/autograd/ops.hpp>
+#include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/tensor/create.hpp>
+
+namespace spool::detail {
+
+/// As floats of one dtype and shape.
+inline std::pair<Tensor, Tensor> both_parameters(std::string_view name, const Operand& a,
+                                                 const Operand& b) {
+  const Promoted both(name, a, b, AtLeast::floating);
+  const Shape shape = checked_broadcast(name, both.a().shape(), both.b().shape());
+  // Two numbers have no device of their own.
+  const bool are_plain = shape.empty() && !both.a().tracked() && !both.b().tracked() &&
+                         both.a().device() == Device::cpu();
+  const auto placed = [&](const Tensor& x) {
+    return broadcast_to(are_plain ? to(x, default_device()) : x, shape);
+  };
+  return {placed(both.a()), placed(both.b())};
+}
+
+/// Throws unless `holds` does everywhere, if that can be known without a wait.
+inline void require_everywhere(const Tensor& holds, std::string_view name, std::string_view rule) {
+  if (holds.device() == Device::cpu() && primitives::holds_anywhere(!holds))
+    fail("{}: {}, but some is not", name, rule);
+}
+
+/// A view with the shape of the samples, for `rand_like` and its kin.
+inline Tensor for_each_sample(Shape shape, const Tensor& parameter) {
+  for (const Size size : parameter.shape()) shape.push_back(size);
+  return broadcast_to(parameter, shape);
+}
+
+}  // namespace spool::detail

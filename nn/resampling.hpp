@@ -1,0 +1,31 @@
+#pragma once
+
+#include <spool/autograd/ops/resampling.hpp>
+#include <spool/nn/visitor.hpp>
+
+namespace spool::detail {
+
+template <class Setting, auto& Op>
+struct Resampler {
+  explicit Resampler(const Setting& its_setting) : setting(its_setting) {}
+  Tensor operator()(const Tensor& x) const { return Op(x, setting); }
+
+  Setting setting;
+  SPOOL_FIELDS()
+};
+
+}  // namespace spool::detail
+
+/// Each takes its op's second argument: `Upsample({.scale_factor = {2}})`, `AdaptiveAvgPool2d(1)`.
+namespace spool::nn {
+
+using Upsample = detail::Resampler<InterpolateOptions, interpolate>;
+using PixelShuffle = detail::Resampler<Size, pixel_shuffle>;
+using AdaptiveAvgPool1d = detail::Resampler<Size, adaptive_avg_pool1d>;
+using AdaptiveAvgPool2d = detail::Resampler<Size2, adaptive_avg_pool2d>;
+using AdaptiveAvgPool3d = detail::Resampler<Size3, adaptive_avg_pool3d>;
+using AdaptiveMaxPool1d = detail::Resampler<Size, adaptive_max_pool1d>;
+using AdaptiveMaxPool2d = detail::Resampler<Size2, adaptive_max_pool2d>;
+using AdaptiveMaxPool3d = detail::Resampler<Size3, adaptive_max_pool3d>;
+
+}  // namespace spool::nn

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <spool/optim/optimizer.hpp>
+
+namespace spool::optim {
+
+/// Several optimizers as one, with one report and one checkpoint. It refers to them for their
+/// formulas and options, so they must outlive it; the state is its own.
+class Combined final : public Optimizer {
+ public:
+  /// `rest` steps whatever is given to no other.
+  explicit Combined(Optimizer& rest);
+
+  /// Gives `optimizer` the parameters of `part`, or those of them that `chooses` picks. Do so
+  /// before the first step: `both.use(muon, model.blocks, [](const Parameter& w) { return w.rank()
+  /// == 2; })`.
+  void use(Optimizer& optimizer, nn::ModuleRef part,
+           const std::function<bool(const Parameter&)>& chooses = {});
+
+  /// That of `rest`. Setting it keeps the others' rates in the proportion that they were given
+  /// with.
+  double learning_rate() const override { return members_[0].optimizer->learning_rate(); }
+  void set_learning_rate(double rate) override;
+
+ private:
+  struct Member {
+    Optimizer* optimizer;
+    double relative_rate;
+  };
+
+  void apply(std::span<detail::UpdateJob> jobs) override;
+  std::vector<Optimizer*> parts() override;
+  std::size_t part_for(const std::shared_ptr<detail::Cell>& cell) const override;
+
+  std::vector<Member> members_;
+  std::unordered_map<std::shared_ptr<detail::Cell>, std::size_t> owners_;
+};
+
+}  // namespace spool::optim

@@ -1,0 +1,9 @@
+#pragma once
+
+#include <spool/tensor/kernels/elements.hpp>
+
+namespace spool::kernels {
+
+std::array<Tensor, 2> fourier_rows(const Tensor& real, const Tensor& imag);
+
+}  // namespace spool::kernels

@@ -1,0 +1,112 @@
+// The moments of samples, and their gradients, against the formulas.
+
+#include "../support.hpp"
+
+namespace {
+
+constexpr Size sample_count = 20'000;
+
+/// Whether the mean over the first axis is within five standard errors of `expected`.
+Verdict has_mean(const Tensor& samples, const Tensor& expected) {
+  const Tensor errors =
+      (mean(samples, 0) - expected) / (stddev(samples, 0) / std::sqrt(sample_count) + 1e-6);
+  return {amax(abs(errors)).item() < 5, "in standard errors, it is off by " + text_of(errors)};
+}
+
+/// Each sample has its own copy of the parameters, and so its own gradient.
+void check_moments(const Tensor& a, const Tensor& b, const auto& make, const auto& mean_of,
+                   const auto& variance_of) {
+  const auto copies = [](const Tensor& x) {
+    return track(broadcast_to(x, {sample_count, x.numel()}));
+  };
+  const Tensors all{copies(a), copies(b)}, one{track(a), track(b)};
+  const Tensor x = make(all[0], all[1]).rsample(), first = mean_of(one[0], one[1]);
+  const std::array<std::pair<Tensor, Tensor>, 2> moments{
+      {{x, first}, {square(x), square(first) + variance_of(one[0], one[1])}}};
+  for (const auto& [sampled, exact] : moments) {
+    BOOST_TEST(has_mean(sampled, exact));
+    const Tensors slopes = grad(sum(exact), one, {.retain = true, .allow_unused = true});
+    for (std::size_t k = 0; const Tensor& each : grad(sum(sampled), all, {.retain = true}))
+      BOOST_TEST(has_mean(each, slopes[k++]));
+  }
+  const auto plain = make(a, b);
+  const Tensor drawn = plain.sample({sample_count});
+  BOOST_TEST(has_mean(-plain.log_prob(drawn), plain.entropy()));
+  BOOST_TEST(!make(one[0], one[1]).sample().tracked());
+}
+
+template <class Distribution>
+constexpr auto made = [](const Tensor& a, const Tensor& b) { return Distribution(a, b); };
+
+}  // namespace
+
+BOOST_FIXTURE_TEST_SUITE(samples, Fixture)
+
+using namespace distributions;
+
+BOOST_AUTO_TEST_CASE(of_two_parameters) {
+  const Tensor centres = tensor({-1.0, 0.5}), spreads = tensor({0.3, 0.6}),
+               alphas = tensor({0.3, 2.0, 500.0}), betas = tensor({2.0, 0.7, 40.0});
+  const auto centre = [](const Tensor& m, const Tensor& /*s*/) { return 1 * m; };
+  check_moments(centres, spreads, made<Normal>, centre, [](auto, auto s) { return square(s); });
+  check_moments(centres, spreads, made<Laplace>, centre,
+                [](auto, auto s) { return 2 * square(s); });
+  check_moments(
+      centres, spreads, made<LogNormal>, [](auto m, auto s) { return exp(m + s * s / 2); },
+      [](auto m, auto s) { return expm1(s * s) * exp(2 * m + s * s); });
+  check_moments(
+      alphas, betas, made<Gamma>, [](auto a, auto b) { return a / b; },
+      [](auto a, auto b) { return a / square(b); });
+  check_moments(
+      alphas, betas, made<Beta>, [](auto a, auto b) { return a / (a + b); },
+      [](auto a, auto b) { return a * b / square(a + b) / (a + b + 1); });
+}
+
+BOOST_AUTO_TEST_CASE(of_vectors) {
+  const Tensor alphas = tensor({0.4, 1.0, 3.6}),
+               all = track(broadcast_to(alphas, {sample_count, 3}));
+  const Tensor shares = Dirichlet(all).rsample();
+  BOOST_TEST(has_mean(shares, alphas / 5));
+  BOOST_TEST(has_mean(grad(sum(select(shares, 1, 0)), all), tensor({4.6, -0.4, -0.4}) / 25));
+
+  const Tensor lower = track(tensor({{2.0, 0.0}, {-1.0, 0.5}})), centre = tensor({1.0, -2.0});
+  const Tensor offsets = MultivariateNormal(centre, lower).rsample({sample_count}) - centre;
+  BOOST_TEST(
+      has_mean(unsqueeze(offsets, 1) * unsqueeze(offsets, 2), matmul(lower, transpose(lower))));
+  BOOST_TEST(allclose(grad(sum(square(offsets)) / sample_count, lower), 2 * lower,
+                      {.rtol = 0, .atol = 0.2}));
+}
+
+BOOST_AUTO_TEST_CASE(of_discrete_outcomes) {
+  const Tensor chances = tensor({{0.0, 0.25, 0.75}, {0.5, 0.5, 0.0}});
+  const Categorical classes = Categorical::from_probs(4 * chances);
+  BOOST_TEST(has_mean(to(one_hot(classes.sample({sample_count}), 3), DType::f32), chances));
+  BOOST_TEST(close(classes.entropy()[1], log(tensor(2.0))));
+  BOOST_TEST(has_mean(Bernoulli::from_probs(chances).sample({sample_count}), chances));
+  BOOST_TEST(Bernoulli::from_probs(zeros({})).log_prob(zeros({})).item() == 0);
+}
+
+// Since E[x] = a and E[x²] = a (a + 1).
+BOOST_AUTO_TEST_CASE(a_gamma_sample_has_second_derivatives) {
+  const Tensor a = track(full({sample_count}, 2.5, DType::f64));
+  const Tensor slope = grad(sum(square(Gamma(a, 1).rsample())), a, {.create_graph = true});
+  BOOST_TEST(has_mean(grad(sum(slope), a), tensor(2.0)));
+}
+
+BOOST_AUTO_TEST_CASE(each_example_of_a_vmap_has_its_own) {
+  const Tensor x =
+      vmap([](const Tensor& a) { return Gamma(a, 2).rsample(); })(full({sample_count}, 3.0));
+  BOOST_TEST(has_mean(square(x - 1.5), tensor(0.75)));
+}
+
+BOOST_AUTO_TEST_CASE(a_bad_parameter_is_refused) {
+  const DefaultDevice where_it_is_checked(Device::cpu());
+  CHECK_ERROR(Normal(0, tensor({1.0, 0.0})), "Normal", "scale");
+  CHECK_ERROR(Normal(ones({2}), ones({3})), "Normal", "[2]", "[3]");
+  CHECK_ERROR(Gamma(not_a_number, 1), "Gamma", "positive");
+  CHECK_ERROR(Bernoulli::from_probs(tensor(1.5)), "Bernoulli", "[0, 1]");
+  CHECK_ERROR(Categorical::from_logits(ones({3})).log_prob(tensor(3)), "Categorical", "[0, 3)");
+  CHECK_ERROR(MultivariateNormal(ones({2}), eye(3)), "[2]", "[3, 3]");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
