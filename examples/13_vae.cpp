@@ -8,7 +8,7 @@ using distributions::Normal;
 
 namespace {
 
-Tensor wave(const Tensor& x) { return sin(3 * x); }
+Tensor wave(const Tensor& x) { return 0.5 * sin(3 * x); }
 
 Tensor data(Size count) {
   const Tensor x = 3 * rand({count}) - 1.5;
@@ -53,5 +53,5 @@ int main() {
   plot.save("vae.svg");
   const double miss = median(abs(select(drawn, 1, 1) - wave(select(drawn, 1, 0)))).item();
   std::cout << "half of the new points are within " << miss << " of the wave\n";
-  return miss < 0.15 ? 0 : 1;
+  return miss < 0.08 ? 0 : 1;
 }

@@ -30,7 +30,7 @@ std::set<std::string> public_ops() {
 std::set<std::string> public_layers() {
   auto names = declared_in("nn", std::regex(R"(^(?:struct|class|using) (\w+) [{:=])"));
   const std::regex other_type(
-      R"(\w+(Options|Masks|Weights|State|Output|Report)|Layer(Config|Builder)?|BatchNorm|Pool|)"
+      R"(\w+(Options|Masks|Weights|State|Output|Report)|Layer(Config|Builder)?|BatchNorm|Pool|Resampler|)"
       "Recurrent|Lengths|Buffer|Mode|Visitor|ModuleRef|NamedParameter|KVCache|SkipInitializers");
   std::erase_if(names, [&](const std::string& name) { return std::regex_match(name, other_type); });
   return names;

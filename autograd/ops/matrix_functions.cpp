@@ -54,9 +54,9 @@ Tensor linalg::matrix_exp(const Tensor& input) {
   const Tensor halvings = as_matrix(where(isfinite(norms), ceil(log2(clamp_min(norms, 1))), 0));
   std::vector<Tensor> powers{identity_like(a), a * exp2(-halvings)};
   while (powers.size() < 5) powers.push_back(matmul(powers.back(), powers[1]));
-  // Horner's rule in the fourth power, up to a term that is below the dtype's rounding.
+  // Horner's rule in the fourth power, up to a term that is below the rounding of f64.
   Tensor result;
-  for (int k = a.dtype() == DType::f64 ? 19 : 11; k >= 0; --k) {
+  for (int k = 19; k >= 0; --k) {
     const Tensor term = powers[k % 4] / std::tgamma(k + 1);
     result = !result.defined() ? term : term + (k % 4 == 3 ? matmul(powers[4], result) : result);
   }

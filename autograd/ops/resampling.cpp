@@ -119,13 +119,22 @@ Tensor adaptive_pool(std::string_view op, const Tensor& input, const Shape& size
     fail("{}: the input {} is not [batch, channels] or [channels], and then {} sizes", op,
          input.shape(), sizes.size());
   detail::require_floating(op, input);
-  Tensor x = detail::as_computed(input);
-  for (Size k = sizes.size(); k-- > 0;) {
-    if (sizes[k] < 1 || x.size(leading + k) < 1)
+  Shape shape = input.shape(), planes;
+  for (Size k = 0; k < sizes.size(); ++k) {
+    if (sizes[k] < 1 || shape[leading + k] < 1)
       fail("{}: cannot pool {} to {}; each size must be positive", op, input.shape(), sizes);
-    x = pooled_along(x, leading + k, sizes[k], pooling);
+    planes.push_back(std::exchange(shape[leading + k], sizes[k]));
   }
-  return x;
+  if (pooling == Pooling::average && sizes.numel() == 1)
+    return reshape(mean(flatten(input, leading), -1), shape);
+  // With the channels last, each element of a window is a whole vector.
+  const detail::AroundAxes around(input.shape(), leading - 1);
+  const Size channels = around.outer * around.size;
+  planes.push_back(channels);
+  Tensor x = reshape(
+      flatten(transpose(reshape(detail::as_computed(input), {channels, around.inner}))), planes);
+  for (Size k = sizes.size(); k-- > 0;) x = pooled_along(x, k, sizes[k], pooling);
+  return reshape(transpose(reshape(x, {sizes.numel(), channels})), shape);
 }
 
 }  // namespace

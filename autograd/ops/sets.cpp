@@ -45,16 +45,18 @@ Tensor raised(const Tensor& floor, const Tensor& places, const Tensor& rows) {
   return result;
 }
 
+/// `counts_itself` is a scalar, true, unless some of the target may not count.
 Tensor largest_at(const FlatScatter& s, const Tensor& counts_itself) {
   Tensor floor = primitives::copied(s.target);
   // Where the target does not count, any of the terms will do to start from.
-  primitives::put_rows(floor, s.places, s.terms);
-  const Tensor top = raised(where(counts_itself, value_of(s.target), floor), s.places, s.terms);
+  if (counts_itself.rank() > 0) primitives::put_rows(floor, s.places, s.terms);
+  const Tensor top = raised(floor, s.places, s.terms);
   const auto is_top = [](const Tensor& x, const Tensor& best) { return (x == best) | isnan(x); };
   const auto backward = [=, places = s.places](const Tensor& dy) {
-    const Tensor stays = counts_itself & is_top(s.target, top), wins = is_top(s.terms, top[places]);
+    const Tensor stays = counts_itself & is_top(s.target, top),
+                 wins = is_top(s.terms, primitives::take(top, 0, places));
     const Tensor share = dy / (stays + s.totals(to(wins, dy.dtype())));
-    return detail::Tensors{where(stays, share, 0), where(wins, share[places], 0)};
+    return detail::Tensors{where(stays, share, 0), where(wins, index_select(share, 0, places), 0)};
   };
   return record("scatter_reduce", top, {s.target, s.terms}, backward);
 }
@@ -76,14 +78,20 @@ Tensor distances_by_product(const Tensor& first, const Tensor& second) {
 
 Tensor scatter(const Tensor& x, Size axis, const Tensor& indices, const Tensor& source) {
   const FlatScatter s("scatter", x, axis, indices, source);
-  return reshape(with_slice(s.target, {s.places}, s.terms), x.shape());
+  if (s.places.numel() == 0) return reshape(s.target, x.shape());
+  Tensor writers = Beside(x).full(s.target.shape(), Size{-1}, DType::i64);
+  primitives::put_rows(writers, s.places, Beside(x).arange(s.places.numel()));
+  return reshape(where(writers < 0, s.target, index_select(s.terms, 0, maximum(writers, 0))),
+                 x.shape());
 }
 
 Tensor scatter_reduce(const Tensor& x, Size axis, const Tensor& indices, const Tensor& source,
                       ScatterReduction reduction, const ScatterReduceOptions& options) {
   FlatScatter s("scatter_reduce", detail::as_number(x), axis, indices, source);
-  const Tensor arrivals = s.totals(broadcast_to(Beside(x).integer(1), s.places.shape()));
-  const Tensor counts_itself = arrivals <= (options.include_self ? s.places.numel() : 0);
+  const Beside beside(x);
+  const auto arrivals = [&] { return s.totals(beside.ones(s.places.shape(), DType::i64)); };
+  const Tensor counts_itself =
+      options.include_self ? beside.ones({}, DType::boolean) : arrivals() == 0;
   if (reduction == ScatterReduction::amax) return reshape(largest_at(s, counts_itself), x.shape());
   if (reduction == ScatterReduction::amin) {
     s.target = -s.target;
@@ -91,7 +99,7 @@ Tensor scatter_reduce(const Tensor& x, Size axis, const Tensor& indices, const T
     return reshape(-largest_at(s, counts_itself), x.shape());
   }
   const Tensor sums = index_add(where(counts_itself, s.target, 0), 0, s.places, s.terms);
-  return reshape(reduction == ScatterReduction::sum ? sums : sums / (arrivals + counts_itself),
+  return reshape(reduction == ScatterReduction::sum ? sums : sums / (arrivals() + counts_itself),
                  x.shape());
 }
 

@@ -27,7 +27,7 @@ Tensor logarithm(const OpName& op, const Tensor& input, double base) {
                rounding = x.dtype() == DType::f64 ? DBL_EPSILON : FLT_EPSILON;
   const auto value = [=](auto at) {
     const auto y = log(at) * scale, whole = round(y);
-    return where(abs(y - whole) <= rounding * abs(whole), whole, y);
+    return where(abs(y - whole) <= 2 * rounding * abs(whole), whole, y);
   };
   return op_of_input(op, x, value, [scale](auto dy, auto at) { return dy * scale / at; });
 }

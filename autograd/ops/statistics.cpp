@@ -39,17 +39,38 @@ class Ranking {
   Shape shape_;
 };
 
-/// A running `combine` in linear work: neighbours are paired, and the pairs are run in turn.
-Tensor running(const Tensor& x, Size axis, const auto& combine) {
-  const Size size = x.rank() == 0 ? 1 : x.size(axis), pairs = size / 2;
-  if (size < 2) return x;
-  const Tensor odd =
-      running(combine(slice(x, axis, 0, 2 * pairs, 2), slice(x, axis, 1, {}, 2)), axis, combine);
-  const Tensor later = slice(x, axis, 2, {}, 2);
-  const Tensor even =
-      cat({slice(x, axis, 0, 1), combine(slice(odd, axis, 0, later.size(axis)), later)}, axis);
-  const Tensor woven = flatten(stack({slice(even, axis, 0, pairs), odd}, axis + 1), axis, axis + 1);
-  return size % 2 == 0 ? woven : cat({woven, slice(even, axis, -1)}, axis);
+/// Sums of exponentials, each as its largest term, a constant, and its size in that unit. One
+/// logarithm for both would lose digits of the gradient wherever the elements are large.
+struct Sums {
+  /// Of the first axis.
+  Sums steps(Size start, Size count, Size gap) const {
+    return {slice(top, 0, start, start + count * gap, gap),
+            slice(size, 0, start, start + count * gap, gap)};
+  }
+
+  friend Sums operator+(const Sums& a, const Sums& b) {
+    const Tensor top = maximum(a.top, b.top);
+    const auto share = [&](const Sums& part) {
+      return part.size * exp(where(part.top == top, 0, part.top - top));
+    };
+    return {top, share(a) + share(b)};
+  }
+
+  Tensor top, size;
+};
+
+/// In linear work: neighbours are paired, and the pairs are run in turn.
+Sums running(const Sums& x) {
+  const Size count = x.top.size(0), pairs = count / 2, later = (count - 1) / 2;
+  if (count < 2) return x;
+  const Sums odd = running(x.steps(0, pairs, 2) + x.steps(1, pairs, 2)),
+             even = odd.steps(0, later, 1) + x.steps(2, later, 2);
+  const auto woven = [&](Tensor Sums::* part) {
+    return cat({slice(x.*part, 0, 0, 1),
+                flatten(stack({slice(odd.*part, 0, 0, later), even.*part}, 1), 0, 1),
+                slice(odd.*part, 0, later)});
+  };
+  return {woven(&Sums::top), woven(&Sums::size)};
 }
 
 }  // namespace
@@ -70,18 +91,19 @@ Tensor quantile(const Tensor& x, double q, std::optional<Size> axis, const Reduc
 
 Sorted cummax(const Tensor& input, Size axis) {
   axis = detail::checked_axis("cummax", axis, input);
-  const Tensor x = detail::as_number(input), values = detail::value_of(x);
-  if (x.rank() == 0) return {x, detail::Beside(x).integer(0)};
-  const Tensor positions =
-      reshape(detail::Beside(x).arange(x.size(axis)),
-              detail::resized(std::vector<Size>(x.rank(), 1), axis, x.size(axis)));
-  const Tensor leads = (values == running(values, axis, maximum)) | isnan(values);
-  const Tensor indices = running(where(leads, positions, 0), axis, maximum);
+  const Tensor x = detail::as_number(input),
+               indices = record("cummax", primitives::running_leaders(x, axis));
   return {gather(x, axis, indices), indices};
 }
 
-Tensor logcumsumexp(const Tensor& x, Size axis) {
-  return running(detail::as_floating(x), detail::checked_axis("logcumsumexp", axis, x), logaddexp);
+Tensor logcumsumexp(const Tensor& input, Size axis) {
+  axis = detail::checked_axis("logcumsumexp", axis, input);
+  // A copy with that axis first, so that each step is whole vectors for the kernels.
+  const Tensor turned = transpose(detail::as_floating(input), 0, axis);
+  const detail::AroundAxes sizes(turned.shape(), 0);
+  const Tensor x = reshape(flatten(turned), {sizes.size, sizes.inner}), fixed = detail::value_of(x);
+  const auto [top, size] = running({fixed, exp(where(isinf(x), 0, x - fixed))});
+  return transpose(reshape(top + log(size), turned.shape()), 0, axis);
 }
 
 }  // namespace spool

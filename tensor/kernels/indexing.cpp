@@ -18,13 +18,16 @@ std::span<const Size> values_of(const Tensor& packed_indices) {
 void for_each_slice(const Shape& table, Size axis, const Tensor& indices, const auto& visit) {
   const AroundAxes around(table, axis);
   const Tensor positions = packed(indices);
-  Size selection = 0;
-  for (Size outer = 0; outer < around.outer; ++outer) {
-    for (const Size index : values_of(positions)) {
-      visit((outer * around.size + index) * around.inner, selection, around.inner);
-      selection += around.inner;
+  const auto run = [&, places = values_of(positions)](auto length) {
+    for (Size outer = 0, selection = 0; outer < around.outer; ++outer) {
+      for (const Size index : places) {
+        visit((outer * around.size + index) * length, selection, length);
+        selection += length;
+      }
     }
-  }
+  };
+  // Known to be single elements, they need no loop, and no call to copy them.
+  around.inner == 1 ? run(std::integral_constant<Size, 1>()) : run(around.inner);
 }
 
 /// Calls `visit(offset in the table, row-major position in indices)`. Threads get different

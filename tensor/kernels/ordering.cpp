@@ -61,4 +61,16 @@ Tensor first_position(const Tensor& x, Size axis, Order order) {
   });
 }
 
+Tensor running_leaders(const Tensor& x, Size axis) {
+  return map_lines(x, axis, AroundAxes(x.shape(), axis).size,
+                   [&]<class T>(const T* line, Size length, Size stride, Size* out) {
+                     for (Size i = 0, best = 0; i < length; ++i) {
+                       if (const T value = line[i * stride];
+                           value >= line[best * stride] || std::isnan(value))
+                         best = i;
+                       out[i * stride] = best;
+                     }
+                   });
+}
+
 }  // namespace spool::kernels

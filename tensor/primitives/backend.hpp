@@ -128,6 +128,8 @@ class Backend {
                                     const Tensor& source);
   /// The position along `axis` of the element that `order` puts first, or of the first NaN.
   virtual Tensor first_position(const Tensor& x, Size axis, Order order);
+  /// At each position of `axis`, the latest one so far that has the largest element, or a NaN.
+  virtual Tensor running_leaders(const Tensor& x, Size axis);
 
   /// `[..., in]` times a matrix, plus a bias of `[out]` or `[..., out]` if it is defined. Beside an
   /// `x` of f32, the matrix may be narrow.

@@ -62,6 +62,7 @@ inline constexpr Primitive<&Backend::add_into_slice, kernels::add_into_slice> ad
 inline constexpr Primitive<&Backend::gather_elements, kernels::gather_elements> gather_elements;
 inline constexpr Primitive<&Backend::scatter_add_elements, kernels::scatter_add_elements> scatter_add_elements;
 inline constexpr Primitive<&Backend::first_position, kernels::first_position> first_position;
+inline constexpr Primitive<&Backend::running_leaders, kernels::running_leaders> running_leaders;
 
 inline constexpr Primitive<&Backend::weight_product, kernels::weight_product> weight_product;
 inline constexpr Primitive<&Backend::add_transposed_product, kernels::add_transposed_product> add_transposed_product;

@@ -58,6 +58,13 @@ BOOST_AUTO_TEST_CASE(nan_and_minus_infinity_take_their_course) {
   BOOST_TEST(same(segment_softmax(masked, tensor({0, 1, 1}), 2), tensor({0.0, 0.0, 1.0})));
 }
 
+// All three sums are the first element, so the function is 3 x₀².
+BOOST_AUTO_TEST_CASE(logcumsumexp_keeps_its_second_derivatives_at_large_inputs) {
+  const auto f = [](const Tensor& x) { return sum(square(logcumsumexp(x, 0))); };
+  BOOST_TEST(close(hvp(f, tensor({1e4, -7.0, 4.0}, DType::f64), ones({3}, DType::f64)),
+                   tensor({6.0, 0.0, 0.0}), 1e-11));
+}
+
 BOOST_AUTO_TEST_CASE(a_tie_in_a_scatter_shares_the_gradient) {
   const auto largest = [](const Tensor& x) {
     return scatter_reduce(ones({1}), 0, tensor({0, 0, 0}), x, ScatterReduction::amax);

@@ -148,6 +148,7 @@ const std::vector<Check> checks{
   PRIMITIVE(sorted_positions, numbers, const Size axis = any_axis();
     return {p::sorted_positions(o(s), axis, any_order(), {0, pick({1, s[axis] / 2, s[axis]})}),
             p::sorted_positions(o(s), axis, any_order(), {s[axis] / 2, 1})}),
+  PRIMITIVE(running_leaders, numbers, return {p::running_leaders(o(s), any_axis())}),
   PRIMITIVE(first_position, numbers, return {p::first_position(o(s), any_axis(), any_order())}),
 
   PRIMITIVE(batched_product, floats, const Size n = pick({1, 7, 16, 17, 70});

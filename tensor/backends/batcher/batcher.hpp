@@ -44,6 +44,7 @@ class Batcher final : public Backend {
   Tensor running_sums(const Tensor& x, Size axis) override;
   Tensor sorted_positions(const Tensor& x, Size axis, Order order, Ranks ranks) override;
   Tensor first_position(const Tensor& x, Size axis, Order order) override;
+  Tensor running_leaders(const Tensor& x, Size axis) override;
   Tensor softmax_rows(const Tensor& x) override;
   Tensor log_softmax_rows(const Tensor& x) override;
   Tensor softmax_rows_backward(const Tensor& dy, const Tensor& y) override;

@@ -47,6 +47,10 @@ Tensor Batcher::first_position(const Tensor& x, Size axis, Order order) {
   return along_line(p::first_position, x, shifted(axis), order);
 }
 
+Tensor Batcher::running_leaders(const Tensor& x, Size axis) {
+  return along_line(p::running_leaders, x, shifted(axis));
+}
+
 Tensor Batcher::softmax_rows(const Tensor& x) { return along_line(p::softmax_rows, x); }
 
 Tensor Batcher::log_softmax_rows(const Tensor& x) { return along_line(p::log_softmax_rows, x); }

@@ -82,4 +82,23 @@ Tensor Backend::first_position(const Tensor& x, Size axis, Order order) {
   return reduced(Reducer::minimum, mapped(candidate, positions_along(x, axis), is_best), axis);
 }
 
+// Each round doubles how far back every position has looked.
+Tensor Backend::running_leaders(const Tensor& x, Size axis) {
+  const Tensor own = positions_along(x, axis);
+  Tensor leaders = expanded(own, x.shape());
+  for (Size reach = 1; reach < own.numel(); reach *= 2) {
+    const Tensor back =
+        mapped([=](const Term& i) { return maximum(i - reach, 0); }, flattened(own));
+    const Tensor earlier = take(leaders, axis, back);
+    const Tensor stays = mapped_to(
+        DType::boolean,
+        [](const Term& late, const Term& early) { return (late >= early) | isnan(late); },
+        gather_elements(x, axis, leaders), gather_elements(x, axis, earlier));
+    leaders = mapped([](const Term& late, const Term& early,
+                        const Term& wins) { return where(wins, late, early); },
+                     leaders, earlier, stays);
+  }
+  return leaders;
+}
+
 }  // namespace spool::detail
