@@ -1,15 +1,11 @@
 #pragma once
 
+#include <spool/autograd/derivative_options.hpp>
 #include <spool/autograd/gradients.hpp>
 #include <spool/autograd/parameter.hpp>
 
 /// Derivatives of functions and modules. The inputs need not be tracked.
 namespace spool {
-
-struct DerivativeOptions {
-  /// Makes the result differentiable, in tracked inputs and in parameters.
-  bool create_graph = false;
-};
 
 /// What a pullback returns.
 struct Cotangents {

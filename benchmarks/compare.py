@@ -56,7 +56,14 @@ class Side:
     mebibytes: float = 0
 
     def run(self) -> None:
-        command: list[str | Path] = ["/usr/bin/time", "-f", "%M", *self.program, str(self.threads), self.name]
+        command: list[str | Path] = [
+            "/usr/bin/time",
+            "-f",
+            "%M",
+            *self.program,
+            str(self.threads),
+            self.name,
+        ]
         settings = os.environ | {"SPOOL_DEVICE": self.device}
         done = subprocess.run(command, check=False, capture_output=True, text=True, env=settings)
         if done.returncode != 0:
@@ -110,7 +117,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     parser.add_argument("names", nargs="*", help="the workloads; by default, all")
     parser.add_argument("--threads", type=int, default=1)
-    parser.add_argument("--device", default="cpu", help="libtorch has no OpenCL: it stays on the CPU")
+    parser.add_argument(
+        "--device", default="cpu", help="libtorch has no OpenCL: it stays on the CPU"
+    )
     parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--chart", type=Path, help="also write an SVG chart here")
     parser.add_argument("--ours", type=Path, required=True, help=argparse.SUPPRESS)

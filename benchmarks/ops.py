@@ -17,27 +17,53 @@ def given(*shape: int) -> Tensor:
     return (0.1 + 0.8 * torch.rand(shape)).requires_grad_()
 
 
-x, y, image, volume = given(256, 1024), given(256, 1024), given(8, 16, 32, 32), given(2, 8, 16, 16, 16)
+x, y, image, volume = (
+    given(256, 1024),
+    given(256, 1024),
+    given(8, 16, 32, 32),
+    given(2, 8, 16, 16, 16),
+)
 signal, kernel, prime = given(4, 32, 1024), given(32, 1024), given(128, 1009)
 nodes, left, right = given(5000, 4, 16), given(4, 16), given(4, 16)
 start, end = torch.randint(5000, (2, 50_000))
-places, points, table = torch.randint(256, (256, 1024)), given(512, 64), torch.rand(1000).sort().values
-grid, cubes, frames, labels = given(8, 32, 32, 2), given(8, 8, 3, 3, 3), given(100, 32, 30), torch.randint(1, 30, (32, 20))
+places, points, table = (
+    torch.randint(256, (256, 1024)),
+    given(512, 64),
+    torch.rand(1000).sort().values,
+)
+grid, cubes, frames, labels = (
+    given(8, 32, 32, 2),
+    given(8, 8, 3, 3, 3),
+    given(100, 32, 30),
+    torch.randint(1, 30, (32, 20)),
+)
 square, vectors, small = given(64, 64), given(50_000, 3), given(16, 16)
 factor = (square.detach().tril() + 8 * torch.eye(64)).requires_grad_()
-LEAVES = [value for value in list(globals().values()) if torch.is_tensor(value) and value.requires_grad]
+LEAVES = [
+    value for value in list(globals().values()) if torch.is_tensor(value) and value.requires_grad
+]
 
 
 def graph_attention() -> Tensor:
-    scores = F.leaky_relu((nodes * left).sum(-1).index_select(0, start) + (nodes * right).sum(-1).index_select(0, end), 0.2)
-    top = torch.full((5000, 4), -torch.inf).scatter_reduce(0, end[:, None].expand(-1, 4), scores.detach(), "amax")
+    scores = F.leaky_relu(
+        (nodes * left).sum(-1).index_select(0, start)
+        + (nodes * right).sum(-1).index_select(0, end),
+        0.2,
+    )
+    top = torch.full((5000, 4), -torch.inf).scatter_reduce(
+        0, end[:, None].expand(-1, 4), scores.detach(), "amax"
+    )
     weights = (scores - top.index_select(0, end)).exp()
     shares = weights / torch.zeros(5000, 4).index_add(0, end, weights).index_select(0, end)
-    return torch.zeros_like(nodes).index_add(0, end, shares[..., None] * nodes.index_select(0, start))
+    return torch.zeros_like(nodes).index_add(
+        0, end, shares[..., None] * nodes.index_select(0, start)
+    )
 
 
 OPS: dict[str, Callable[[], Tensor]] = {
-    "fft_convolution": lambda: torch.fft.irfft(torch.fft.rfft(signal, 2048) * torch.fft.rfft(kernel, 2048))[..., :1024],
+    "fft_convolution": lambda: torch.fft.irfft(
+        torch.fft.rfft(signal, 2048) * torch.fft.rfft(kernel, 2048)
+    )[..., :1024],
     "fft_of_a_prime": lambda: torch.fft.rfft(prime).real,
     "graph_attention": graph_attention,
     "scatter": lambda: x.scatter(0, places, y),

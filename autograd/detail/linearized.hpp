@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/autograd/derivatives.hpp>
+#include <spool/autograd/derivative_options.hpp>
 #include <spool/autograd/needs.hpp>
 
 namespace spool::detail {
