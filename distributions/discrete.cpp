@@ -33,7 +33,7 @@ Tensor Bernoulli::sample(const Shape& shape, Generator& generator) const {
 }
 
 Tensor Bernoulli::log_prob(const Tensor& x) const {
-  return weighed(x, log_one) + weighed(1 - x, log_zero);
+  return where((x < 0) | (x > 1), -HUGE_VAL, weighed(x, log_one) + weighed(1 - x, log_zero));
 }
 
 Tensor Bernoulli::entropy() const {
@@ -52,7 +52,10 @@ Categorical Categorical::from_logits(const Tensor& logits) {
 
 Categorical Categorical::from_probs(const Tensor& probabilities) {
   detail::require_everywhere(probabilities >= 0, "Categorical", "a probability must be 0 or more");
-  return from_logits(log_of_chance(detail::as_floating(probabilities)));
+  Categorical made = from_logits(log_of_chance(detail::as_floating(probabilities)));
+  detail::require_everywhere(any(probabilities > 0, -1), "Categorical",
+                             "each sum of probabilities must be positive");
+  return made;
 }
 
 // By the running totals, so that many samples do not each cost a pass over the classes.

@@ -89,8 +89,10 @@ Tensor Gamma::rsample(const Shape& shape, Generator& generator) const {
 }
 
 Tensor Gamma::log_prob(const Tensor& x) const {
-  return xlogy(concentration - 1, x) - rate * x +
-         (concentration * log(rate) - lgamma(concentration));
+  const Tensor is_outside = x < 0, y = where(is_outside, 1, x);
+  return where(
+      is_outside, -HUGE_VAL,
+      xlogy(concentration - 1, y) - rate * y + (concentration * log(rate) - lgamma(concentration)));
 }
 
 Tensor Gamma::entropy() const {
@@ -116,7 +118,11 @@ Tensor Dirichlet::rsample(const Shape& shape, Generator& generator) const {
 }
 
 Tensor Dirichlet::log_prob(const Tensor& x) const {
-  return sum(xlogy(concentration - 1, x), -1) - log_normalizer(concentration);
+  detail::require_last_size("Dirichlet.log_prob", x, concentration.size(-1));
+  const Tensor is_outside = (x < 0) | (x > 1);
+  return where(
+      any(is_outside, -1), -HUGE_VAL,
+      sum(xlogy(concentration - 1, where(is_outside, 1, x)), -1) - log_normalizer(concentration));
 }
 
 Tensor Dirichlet::entropy() const {
@@ -125,6 +131,7 @@ Tensor Dirichlet::entropy() const {
 }
 
 Tensor kl_divergence(const Dirichlet& p, const Dirichlet& q) {
+  detail::require_last_size("kl_divergence", q.concentration, p.concentration.size(-1));
   return log_normalizer(q.concentration) - log_normalizer(p.concentration) +
          sum((p.concentration - q.concentration) * mean_logarithms(p.concentration), -1);
 }

@@ -100,6 +100,7 @@ Tensor MultivariateNormal::rsample(const Shape& shape, Generator& generator) con
 }
 
 Tensor MultivariateNormal::log_prob(const Tensor& x) const {
+  detail::require_last_size("MultivariateNormal.log_prob", x, loc.size(-1));
   const Tensor offsets = x - loc;
   // With one matrix, all the points are columns of one solve.
   const Size n = loc.size(-1),
@@ -121,8 +122,7 @@ Tensor MultivariateNormal::entropy() const {
 }
 
 Tensor kl_divergence(const MultivariateNormal& p, const MultivariateNormal& q) {
-  if (p.loc.size(-1) != q.loc.size(-1))
-    detail::fail("kl_divergence: the means are {} and {}", p.loc.shape(), q.loc.shape());
+  detail::require_last_size("kl_divergence", q.loc, p.loc.size(-1));
   return log_volume(q) - log_volume(p) +
          (whitened_squares(q, p.scale_tril) + whitened_squares(q, unsqueeze(p.loc - q.loc, -1)) -
           p.loc.size(-1)) /

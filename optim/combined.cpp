@@ -18,7 +18,9 @@ Optimizer* single(Optimizer& optimizer) {
 
 }  // namespace
 
-Combined::Combined(Optimizer& rest) : Optimizer("Combined"), members_{{single(rest), 1}} {}
+Combined::Combined(Optimizer& rest) : Optimizer("Combined"), members_{{single(rest), 1}} {
+  OptimizerAccess::states(*this) = OptimizerAccess::states(rest);
+}
 
 void Combined::use(Optimizer& optimizer, nn::ModuleRef part,
                    const std::function<bool(const Parameter&)>& chooses) {
@@ -39,15 +41,23 @@ void Combined::use(Optimizer& optimizer, nn::ModuleRef part,
   }
   for (const nn::NamedParameter& named : chosen) {
     const auto& cell = detail::cell_of(named.parameter);
+    if (part_for(cell) == owner) continue;
     // One optimizer's state means nothing to another.
-    if (part_for(cell) != owner) OptimizerAccess::states(*this).erase(cell);
+    OptimizerAccess::states(*this).erase(cell);
+    if (const auto& theirs = OptimizerAccess::states(optimizer); theirs.contains(cell))
+      OptimizerAccess::states(*this)[cell] = theirs.at(cell);
     owners_[cell] = owner;
   }
 }
 
 void Combined::set_learning_rate(double rate) {
-  for (const auto& [optimizer, relative_rate] : members_)
+  const double old = learning_rate();
+  for (auto& [optimizer, relative_rate] : members_) {
+    // A rate may have been edited or loaded since.
+    if (old > 0 && optimizer->learning_rate() != old * relative_rate)
+      relative_rate = optimizer->learning_rate() / old;
     optimizer->set_learning_rate(rate * relative_rate);
+  }
 }
 
 std::vector<Optimizer*> Combined::parts() {

@@ -5,26 +5,26 @@
 namespace spool::optim {
 
 /// Several optimizers as one, with one report and one checkpoint. It refers to them for their
-/// formulas and options, so they must outlive it; the state is its own.
+/// formulas and options, so they must outlive it. It starts from a copy of their state: from then
+/// on, step and save this one, and not them.
 class Combined final : public Optimizer {
  public:
   /// `rest` steps whatever is given to no other.
   explicit Combined(Optimizer& rest);
 
-  /// Gives `optimizer` the parameters of `part`, or those of them that `chooses` picks. Do so
-  /// before the first step: `both.use(muon, model.blocks, [](const Parameter& w) { return w.rank()
-  /// == 2; })`.
+  /// Gives `optimizer` the parameters of `part`, or those of them that `chooses` picks. Widths that
+  /// are inferred must be known by then.
   void use(Optimizer& optimizer, nn::ModuleRef part,
            const std::function<bool(const Parameter&)>& chooses = {});
 
-  /// That of `rest`. Setting it keeps the others' rates in the proportion that they were given
-  /// with.
+  /// That of `rest`. Setting it keeps the others' rates in proportion.
   double learning_rate() const override { return members_[0].optimizer->learning_rate(); }
   void set_learning_rate(double rate) override;
 
  private:
   struct Member {
     Optimizer* optimizer;
+    /// Kept for the time when all the rates are 0.
     double relative_rate;
   };
 

@@ -69,6 +69,9 @@ void Adafactor::advance(const Update& u, const AdafactorOptions& own) const {
   const AdafactorOptions& o = checked(own);
   const double floor = o.eps1.value_or(u.value.dtype() == DType::f64 ? DBL_EPSILON : FLT_EPSILON);
   const auto averaged = [&](Tensor& old, const Tensor& latest) {
+    if (u.step > 1 && old.shape() != latest.shape())
+      detail::fail("Adafactor: a state of {} does not suit a {} parameter", old.shape(),
+                   u.value.shape());
     return old = u.step == 1 ? latest : lerp(old, latest, std::pow(u.step, o.beta2_decay));
   };
   Tensor squares = square(u.gradient);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 
 #include <spool/autograd/gradients.hpp>
@@ -84,8 +85,8 @@ class Optimizer {
   struct Memory;
 
   virtual void apply(std::span<detail::UpdateJob> jobs) = 0;
-  /// Otherwise each tensor of the state has its parameter's shape.
-  virtual bool shapes_its_state() const { return false; }
+  /// The size of a state whose shapes are free. Without one, each tensor has its parameter's shape.
+  virtual std::optional<std::size_t> free_slots() const { return {}; }
   /// Those whose formulas and rates it uses, and which of them steps a parameter.
   virtual std::vector<Optimizer*> parts() { return {this}; }
   virtual std::size_t part_for(const std::shared_ptr<detail::Cell>& /*cell*/) const { return 0; }
@@ -149,13 +150,12 @@ class Rule : public WithOptions<Options> {
   virtual void advance(const Update& update, const Options& own_options) const = 0;
 
  private:
-  bool shapes_its_state() const final { return true; }
+  std::optional<std::size_t> free_slots() const final { return StateSize; }
 
   void apply(std::span<detail::UpdateJob> jobs) final {
     detail::apply_staged(jobs, [this](const detail::UpdateJob& job, Tensor& value,
                                       const Tensor& gradient, detail::ParameterState& state) {
-      if (state.tensors.size() != StateSize)
-        state.tensors.resize(StateSize, state.steps == 1 ? zeros_like(value) : Tensor());
+      if (state.tensors.size() != StateSize) state.tensors.resize(StateSize, zeros_like(value));
       advance({value, gradient, state.steps, state.tensors}, this->options_for(job));
     });
   }

@@ -12,8 +12,11 @@ using detail::OptimizerAccess;
 
 namespace {
 
-/// An optimizer's state tensors are numbered below this.
+/// A built-in optimizer's state tensors, and all in format 1, are numbered below this.
 constexpr std::size_t most_slots = 64;
+
+/// Stands for an undefined tensor among those of a `Rule`, so that a lost one is noticed.
+Tensor placeholder() { return zeros({0}, DType::boolean); }
 
 std::string state_key(const NamedCell& named, std::string_view part) {
   return fmt::format("optimizer.{}.{}", named.path, part);
@@ -135,13 +138,20 @@ detail::OptimizerStates take_states(Loading& file, const Training& run) {
       fail("its {} was stepped by another of the combined optimizers", named.path);
     detail::ParameterState& state = states[named.cell];
     state.steps = entries.take_count(state_key(named, "steps"));
+    const std::optional<std::size_t> free_slots = OptimizerAccess::free_slots(*parts[part]);
+    if (free_slots && file.archive.metadata["spool_format"] != "1") {
+      while (state.tensors.size() < *free_slots) {
+        const Tensor kept = entries.take(state_key(named, std::to_string(state.tensors.size())));
+        state.tensors.push_back(kept.numel() == 0 && kept.dtype() == DType::boolean ? Tensor()
+                                                                                    : kept);
+      }
+      continue;
+    }
     for (std::size_t slot = 0; slot < most_slots; ++slot) {
       const std::string key = state_key(named, std::to_string(slot));
       if (!entries.contains(key)) continue;
       state.tensors.resize(slot + 1);
-      state.tensors[slot] = OptimizerAccess::shapes_its_state(*parts[part])
-                                ? entries.take(key)
-                                : entries.take(key, file.staged.values.at(named.cell).shape());
+      state.tensors[slot] = entries.take(key, file.staged.values.at(named.cell).shape());
     }
   }
   return states;
@@ -160,12 +170,12 @@ void save_training(const Training& run, const std::filesystem::path& path) {
     if (!named.is_first || !states.contains(named.cell)) continue;
     const detail::ParameterState& state = states.at(named.cell);
     tensors[state_key(named, "steps")] = tensor(state.steps);
-    if (parts.size() > 1)
-      tensors[state_key(named, "part")] =
-          tensor(OptimizerAccess::part_for(run.optimizer, named.cell));
-    for (std::size_t slot = 0; slot < state.tensors.size(); ++slot) {
-      if (state.tensors[slot].defined())
-        tensors[state_key(named, std::to_string(slot))] = state.tensors[slot];
+    const std::size_t part = OptimizerAccess::part_for(run.optimizer, named.cell);
+    if (parts.size() > 1) tensors[state_key(named, "part")] = tensor(part);
+    for (std::size_t slot = 0; const Tensor& kept : state.tensors) {
+      const std::string key = state_key(named, std::to_string(slot++));
+      if (kept.defined() || OptimizerAccess::free_slots(*parts[part]))
+        tensors[key] = kept.defined() ? kept : placeholder();
     }
   }
   if (run.schedule != nullptr) tensors["schedule"] = tensor(run.schedule->position);

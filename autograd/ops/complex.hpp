@@ -10,19 +10,20 @@ namespace spool {
 struct Complex {
   Tensor real;
   Tensor imag;
+
+  // Only a Complex argument finds these, so `exp` and the like can still be passed as functions.
+  friend Tensor abs(const Complex& z);
+  friend Complex exp(const Complex& z);
+  friend Complex matmul(const Complex& a, const Complex& b);
+  /// As for real tensors, with two operands.
+  friend Complex einsum(std::string_view equation, const Complex& a, const Complex& b);
 };
 
 /// `length * exp(i * angle)`.
 Complex polar(const Operand& length, const Operand& angle);
 Complex conj(const Complex& z);
-Tensor abs(const Complex& z);
 /// In [-π, π].
 Tensor angle(const Complex& z);
-Complex exp(const Complex& z);
-
-Complex matmul(const Complex& a, const Complex& b);
-/// As for real tensors, with two operands.
-Complex einsum(std::string_view equation, const Complex& a, const Complex& b);
 
 /// Either operand may also be a real tensor or number.
 Complex operator-(const Complex& z);

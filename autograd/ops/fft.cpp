@@ -138,6 +138,8 @@ Complex fft(const Complex& x, const Options& options) {
                          signal.scale(n, Direction::forward));
 }
 
+Complex fft(const Tensor& x, const Options& options) { return fft({x, zeros_like(x)}, options); }
+
 Complex ifft(const Complex& x, const Options& options) {
   const Signal signal("ifft", x, options);
   const Size n = signal.length(signal.values.real.size(-1));
@@ -170,6 +172,8 @@ Complex fft2(const Complex& x, const Options2& options) {
   return fft(fft(x, along(-1, options)), along(-2, options));
 }
 
+Complex fft2(const Tensor& x, const Options2& options) { return fft2({x, zeros_like(x)}, options); }
+
 Complex ifft2(const Complex& x, const Options2& options) {
   detail::require_rank("ifft2", x.real, 2);
   return ifft(ifft(x, along(-2, options)), along(-1, options));
@@ -198,8 +202,16 @@ Tensor fftshift(const Tensor& x, const Axes& axes) {
   return shifted_by_half("fftshift", x, axes, 1);
 }
 
+Complex fftshift(const Complex& z, const Axes& axes) {
+  return {fftshift(z.real, axes), fftshift(z.imag, axes)};
+}
+
 Tensor ifftshift(const Tensor& x, const Axes& axes) {
   return shifted_by_half("ifftshift", x, axes, -1);
+}
+
+Complex ifftshift(const Complex& z, const Axes& axes) {
+  return {ifftshift(z.real, axes), ifftshift(z.imag, axes)};
 }
 
 }  // namespace spool::fft

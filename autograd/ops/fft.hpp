@@ -19,6 +19,7 @@ struct Options {
 };
 
 Complex fft(const Complex& x, const Options& options = {});
+Complex fft(const Tensor& x, const Options& options = {});
 Complex ifft(const Complex& x, const Options& options = {});
 /// The `n / 2 + 1` frequencies of a real signal that are not negative.
 Complex rfft(const Tensor& x, const Options& options = {});
@@ -33,6 +34,7 @@ struct Options2 {
 
 /// The same over the last two axes, of which the last is the one that a real signal halves.
 Complex fft2(const Complex& x, const Options2& options = {});
+Complex fft2(const Tensor& x, const Options2& options = {});
 Complex ifft2(const Complex& x, const Options2& options = {});
 Complex rfft2(const Tensor& x, const Options2& options = {});
 Tensor irfft2(const Complex& x, const Options2& options = {});
@@ -43,6 +45,8 @@ Tensor rfftfreq(Size n, double spacing = 1);
 
 /// Moves the frequency 0 to the middle of some axes, or of all; and back.
 Tensor fftshift(const Tensor& x, const Axes& axes = {});
+Complex fftshift(const Complex& z, const Axes& axes = {});
 Tensor ifftshift(const Tensor& x, const Axes& axes = {});
+Complex ifftshift(const Complex& z, const Axes& axes = {});
 
 }  // namespace spool::fft

@@ -37,9 +37,13 @@ Tensor resampled(const Tensor& x, Size axis, Size count, double step,
   const Size size = x.size(axis);
   if (count == size && options.mode == Interpolation::linear) return x;
   const Tensor i = to(Beside(Device::cpu()).arange(count), DType::f64);
-  // PyTorch rounds to f32 here, which decides the points that fall on an edge.
-  if (options.mode == Interpolation::nearest)
+  if (options.mode == Interpolation::nearest) {
+    // PyTorch's roundings and its shortcut for images decide the points that fall on an edge.
+    const bool is_image = x.rank() == 4;
+    if (is_image && (count == size || count == 2 * size)) step = count == size ? 1 : 0.5;
+    if (is_image || x.dtype() != DType::f64) step = static_cast<float>(step);
     return index_select(x, axis, as_index(floor(to(i * step, DType::f32)), size));
+  }
   const Tensor centres = options.align_corners ? i * (size - 1) / std::max<Size>(count - 1, 1)
                                                : (i + 0.5) * step - 0.5;
   const Shape layout = detail::resized(std::vector<Size>(x.rank() - axis, 1), 0, count);
@@ -59,10 +63,14 @@ Tensor within(const Tensor& at, Size size, const GridSampleOptions& options) {
   const double edge = options.align_corners ? 0 : -0.5,
                span = static_cast<double>(size) - (options.align_corners ? 1 : 0);
   const bool reflects = options.padding_mode == GridPadding::reflection && span > 0;
-  return clamp(reflects ? edge + span - abs((at - edge) % (2 * span) - span) : at, 0, size - 1);
+  const Tensor folded = reflects ? edge + span - abs((at - edge) % (2 * span) - span) : at;
+  // Unlike `clamp`, this has no gradient on the edge itself.
+  return where(folded <= 0, 0, where(folded >= size - 1, size - 1, folded));
 }
 
-std::vector<Tap> taps_on_grid(const Tensor& unit, Size size, const GridSampleOptions& options) {
+/// A tap outside the axis has the position `nowhere`.
+std::vector<Tap> taps_on_grid(const Tensor& unit, Size size, Size nowhere,
+                              const GridSampleOptions& options) {
   const Tensor at =
       options.align_corners ? (unit + 1) / 2 * (size - 1) : ((unit + 1) * size - 1) / 2;
   const bool is_cubic = options.mode == Interpolation::bicubic;
@@ -73,8 +81,9 @@ std::vector<Tap> taps_on_grid(const Tensor& unit, Size size, const GridSampleOpt
           : taps_around(is_cubic ? at : within(at, size, options), options.mode);
   for (auto& [position, weight] : taps) {
     if (is_cubic) position = within(position, size, options);
-    weight = where((position < 0) | (position > size - 1), 0, weight);
-    position = as_index(position, size);
+    const Tensor is_outside = (position < 0) | (position > size - 1);
+    weight = where(is_outside, 0, weight);
+    position = where(is_outside, nowhere, as_index(position, size));
   }
   return taps;
 }
@@ -179,21 +188,22 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions&
   const Size batch = x.size(0), channels = x.size(1),
              points = detail::AroundAxes(grid.shape(), 1, axes).size;
   const Tensor coordinates = reshape(to(grid, dtype), {batch, points, axes});
-  // Each corner of a cell is a row among the pixels of all the images.
+  // Each corner of a cell is a row among the pixels of all the images, or the zeros after them.
+  const Size last = batch * detail::AroundAxes(x.shape(), 1).inner;
   std::vector<Tap> corners{{reshape(Beside(grid).arange(batch), {batch, 1}), {}}};
   for (Size k = 0; k < axes; ++k) {
     const std::vector<Tap> taps =
-        taps_on_grid(select(coordinates, 2, axes - 1 - k), x.size(2 + k), options);
+        taps_on_grid(select(coordinates, 2, axes - 1 - k), x.size(2 + k), last, options);
     for (const Tap& corner : std::exchange(corners, {})) {
       for (const Tap& tap : taps)
         corners.push_back({corner.position * x.size(2 + k) + tap.position,
                            k == 0 ? tap.weight : corner.weight * tap.weight});
     }
   }
-  const Tensor pixels = flatten(transpose(flatten(to(x, dtype), 2), 1, 2), 0, 1);
+  const Tensor pixels = pad(flatten(transpose(flatten(to(x, dtype), 2), 1, 2), 0, 1), {0, 0, 0, 1});
   Tensor result;
   for (const auto& [row, weight] : corners) {
-    const Tensor part = embedding(row, pixels) * unsqueeze(weight, 2);
+    const Tensor part = embedding(minimum(row, last), pixels) * unsqueeze(weight, 2);
     result = result.defined() ? result + part : part;
   }
   return reshape(

@@ -61,10 +61,14 @@ Tensor largest_at(const FlatScatter& s, const Tensor& counts_itself) {
   return record("scatter_reduce", top, {s.target, s.terms}, backward);
 }
 
-/// From `|a|² + |b|² - 2 a·b`, about a common centre, which keeps the three terms small.
+/// From `|a|² + |b|² - 2 a·b`. The origin first moves to the nearest point of the box around both
+/// sets, which makes none of the terms larger.
 Tensor distances_by_product(const Tensor& first, const Tensor& second) {
-  const Tensor middle = mean(value_of(second), -2, {.keepdim = true}),
-               centre = where(isfinite(middle), middle, 0);
+  const Tensor p = value_of(first), q = value_of(second);
+  const ReduceOptions kept{.keepdim = true};
+  const Tensor nearest = clamp_min(minimum(amin(p, -2, kept), amin(q, -2, kept)), 0) +
+                         clamp_max(maximum(amax(p, -2, kept), amax(q, -2, kept)), 0);
+  const Tensor centre = where(isfinite(nearest), nearest, 0);
   const Tensor a = first - centre, b = second - centre;
   const auto squares = [](const Tensor& x) { return sum(square(x), -1, {.keepdim = true}); };
   const Tensor a2 = squares(a), b2 = squares(b);

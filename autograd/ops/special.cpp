@@ -21,15 +21,19 @@ constexpr double far_out = 1e9;
 /// The slope of `erfinv` at 0.
 constexpr double flatness = 0.5 / std::numbers::inv_sqrtpi;
 
+/// A power of the base gives a whole number. The widest float keeps its neighbours from doing so
+/// too.
 Tensor logarithm(const OpName& op, const Tensor& input, double base) {
   const Tensor x = detail::as_floating(input);
+  const DType wide = detail::widest_float(x.device());
   const double scale = 1 / std::log(base),
-               rounding = x.dtype() == DType::f64 ? DBL_EPSILON : FLT_EPSILON;
+               rounding = wide == DType::f64 ? DBL_EPSILON : FLT_EPSILON;
   const auto value = [=](auto at) {
     const auto y = log(at) * scale, whole = round(y);
     return where(abs(y - whole) <= 2 * rounding * abs(whole), whole, y);
   };
-  return op_of_input(op, x, value, [scale](auto dy, auto at) { return dy * scale / at; });
+  const Tensor result = to(primitives::map(value, to(detail::value_of(x), wide)), x.dtype());
+  return record(op, result, wrt(x, [=](const Tensor& dy) { return dy * scale / x; }));
 }
 
 }  // namespace

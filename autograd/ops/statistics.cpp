@@ -77,7 +77,12 @@ Sums running(const Sums& x) {
 
 Tensor median(const Tensor& x, std::optional<Size> axis, const ReduceOptions& options) {
   const Ranking ranking("median", x, axis, options.keepdim);
-  return ranking.ranked((ranking.size() - 1) / 2, 1)[0];
+  Tensor middle = ranking.ranked((ranking.size() - 1) / 2, 1)[0];
+  if (axis || !is_floating(x.dtype())) return middle;
+  return record("median", detail::value_of(middle), wrt(x, [x](const Tensor& dy, const Tensor& y) {
+                  const Tensor ties = (x == y) | isnan(x);
+                  return where(ties, dy / sum(ties), 0);
+                }));
 }
 
 Tensor quantile(const Tensor& x, double q, std::optional<Size> axis, const ReduceOptions& options) {

@@ -51,7 +51,7 @@ Tensor pad(const Tensor& x, const std::vector<Size>& amounts, PadMode mode) {
 
 Tensor unfold(const Tensor& x, Size axis, Size size, Size step) {
   axis = detail::checked_axis("unfold", axis, x);
-  if (x.rank() == 0) return squeeze(unfold(unsqueeze(x, 0), 0, size, 2), 0);
+  if (x.rank() == 0) return squeeze(unfold(unsqueeze(x, 0), 0, size, step < 1 ? step : 2), 0);
   if (size < 0 || size > x.size(axis) || step < 1)
     fail("unfold: cannot take windows of {}, {} apart, along axis {} of {}", size, step, axis,
          x.shape());

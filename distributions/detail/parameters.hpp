@@ -26,6 +26,11 @@ inline void require_everywhere(const Tensor& holds, std::string_view name, std::
     fail("{}: {}, but some is not", name, rule);
 }
 
+/// Throws unless the last axis of `x` has `size` elements, which broadcasting would let pass.
+inline void require_last_size(std::string_view name, const Tensor& x, Size size) {
+  if (x.rank() == 0 || x.size(-1) != size) fail("{}: {} is not [..., {}]", name, x.shape(), size);
+}
+
 /// A view with the shape of the samples, for `rand_like` and its kin.
 inline Tensor for_each_sample(Shape shape, const Tensor& parameter) {
   for (const Size size : parameter.shape()) shape.push_back(size);

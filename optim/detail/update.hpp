@@ -25,8 +25,8 @@ struct OptimizerAccess {
   static void apply(optim::Optimizer& optimizer, std::span<UpdateJob> jobs) {
     optimizer.apply(jobs);
   }
-  static bool shapes_its_state(const optim::Optimizer& optimizer) {
-    return optimizer.shapes_its_state();
+  static std::optional<std::size_t> free_slots(const optim::Optimizer& optimizer) {
+    return optimizer.free_slots();
   }
   static std::vector<optim::Optimizer*> parts(optim::Optimizer& optimizer) {
     return optimizer.parts();

@@ -146,7 +146,7 @@ void raise_rows(Tensor& target, const Tensor& indices, const Tensor& source) {
         [in = elements<T>(rows), out = writable<T>(target)](Size to, Size from, Size length) {
           for (Size i = 0; i < length; ++i) {
             const T top = out[to + i], value = in[from + i];
-            out[to + i] = (value > top) | std::isnan(value) ? value : top;
+            out[to + i] = ((value > top) | std::isnan(value)) ? value : top;
           }
         });
   });

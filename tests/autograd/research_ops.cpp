@@ -85,6 +85,52 @@ BOOST_AUTO_TEST_CASE(a_random_tensor_can_take_anothers_form) {
   BOOST_TEST(same(second, rand({2, 3}, DType::f64)));
 }
 
+BOOST_AUTO_TEST_CASE(ops_with_a_complex_form_can_still_be_passed_as_functions) {
+  const Tensor a = randn({2, 2});
+  const TensorFunction length = spool::abs;
+  BOOST_TEST(same(checkpoint(matmul, a, a), matmul(a, a)));
+  BOOST_TEST(same(jacobian(spool::exp, zeros({2})), eye(2)));
+  BOOST_TEST(same(length(a), abs(a)));
+}
+
+BOOST_AUTO_TEST_CASE(a_real_signal_has_a_full_transform) {
+  BOOST_TEST(same(fft::fftshift(fft::fft(ones({4}))).real, tensor({0.f, 0.f, 4.f, 0.f})));
+  BOOST_TEST(same(fft::ifftshift(fft::fft2(ones({1, 4}))).real, tensor({{0.f, 0.f, 4.f, 0.f}})));
+}
+
+BOOST_AUTO_TEST_CASE(distances_keep_their_digits_beside_a_far_point_and_far_from_the_origin) {
+  const Tensor a = randn({30, 2}), b = randn({29, 2});
+  const auto miss = [](const Tensor& found, const Tensor& p, const Tensor& q) {
+    return amax(abs(found - vector_norm(unsqueeze(p, 1) - q, 2, -1))).item();
+  };
+  BOOST_TEST(miss(slice(cdist(a, cat({b, full({40, 2}, 1e6)})), 1, 0, 29), a, b) < 1e-3);
+  BOOST_TEST(miss(cdist(a + 1e4, b + 1e4), a + 1e4, b + 1e4) < 1e-2);
+}
+
+BOOST_AUTO_TEST_CASE(only_a_power_has_a_whole_logarithm) {
+  BOOST_TEST(
+      same(sign(log2(tensor({524287.f, 524288.f, 524289.f})) - 19), tensor({-1.f, 0.f, 1.f})));
+  BOOST_TEST(floor(log10(tensor(999997.f))).item() == 5);
+}
+
+BOOST_AUTO_TEST_CASE(a_tie_for_the_median_of_all_shares_the_gradient) {
+  const Tensor x = track(tensor({2.f, 1.f, 2.f, 3.f}));
+  BOOST_TEST(same(backward(median(x))[x], tensor({0.5f, 0.f, 0.5f, 0.f})));
+}
+
+// The values are PyTorch's.
+BOOST_AUTO_TEST_CASE(points_on_an_edge_fall_as_in_pytorch) {
+  const Tensor line = to(reshape(arange(26), {1, 1, 26}), DType::f32),
+               image = slice(unsqueeze(line, 0), 3, 0, 5);
+  BOOST_TEST(flatten(interpolate(line, {.size = {22}}))[11].item() == 12);
+  BOOST_TEST(same(interpolate(image, {.scale_factor = {1.1}}), image));
+  const Tensor corner = track(-ones({1, 1, 1, 2}));
+  const Tensor seen =
+      grid_sample(image, corner, {.padding_mode = GridPadding::border, .align_corners = true});
+  BOOST_TEST(same(backward(sum(seen))[corner], zeros_like(corner)));
+  BOOST_TEST(grid_sample(full({1, 1, 2, 2}, HUGE_VAL), 5 * corner).item() == 0);
+}
+
 BOOST_AUTO_TEST_CASE(errors_give_the_op_and_the_shapes) {
   const Tensor x = ones({2, 3}), image = ones({1, 2, 3, 3});
   CHECK_ERROR(fft::fft({x, transpose(x)}), "fft", "[2, 3]", "[3, 2]");

@@ -107,6 +107,19 @@ BOOST_AUTO_TEST_CASE(a_bad_parameter_is_refused) {
   CHECK_ERROR(Bernoulli::from_probs(tensor(1.5)), "Bernoulli", "[0, 1]");
   CHECK_ERROR(Categorical::from_logits(ones({3})).log_prob(tensor(3)), "Categorical", "[0, 3)");
   CHECK_ERROR(MultivariateNormal(ones({2}), eye(3)), "[2]", "[3, 3]");
+  CHECK_ERROR(Categorical::from_probs(zeros({3})), "Categorical", "sum");
+  CHECK_ERROR(MultivariateNormal(ones({2}), eye(2)).log_prob(ones({3, 1})), "[3, 1]", "[..., 2]");
+  CHECK_ERROR(Dirichlet(ones({3})).log_prob(ones({1})), "[1]", "[..., 3]");
+  CHECK_ERROR(kl_divergence(Dirichlet(ones({1})), Dirichlet(ones({3}))), "[3]", "[..., 1]");
+}
+
+BOOST_AUTO_TEST_CASE(a_value_outside_the_support_has_no_chance) {
+  for (const Tensor& x : {tensor(-5.f), tensor(-0.5f)}) {
+    BOOST_TEST(Gamma(1, 1).log_prob(x).item() == -HUGE_VAL);
+    BOOST_TEST(LogNormal(0, 1).log_prob(x).item() == -HUGE_VAL);
+    BOOST_TEST(Beta(1, 1).log_prob(1 - x).item() == -HUGE_VAL);
+    BOOST_TEST(Bernoulli::from_logits(x).log_prob(1 - x).item() == -HUGE_VAL);
+  }
 }
 
 BOOST_AUTO_TEST_SUITE_END()

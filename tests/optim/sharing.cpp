@@ -49,6 +49,32 @@ BOOST_AUTO_TEST_CASE(combined_optimizers_step_as_they_would_apart) {
                  .unused.size() == 2);
 }
 
+BOOST_AUTO_TEST_CASE(an_edited_rate_keeps_its_new_proportion) {
+  SharedRun run;
+  run.muon.options.lr = 0.04;
+  run.all.set_learning_rate(0.25);
+  BOOST_TEST(run.muon.options.lr == 1);
+}
+
+BOOST_AUTO_TEST_CASE(an_optimizer_that_has_stepped_brings_its_state_along) {
+  SharedRun alone, wrapped;
+  for (SharedRun* run : {&alone, &wrapped}) run->adam.step(run->model, backward(run->loss()));
+  alone.adam.step(alone.model, backward(alone.loss()));
+  optim::Combined(wrapped.adam).step(wrapped.model, backward(wrapped.loss()));
+  BOOST_TEST(same_state(wrapped.model, alone.model));
+}
+
+BOOST_AUTO_TEST_CASE(a_file_with_too_little_or_too_much_state_is_refused) {
+  SharedRun run;
+  io::Archive file = io::load_safetensors(pinned_files / "training-v2.safetensors");
+  file.tensors["optimizer.2.weight.2"] = ones({2, 4});
+  io::save_safetensors(folder / "more", file.tensors, file.metadata);
+  CHECK_ERROR(load_training({run.model, run.all}, folder / "more"), "2.weight.2", "no place");
+  file.tensors.erase("optimizer.2.weight.0");
+  io::save_safetensors(folder / "less", file.tensors, file.metadata);
+  CHECK_ERROR(load_training({run.model, run.all}, folder / "less"), "no optimizer.2.weight.0");
+}
+
 BOOST_AUTO_TEST_CASE(if_one_of_them_throws_nothing_has_changed) {
   SharedRun run, unbroken;
   run.steps(1);

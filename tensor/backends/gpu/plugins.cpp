@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <list>
 
 #include <dlfcn.h>
 
@@ -31,8 +32,9 @@ std::vector<Offer> offers_of(std::string_view name) {
   if (entry == nullptr) fail("{}", dlerror());
   std::vector<Offer> offers;
   reinterpret_cast<decltype(&spool_offer_devices)>(entry)(offers);
-  std::ranges::stable_sort(offers, std::greater{}, &Offer::is_gpu);
-  return offers;
+  std::list<Offer> gpus_first(offers.begin(), offers.end());
+  gpus_first.sort([](const Offer& a, const Offer& b) { return a.is_gpu && !b.is_gpu; });
+  return {gpus_first.begin(), gpus_first.end()};
 }
 
 }  // namespace
