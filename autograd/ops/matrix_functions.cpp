@@ -33,9 +33,15 @@ Tensor cross(const Tensor& a, const Tensor& b, Size axis) {
   if (std::min(a.rank(), b.rank()) < -along || a.rank() == 0 || a.size(along) != 3 ||
       b.size(along) != 3)
     fail("cross: {} and {} do not both have a size of 3 on axis {}", a.shape(), b.shape(), axis);
-  const std::vector<Tensor> u = unbind(a, along), v = unbind(b, along);
-  return stack({u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]},
-               along);
+  // Each component is first copied together, so that it is whole vectors for the kernels.
+  const auto components = [&](const Tensor& x) {
+    const Tensor turned = transpose(broadcast_to(x, shape), 0, along);
+    return unbind(reshape(flatten(turned), turned.shape()));
+  };
+  const std::vector<Tensor> u = components(a), v = components(b);
+  return transpose(
+      stack({u[1] * v[2] - u[2] * v[1], u[2] * v[0] - u[0] * v[2], u[0] * v[1] - u[1] * v[0]}), 0,
+      along);
 }
 
 Tensor linalg::cholesky_solve(const Tensor& b, const Tensor& factor) {

@@ -21,19 +21,22 @@ constexpr double far_out = 1e9;
 /// The slope of `erfinv` at 0.
 constexpr double flatness = 0.5 / std::numbers::inv_sqrtpi;
 
-/// A power of the base gives a whole number. The widest float keeps its neighbours from doing so
-/// too.
+/// A power of the base gives a whole number: by rounding from a wider float, where there is one.
 Tensor logarithm(const OpName& op, const Tensor& input, double base) {
-  const Tensor x = detail::as_floating(input);
-  const DType wide = detail::widest_float(x.device());
+  const Tensor x = detail::as_floating(input),
+               wide = to(detail::value_of(x), detail::widest_float(x.device()));
   const double scale = 1 / std::log(base),
-               rounding = wide == DType::f64 ? DBL_EPSILON : FLT_EPSILON;
-  const auto value = [=](auto at) {
-    const auto y = log(at) * scale, whole = round(y);
+               rounding = x.dtype() == DType::f64 ? DBL_EPSILON : FLT_EPSILON;
+  const auto plain = [=](auto at) { return log(at) * scale; };
+  const auto snapped = [=](auto at) {
+    const auto y = plain(at), whole = round(y);
     return where(abs(y - whole) <= 2 * rounding * abs(whole), whole, y);
   };
-  const Tensor result = to(primitives::map(value, to(detail::value_of(x), wide)), x.dtype());
-  return record(op, result, wrt(x, [=](const Tensor& dy) { return dy * scale / x; }));
+  const auto backward = [scale](auto dy, auto at) { return dy * scale / at; };
+  return record(op,
+                wide.dtype() == x.dtype() ? primitives::map(snapped, x)
+                                          : to(primitives::map(plain, wide), x.dtype()),
+                wrt(x, [=](const Tensor& dy) { return detail::evaluate(backward, dy, x); }));
 }
 
 }  // namespace
