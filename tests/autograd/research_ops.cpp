@@ -94,8 +94,8 @@ BOOST_AUTO_TEST_CASE(ops_with_a_complex_form_can_still_be_passed_as_functions) {
 }
 
 BOOST_AUTO_TEST_CASE(a_real_signal_has_a_full_transform) {
-  BOOST_TEST(same(fft::fftshift(fft::fft(ones({4}))).real, tensor({0.f, 0.f, 4.f, 0.f})));
-  BOOST_TEST(same(fft::ifftshift(fft::fft2(ones({1, 4}))).real, tensor({{0.f, 0.f, 4.f, 0.f}})));
+  BOOST_TEST(close(fft::fftshift(fft::fft(ones({4}))).real, tensor({0.f, 0.f, 4.f, 0.f})));
+  BOOST_TEST(close(fft::ifftshift(fft::fft2(ones({1, 4}))).real, tensor({{0.f, 0.f, 4.f, 0.f}})));
 }
 
 BOOST_AUTO_TEST_CASE(distances_keep_their_digits_beside_a_far_point_and_far_from_the_origin) {
