@@ -14,10 +14,13 @@ void run_checkpointed(FunctionRef<std::vector<Tensor*>()> run,
 /// changes none of them. `f` is copied; whatever it refers to must outlive the backward pass.
 template <class F, class... Inputs>
 auto checkpoint(F f, Inputs... inputs) {
-  std::optional<std::decay_t<decltype(f(inputs...))>> result;
+  const auto run = [&] {
+    return detail::call_with(std::as_const(f), std::tie(std::as_const(inputs)...));
+  };
+  std::optional<decltype(run())> result;
   detail::run_checkpointed(
-      [&] { return detail::places_in<detail::Holding::results>(result.emplace(f(inputs...))); },
-      [f, inputs...] { return detail::tensors_in(f(inputs...)); });
+      [&] { return detail::places_in<detail::Holding::results>(result.emplace(run())); },
+      [f, inputs...] { return detail::tensors_in(detail::call_with(f, std::tie(inputs...))); });
   return std::move(result).value();
 }
 

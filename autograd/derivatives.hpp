@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/autograd/derivative_options.hpp>
+#include <spool/autograd/detail/nested.hpp>
 #include <spool/autograd/gradients.hpp>
 #include <spool/autograd/parameter.hpp>
 
@@ -48,7 +49,7 @@ template <class F, std::convertible_to<Tensor>... Inputs>
 Vjp vjp(const F& f, const Inputs&... inputs) {
   const auto call = [&](const std::vector<Tensor>& tracked) {
     return [&]<std::size_t... I>(std::index_sequence<I...>) {
-      return Tensor(f(tracked[I]...));
+      return Tensor(detail::call_with(f, std::tie(tracked[I]...)));
     }(std::index_sequence_for<Inputs...>{});
   };
   return detail::linearize(call, {Tensor(inputs)...});

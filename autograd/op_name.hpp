@@ -2,20 +2,10 @@
 
 #include <algorithm>
 #include <concepts>
-#include <string>
+
+#include <spool/tensor/location.hpp>
 
 namespace spool {
-
-/// A place in the source. Made by a default argument, it is the caller's.
-struct Location {
-  const char* file = "";
-  int line = 0;
-
-  // These builtins are std::source_location, which clang 14 lacks.
-  static constexpr Location here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
-    return {file, line};
-  }
-};
 
 /// An op's name, and the place where it was written. It converts from a string.
 struct OpName {
@@ -24,7 +14,8 @@ struct OpName {
   constexpr OpName(const char (&name)[Length], Location place = Location::here())
       : text(name), location(place) {
 #ifndef SPOOL_BUILDING_LIBRARY
-    if (!std::is_constant_evaluated()) text = intern({name, std::find(name, name + Length, '\0')});
+    if (!std::is_constant_evaluated())
+      text = detail::intern({name, std::find(name, name + Length, '\0')});
 #endif
   }
 
@@ -32,13 +23,10 @@ struct OpName {
   template <std::convertible_to<std::string> Text>
     requires(!std::is_array_v<Text>)
   OpName(const Text& name, Location place = Location::here())
-      : text(intern(std::string(name))), location(place) {}
+      : text(detail::intern(std::string(name))), location(place) {}
 
   const char* text;
   Location location;
-
- private:
-  static const char* intern(std::string_view name);
 };
 
 /// As `cube (ops.cpp:12)`.

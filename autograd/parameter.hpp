@@ -63,6 +63,8 @@ class CellHandle {
   friend struct CellAccess;
 
   mutable std::shared_ptr<Cell> cell_;
+  /// Where the layer that holds this handle was made. A tied cell may come from another.
+  mutable Location layer_location_;
 };
 
 }  // namespace detail
@@ -79,6 +81,8 @@ class Parameter : public detail::CellHandle {
   Parameter(const Shape& shape, Initializer initializer, DType dtype = default_dtype(),
             Location location = Location::here())
       : CellHandle(Role::parameter, shape, std::move(initializer), dtype, location) {}
+  template <std::same_as<Tensor> Value>
+  detail::use_with_slice_or_assign operator=(const Value&) const = delete;  // w.assign(x)
 
   /// A frozen parameter's value is untracked, and optimizers pass over it.
   bool frozen() const;

@@ -46,7 +46,7 @@ template <class F, class... Inputs>
                                                      const Inputs&... inputs) {
   const std::tuple<detail::ArgumentOf<Inputs>...> arguments(inputs...);
   const auto call = [&](const std::vector<Tensor>& given) {
-    return Tensor(std::apply(loss, detail::with_tensors(arguments, given)));
+    return Tensor(detail::call_with(loss, detail::with_tensors(arguments, given)));
   };
   return detail::gradients_of_each(call, detail::tensors_of_each(arguments), options);
 }

@@ -45,9 +45,9 @@ std::vector<std::vector<Tensor>> tensors_of_each(const std::tuple<Arguments...>&
 /// the tensors in `arguments` to those in its result, and calls it at least once.
 template <class F, class Arguments>
 auto through_tensors(const F& f, const Arguments& arguments, const auto& run) {
-  std::optional<std::decay_t<decltype(std::apply(f, arguments))>> result;
+  std::optional<std::decay_t<decltype(call_with(f, Arguments(arguments)))>> result;
   const std::vector<Tensor> tensors = run([&](const std::vector<Tensor>& given) {
-    return tensors_in(result.emplace(std::apply(f, with_tensors(arguments, given))));
+    return tensors_in(result.emplace(call_with(f, with_tensors(arguments, given))));
   });
   for (std::size_t k = 0; Tensor * place : places_in<Holding::results>(*result))
     *place = tensors[k++];

@@ -17,12 +17,13 @@ file(GLOB headers RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS
   nn/*.hpp optim/*.hpp train/*.hpp)
 foreach(header IN LISTS headers ITEMS
     tensor/detail/array.hpp tensor/detail/function_ref.hpp tensor/detail/pool.hpp
-    tensor/detail/shared.hpp tensor/detail/xtensor_headers.hpp
+    tensor/detail/running_layer.hpp tensor/detail/shared.hpp tensor/detail/xtensor_headers.hpp
     autograd/detail/closure.hpp autograd/detail/declarations.hpp autograd/detail/nested.hpp
     autograd/ops/detail/growing.hpp)
   get_filename_component(folder "${header}" DIRECTORY)
   install(FILES "${header}" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/spool/${folder}")
 endforeach()
+install(FILES tools/spool_gdb.py DESTINATION "${CMAKE_INSTALL_DATADIR}/spool")
 install(FILES LICENSE README.md DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 
 configure_package_config_file(cmake/spool-config.cmake.in spool-config.cmake
@@ -33,6 +34,13 @@ install(FILES "${PROJECT_BINARY_DIR}/spool-config.cmake" "${PROJECT_BINARY_DIR}/
 
 # A package built for one machine's instructions would crash on another.
 if(SPOOL_PORTABLE)
+  # gdb finds these by itself, if the library is under /usr.
+  list(TRANSFORM spool_levels PREPEND glibc-hwcaps/ OUTPUT_VARIABLE spool_build_folders)
+  foreach(folder IN LISTS spool_build_folders ITEMS .)
+    install(FILES tools/spool_gdb.py RENAME libspool.so.${PROJECT_VERSION}-gdb.py
+      DESTINATION "${CMAKE_INSTALL_DATADIR}/gdb/auto-load/usr/${CMAKE_INSTALL_LIBDIR}/${folder}")
+  endforeach()
+
   set(CPACK_GENERATOR DEB)
   # Each driver is a package of its own, so that the library needs none of their dependencies.
   set(CPACK_DEB_COMPONENT_INSTALL ON)

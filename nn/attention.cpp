@@ -97,7 +97,8 @@ Tensor attend(const MultiheadAttention& layer, const Projected& projected, KVCac
 }  // namespace
 
 MultiheadAttention::MultiheadAttention(Size width, Size head_count,
-                                       const MultiheadAttentionOptions& options, Location location)
+                                       const MultiheadAttentionOptions& options,
+                                       Location location) try
     : in_proj_weight({3 * detail::checked_count(name, "width", width), width}, options.weight_init,
                      options.dtype),
       in_proj_bias(options.bias ? Parameter({3 * width}, init::zeros, options.dtype) : Parameter()),
@@ -109,25 +110,31 @@ MultiheadAttention::MultiheadAttention(Size width, Size head_count,
   if (width % heads != 0)
     fail("{}: a width of {} does not divide into {} heads", name, width, heads);
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                                       const AttentionMasks& masks) const {
+  const auto running = detail::entering(*this, in_proj_weight);
   return attend(*this, project(*this, query, key, value), nullptr, masks);
 }
 
 Tensor MultiheadAttention::operator()(const Tensor& x, const AttentionMasks& masks) const {
+  const auto running = detail::entering(*this, in_proj_weight);
   return attend(*this, project(*this, x), nullptr, masks);
 }
 
 Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                                       KVCache& cache, const AttentionMasks& masks) const {
+  const auto running = detail::entering(*this, in_proj_weight);
   return detail::undoing_on_error(
       cache, [&] { return attend(*this, project(*this, query, key, value), &cache, masks); });
 }
 
 Tensor MultiheadAttention::operator()(const Tensor& x, KVCache& cache,
                                       const AttentionMasks& masks) const {
+  const auto running = detail::entering(*this, in_proj_weight);
   return detail::undoing_on_error(cache,
                                   [&] { return attend(*this, project(*this, x), &cache, masks); });
 }

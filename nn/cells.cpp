@@ -21,32 +21,41 @@ auto step(std::string_view cell, const Formula& formula, const CellWeights& w, c
 
 }  // namespace
 
-RNNCell::RNNCell(Size in, Size hidden, const CellOptions& options, Location location)
+RNNCell::RNNCell(Size in, Size hidden, const CellOptions& options, Location location) try
     : CellWeights(cell_weights("RNNCell", RNNFormula::gates, in, hidden, 0, options)),
       nonlinearity(options.nonlinearity) {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 Tensor RNNCell::operator()(const Tensor& x, const Tensor& h) const {
+  const auto running = detail::entering(*this, weight_ih);
   return step("RNNCell", RNNFormula{nonlinearity}, *this, x, {h})[0];
 }
 
-LSTMCell::LSTMCell(Size in, Size hidden, const CellOptions& options, Location location)
+LSTMCell::LSTMCell(Size in, Size hidden, const CellOptions& options, Location location) try
     : CellWeights(cell_weights("LSTMCell", LSTMFormula::gates, in, hidden, 0, options)) {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 LSTMState LSTMCell::operator()(const Tensor& x, const LSTMState& state) const {
+  const auto running = detail::entering(*this, weight_ih);
   const auto [h, c] = step("LSTMCell", LSTMFormula{}, *this, x, {state.h, state.c});
   return {h, c};
 }
 
-GRUCell::GRUCell(Size in, Size hidden, const CellOptions& options, Location location)
+GRUCell::GRUCell(Size in, Size hidden, const CellOptions& options, Location location) try
     : CellWeights(cell_weights("GRUCell", GRUFormula::gates, in, hidden, 0, options)) {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 Tensor GRUCell::operator()(const Tensor& x, const Tensor& h) const {
+  const auto running = detail::entering(*this, weight_ih);
   return step("GRUCell", GRUFormula{}, *this, x, {h})[0];
 }
 

@@ -6,6 +6,7 @@
 
 #include <spool/nn/config.hpp>
 #include <spool/nn/detail/builtin_layers.hpp>
+#include <spool/nn/detail/fields.hpp>
 #include <spool/tensor/io/detail/input.hpp>
 
 namespace spool {
@@ -15,6 +16,8 @@ using nlohmann::json;
 
 struct detail::ConfigNode {
   const json& object;
+  /// As `model.json, layer 2`.
+  std::string place;
   std::set<std::string> known = {};
 
   void require_all_known() const {
@@ -49,31 +52,33 @@ LayerBuilder builder_named(const std::string& name) {
   fail("unknown layer \"{}\"; the known ones are: {}", name, fmt::join(registered_layers(), ", "));
 }
 
-Layer build_layer(const json& description) {
+Layer build_layer(const json& description, const std::string& place) {
   if (!description.is_object())
     fail(R"(a layer must be an object, as {{"type": "Gelu.v1", "out": 64}})");
-  detail::ConfigNode node{description};
+  detail::ConfigNode node{description, place};
   const LayerConfig config(node);
   const auto type = config.get<std::string>("type");
   const LayerBuilder builder = builder_named(type);
   return detail::naming(type, [&] {
     Layer layer = builder(config);
     node.require_all_known();
+    detail::LayerAccess::location(layer) = {detail::intern(place)};
     return layer;
   });
 }
 
-Sequential build_layers(const json& list) {
+Sequential build_layers(const json& list, const std::string& place) {
   Sequential model;
   for (const json& description : list) {
-    model.layers.push_back(detail::naming(fmt::format("layer {}", model.layers.size()),
-                                          [&] { return build_layer(description); }));
+    const std::string name = fmt::format("layer {}", model.layers.size());
+    model.layers.push_back(detail::naming(
+        name, [&] { return build_layer(description, fmt::format("{}, {}", place, name)); }));
   }
   return model;
 }
 
 template <class T>
-T convert(const std::string& name, const json& value) {
+T convert(const std::string& name, const json& value, const std::string& place = {}) {
   const auto require = [&](bool fits, std::string_view wanted) {
     if (!fits)
       fail("the option \"{}\" is {}, but must be {}", name, value.dump().substr(0, 60), wanted);
@@ -96,7 +101,7 @@ T convert(const std::string& name, const json& value) {
     return {convert<Size>(name, value[0]), convert<Size>(name, value[1])};
   } else if constexpr (std::same_as<T, Sequential>) {
     require(value.is_array(), "a list of layers");
-    return build_layers(value);
+    return build_layers(value, place);
   } else {
     if (std::same_as<T, double>) require(value.is_number(), "a number");
     if (std::same_as<T, bool>) require(value.is_boolean(), "true or false");
@@ -121,11 +126,11 @@ json parse(std::string_view text) {
   return json::parse(text, watch, true, true);
 }
 
-Sequential build_model(std::string_view text) {
+Sequential build_model(std::string_view text, const std::string& source) {
   const json document = parse(text);
-  if (document.is_array()) return build_layers(document);
+  if (document.is_array()) return build_layers(document, source);
   if (!document.is_object()) fail(R"(it must be {{"layers": [...]}}, or the list alone)");
-  detail::ConfigNode node{document};
+  detail::ConfigNode node{document, source};
   auto model = LayerConfig(node).get<Sequential>("layers");
   node.require_all_known();
   return model;
@@ -137,7 +142,8 @@ template <class T>
 T LayerConfig::get(const std::string& name, std::optional<std::type_identity_t<T>> fallback) const {
   node_.known.insert(name);
   const auto found = node_.object.find(name);
-  if (found != node_.object.end() && !found->is_null()) return convert<T>(name, *found);
+  if (found != node_.object.end() && !found->is_null())
+    return convert<T>(name, *found, node_.place);
   if (!fallback) fail("the option \"{}\" is required", name);
   return *std::move(fallback);
 }
@@ -172,14 +178,14 @@ std::vector<std::string> registered_layers() {
 }
 
 Sequential from_config(std::string_view json) {
-  return detail::naming("config", [&] { return build_model(json); });
+  return detail::naming("config", [&] { return build_model(json, "config"); });
 }
 
 Sequential from_config_file(const std::filesystem::path& path) {
   return detail::naming(path, [&] {
     detail::FileInput input(path);
     return build_model(
-        input.read_text(std::min<std::uint64_t>(input.remaining(), largest_config + 1)));
+        input.read_text(std::min<std::uint64_t>(input.remaining(), largest_config + 1)), path);
   });
 }
 

@@ -62,34 +62,40 @@ void prepare(std::string_view layer, Direction direction, const Tensor& x, const
 }  // namespace
 
 Conv1d::Conv1d(Size in, Size out, Size kernel, const ConvLayerOptions& layer_options,
-               Location location)
+               Location location) try
     : weight(filters("Conv1d", Direction::forward, in, out, {kernel}, layer_options)),
       bias(bias_of(weight, out, layer_options)),
       options(sliding(layer_options)) {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 Tensor Conv1d::operator()(const Tensor& x) const {
+  const auto running = detail::entering(*this, weight);
   prepare("Conv1d", Direction::forward, x, weight, bias, options.groups);
   return conv1d(x, weight, bias, options);
 }
 
 Conv2d::Conv2d(Size in, Size out, Size2 kernel, const ConvLayerOptions& layer_options,
-               Location location)
+               Location location) try
     : weight(filters("Conv2d", Direction::forward, in, out, {kernel.height, kernel.width},
                      layer_options)),
       bias(bias_of(weight, out, layer_options)),
       options(sliding(layer_options)) {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 Tensor Conv2d::operator()(const Tensor& x) const {
+  const auto running = detail::entering(*this, weight);
   prepare("Conv2d", Direction::forward, x, weight, bias, options.groups);
   return conv2d(x, weight, bias, options);
 }
 
 ConvTranspose2d::ConvTranspose2d(Size in, Size out, Size2 kernel,
-                                 const ConvLayerOptions& layer_options, Location location)
+                                 const ConvLayerOptions& layer_options, Location location) try
     : weight(filters("ConvTranspose2d", Direction::transposed, in, out,
                      {kernel.height, kernel.width}, layer_options)),
       bias(bias_of(weight, out, layer_options)),
@@ -100,39 +106,48 @@ ConvTranspose2d::ConvTranspose2d(Size in, Size out, Size2 kernel,
               layer_options.dilation} {
   if (layer_options.padding.keeps_size) fail("ConvTranspose2d: cannot take Padding::same()");
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 Tensor ConvTranspose2d::operator()(const Tensor& x) const {
+  const auto running = detail::entering(*this, weight);
   prepare("ConvTranspose2d", Direction::transposed, x, weight, bias, options.groups);
   return conv_transpose2d(x, weight, bias, options);
 }
 
 Conv3d::Conv3d(Size in, Size out, Size3 kernel, const Conv3dLayerOptions& layer_options,
-               Location location)
+               Location location) try
     : weight(filters("Conv3d", Direction::forward, in, out,
                      {kernel.depth, kernel.height, kernel.width}, layer_options)),
       bias(bias_of(weight, out, layer_options)),
       options{layer_options.stride, layer_options.padding, layer_options.dilation,
               layer_options.groups} {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 Tensor Conv3d::operator()(const Tensor& x) const {
+  const auto running = detail::entering(*this, weight);
   prepare("Conv3d", Direction::forward, x, weight, bias, options.groups);
   return conv3d(x, weight, bias, options);
 }
 
 ConvTranspose3d::ConvTranspose3d(Size in, Size out, Size3 kernel,
-                                 const Conv3dLayerOptions& layer_options, Location location)
+                                 const Conv3dLayerOptions& layer_options, Location location) try
     : weight(filters("ConvTranspose3d", Direction::transposed, in, out,
                      {kernel.depth, kernel.height, kernel.width}, layer_options)),
       bias(bias_of(weight, out, layer_options)),
       options{layer_options.stride, layer_options.padding, layer_options.output_padding,
               layer_options.groups, layer_options.dilation} {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 Tensor ConvTranspose3d::operator()(const Tensor& x) const {
+  const auto running = detail::entering(*this, weight);
   prepare("ConvTranspose3d", Direction::transposed, x, weight, bias, options.groups);
   return conv_transpose3d(x, weight, bias, options);
 }

@@ -57,13 +57,19 @@ namespace spool::detail {
 
 template <class Kernel, class Options, Tensor (&Op)(const Tensor&, Kernel, const Options&)>
 struct Pool {
-  explicit Pool(Kernel size, const Options& pool_options = {})
-      : kernel(size), options(pool_options) {}
-  Tensor operator()(const Tensor& x) const { return Op(x, kernel, options); }
+  explicit Pool(Kernel size, const Options& pool_options = {}, Location location = Location::here())
+      : kernel(size), options(pool_options), location_(location) {}
+  Tensor operator()(const Tensor& x) const {
+    const RunningLayer running(*this, location_);
+    return Op(x, kernel, options);
+  }
 
   Kernel kernel;
   Options options;
   SPOOL_FIELDS()
+
+ private:
+  Location location_;
 };
 
 }  // namespace spool::detail

@@ -4,10 +4,15 @@
 
 namespace spool::nn {
 
-Dropout::Dropout(double probability)
-    : p(detail::checked_probability("Dropout", "the probability", probability)) {}
+Dropout::Dropout(double probability, Location location) try
+    : p(detail::checked_probability("Dropout", "the probability", probability)) {
+  detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
+}
 
 Tensor Dropout::operator()(const Tensor& x) const {
+  const auto running = detail::entering(*this, detail::ModeAccess::flag(mode));
   return p == 0 ? x : dropout(x, p, mode.training());
 }
 

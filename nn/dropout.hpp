@@ -6,7 +6,7 @@ namespace spool::nn {
 
 /// `dropout` while training, and nothing in evaluation.
 struct Dropout {
-  explicit Dropout(double probability = 0.5);
+  explicit Dropout(double probability = 0.5, Location location = Location::here());
 
   Tensor operator()(const Tensor& x) const;
 

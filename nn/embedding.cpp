@@ -17,7 +17,7 @@ std::optional<Size> checked_padding(std::optional<Size> row, Size vocabulary) {
 }  // namespace
 
 Embedding::Embedding(Size vocabulary, Size width, const EmbeddingOptions& options,
-                     Location location)
+                     Location location) try
     : padding_idx(checked_padding(options.padding_idx,
                                   detail::checked_count("Embedding", "vocabulary", vocabulary))) {
   const double bound = 1 / std::sqrt(vocabulary);
@@ -29,17 +29,22 @@ Embedding::Embedding(Size vocabulary, Size width, const EmbeddingOptions& option
   weight = Parameter({vocabulary, detail::checked_count("Embedding", "width", width)}, draw_padded,
                      options.dtype);
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
-Embedding::Embedding(const Tensor& table, const EmbeddingOptions& options, Location location)
+Embedding::Embedding(const Tensor& table, const EmbeddingOptions& options, Location location) try
     : weight(table) {
   if (table.rank() != 2)
     detail::fail("Embedding: the table is {}, not [vocabulary, width]", table.shape());
   padding_idx = checked_padding(options.padding_idx, table.size(0));
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 Tensor Embedding::operator()(const Tensor& ids) const {
+  const auto running = detail::entering(*this, weight);
   return embedding(ids, weight, {padding_idx});
 }
 

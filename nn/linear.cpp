@@ -26,36 +26,47 @@ Tensor project(std::string_view layer, const Tensor& x, const Parameter& weight,
 
 }  // namespace
 
-Linear::Linear(Size in, Size out, const LinearOptions& options, Location location)
+Linear::Linear(Size in, Size out, const LinearOptions& options, Location location) try
     : weight(weight_for("Linear", in, out, options)),
       bias(options.bias ? bias_for(weight, out, options.bias_init) : Parameter()) {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
-Tensor Linear::operator()(const Tensor& x) const { return project("Linear", x, weight, bias); }
+Tensor Linear::operator()(const Tensor& x) const {
+  const auto running = detail::entering(*this, weight);
+  return project("Linear", x, weight, bias);
+}
 
-Affine::Affine(Size in, Size out, const AffineOptions& options, Location location)
+Affine::Affine(Size in, Size out, const AffineOptions& options, Location location) try
     : weight(weight_for("Affine", in, out, options)),
       bias(bias_for(weight, out, options.bias_init)),
       dropout(checked_probability(
           "Affine", "dropout * drop_factor",
           checked_probability("Affine", "dropout", options.dropout) * options.drop_factor)) {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 Tensor Affine::operator()(const Tensor& x) const {
+  const auto running = detail::entering(*this, weight);
   return dropout(project("Affine", x, weight, bias));
 }
 
-GeluLayer::GeluLayer(Size in, Size out, const GeluLayerOptions& options, Location location)
+GeluLayer::GeluLayer(Size in, Size out, const GeluLayerOptions& options, Location location) try
     : weight(weight_for("GeluLayer", in, out, options)),
       bias(bias_for(weight, out, options.bias_init)),
       dropout(checked_probability("GeluLayer", "dropout", options.dropout)) {
   if (options.normalize) norm = LayerNorm1D(out, {.dtype = options.dtype});
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 Tensor GeluLayer::operator()(const Tensor& x) const {
+  const auto running = detail::entering(*this, weight);
   const Tensor y = gelu(project("GeluLayer", x, weight, bias));
   return dropout(norm ? (*norm)(y) : y);
 }

@@ -31,33 +31,40 @@ constexpr std::string_view batch_norm_name(int dimensions) {
 
 }  // namespace
 
-LayerNorm1D::LayerNorm1D(Size width, const NormOptions& options, Location location)
+LayerNorm1D::LayerNorm1D(Size width, const NormOptions& options, Location location) try
     : gamma({checked_width("LayerNorm1D", "width", width)}, options.weight_init, options.dtype),
       beta({width}, options.bias_init, options.dtype),
       epsilon(detail::checked_epsilon("LayerNorm1D", options.epsilon)) {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 Tensor LayerNorm1D::operator()(const Tensor& x) const {
+  const auto running = detail::entering(*this, gamma);
   detail::require_width("LayerNorm1D", x, gamma.size(0));
   infer_shape(gamma, {x.size(-1)});
   infer_shape(beta, {x.size(-1)});
   return normalize(x, epsilon) * gamma + beta;
 }
 
-RMSNorm::RMSNorm(Size width, const RMSNormOptions& options, Location location)
+RMSNorm::RMSNorm(Size width, const RMSNormOptions& options, Location location) try
     : weight({checked_width("RMSNorm", "width", width)}, options.weight_init, options.dtype),
       epsilon(options.epsilon) {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 Tensor RMSNorm::operator()(const Tensor& x) const {
+  const auto running = detail::entering(*this, weight);
   detail::require_width("RMSNorm", x, weight.size(0));
   infer_shape(weight, {x.size(-1)});
   return rms_norm(x, weight.shape(), weight, epsilon);
 }
 
-GroupNorm::GroupNorm(Size group_count, Size channels, const NormOptions& options, Location location)
+GroupNorm::GroupNorm(Size group_count, Size channels, const NormOptions& options,
+                     Location location) try
     : weight({checked_width("GroupNorm", "channels", channels)}, options.weight_init,
              options.dtype),
       bias({channels}, options.bias_init, options.dtype),
@@ -66,15 +73,19 @@ GroupNorm::GroupNorm(Size group_count, Size channels, const NormOptions& options
   if (!weight.pending() && channels % groups != 0)
     fail("GroupNorm: {} channels do not divide into {} groups", channels, groups);
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 Tensor GroupNorm::operator()(const Tensor& x) const {
+  const auto running = detail::entering(*this, weight);
   require_channels("GroupNorm", x, x.rank() >= 2, weight, bias);
   return group_norm(x, groups, weight, bias, epsilon);
 }
 
 template <int Dimensions>
-BatchNorm<Dimensions>::BatchNorm(Size channels, const BatchNormOptions& options, Location location)
+BatchNorm<Dimensions>::BatchNorm(Size channels, const BatchNormOptions& options,
+                                 Location location) try
     : weight({checked_width(batch_norm_name(Dimensions), "channels", channels)},
              options.weight_init, options.dtype),
       bias({channels}, options.bias_init, options.dtype),
@@ -85,10 +96,13 @@ BatchNorm<Dimensions>::BatchNorm(Size channels, const BatchNormOptions& options,
       momentum(
           detail::checked_probability(batch_norm_name(Dimensions), "momentum", options.momentum)) {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 template <int Dimensions>
 Tensor BatchNorm<Dimensions>::operator()(const Tensor& x) const {
+  const auto running = detail::entering(*this, weight);
   constexpr std::string_view name = batch_norm_name(Dimensions);
   require_channels(name, x, x.rank() == Dimensions + 2 || (Dimensions == 1 && x.rank() == 2),
                    weight, bias, running_mean, running_var);

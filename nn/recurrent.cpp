@@ -97,6 +97,7 @@ template <class Formula>
 RecurrentOutput<typename Formula::State> Recurrent::run(const Formula& formula, const Tensor& x,
                                                         typename Formula::State initial,
                                                         const Lengths& lengths) const {
+  const auto running = detail::entering(*this, cells[0].weight_ih);
   if (x.rank() != 2 && x.rank() != 3) {
     fail("{}: the input is {}, but the layer wants [{}, width] or [time, width]", name_, x.shape(),
          options_.batch_first ? "batch, time" : "time, batch");
@@ -136,9 +137,11 @@ RecurrentOutput<typename Formula::State> Recurrent::run(const Formula& formula, 
   return result;
 }
 
-RNN::RNN(Size in, Size hidden, const RecurrentOptions& options, Location location)
+RNN::RNN(Size in, Size hidden, const RecurrentOptions& options, Location location) try
     : Recurrent("RNN", detail::RNNFormula::gates, in, hidden, options) {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 RecurrentOutput<Tensor> RNN::operator()(const Tensor& x, const Tensor& h,
@@ -147,9 +150,11 @@ RecurrentOutput<Tensor> RNN::operator()(const Tensor& x, const Tensor& h,
   return {output, last[0]};
 }
 
-LSTM::LSTM(Size in, Size hidden, const RecurrentOptions& options, Location location)
+LSTM::LSTM(Size in, Size hidden, const RecurrentOptions& options, Location location) try
     : Recurrent("LSTM", detail::LSTMFormula::gates, in, hidden, options) {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 RecurrentOutput<LSTMState> LSTM::operator()(const Tensor& x, const LSTMState& state,
@@ -158,9 +163,11 @@ RecurrentOutput<LSTMState> LSTM::operator()(const Tensor& x, const LSTMState& st
   return {output, {last[0], last[1]}};
 }
 
-GRU::GRU(Size in, Size hidden, const RecurrentOptions& options, Location location)
+GRU::GRU(Size in, Size hidden, const RecurrentOptions& options, Location location) try
     : Recurrent("GRU", detail::GRUFormula::gates, in, hidden, options) {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 RecurrentOutput<Tensor> GRU::operator()(const Tensor& x, const Tensor& h,

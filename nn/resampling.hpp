@@ -7,11 +7,18 @@ namespace spool::detail {
 
 template <class Setting, auto& Op>
 struct Resampler {
-  explicit Resampler(const Setting& its_setting) : setting(its_setting) {}
-  Tensor operator()(const Tensor& x) const { return Op(x, setting); }
+  explicit Resampler(const Setting& its_setting, Location location = Location::here())
+      : setting(its_setting), location_(location) {}
+  Tensor operator()(const Tensor& x) const {
+    const RunningLayer running(*this, location_);
+    return Op(x, setting);
+  }
 
   Setting setting;
   SPOOL_FIELDS()
+
+ private:
+  Location location_;
 };
 
 }  // namespace spool::detail

@@ -1,6 +1,6 @@
 #include <spool/autograd/ops/arithmetic.hpp>
 #include <spool/autograd/ops/views.hpp>
-#include <spool/nn/sequential.hpp>
+#include <spool/nn/detail/fields.hpp>
 #include <spool/tensor/detail/fail.hpp>
 
 namespace spool::nn {
@@ -12,12 +12,16 @@ Tensor Sequential::operator()(const Tensor& x) const {
 }
 
 Tensor Residual::operator()(const Tensor& x) const {
+  const detail::RunningLayer running(*this, detail::LayerAccess::location(body));
   const Tensor y = body(x);
   if (y.shape() != x.shape())
     detail::fail("Residual: the input is {}, but the body turns it into {}", x.shape(), y.shape());
   return x + y;
 }
 
-Tensor Flatten::operator()(const Tensor& x) const { return flatten(x, first, last); }
+Tensor Flatten::operator()(const Tensor& x) const {
+  const detail::RunningLayer running(*this, location_);
+  return flatten(x, first, last);
+}
 
 }  // namespace spool::nn

@@ -2,19 +2,54 @@
 
 #include <functional>
 
+#include <spool/autograd/ops/activations.hpp>
+#include <spool/autograd/ops/normalization.hpp>
 #include <spool/nn/visitor.hpp>
+
+namespace spool::detail {
+
+struct LayerAccess;
+
+/// It is inline because an op may have one address in the library and another in the program.
+template <class Argument>
+auto with_default(Tensor (*op)(const Tensor&, Argument)) -> Tensor (*)(const Tensor&) {
+  if constexpr (std::same_as<Argument, Size>) {
+    if (op == softmax) return [](const Tensor& x) { return softmax(x); };
+    if (op == log_softmax) return [](const Tensor& x) { return log_softmax(x); };
+    if (op == glu) return [](const Tensor& x) { return glu(x); };
+  } else {
+    if (op == leaky_relu) return [](const Tensor& x) { return leaky_relu(x); };
+    if (op == elu) return [](const Tensor& x) { return elu(x); };
+    if (op == normalize) return [](const Tensor& x) { return normalize(x); };
+  }
+  throw_error(
+      "Layer: this function takes a second argument; wrap it in a lambda, as [](const Tensor& x) { "
+      "return f(x, 2); }");
+}
+
+}  // namespace spool::detail
 
 namespace spool::nn {
 
 /// A copy of any module or function from a Tensor to a Tensor.
 class Layer {
  public:
-  Layer(Tensor (*function)(const Tensor&)) : call_(function) {}
+  Layer(Tensor (*function)(const Tensor&), Location location = Location::here())
+      : call_(function), location_(location) {}
+
+  /// `softmax`, `log_softmax`, `glu`, `leaky_relu`, `elu` or `normalize`, with its default
+  /// argument. A pointer to a function carries no defaults, so any other is an error: wrap it in a
+  /// lambda.
+  template <class Argument>
+    requires(std::same_as<Argument, Size> || std::same_as<Argument, double>)
+  Layer(Tensor (*op)(const Tensor&, Argument), Location location = Location::here())
+      : Layer(detail::with_default(op), location) {}
 
   template <class F>
     requires(std::is_class_v<F> && !std::same_as<F, Layer> &&
              std::is_invocable_r_v<Tensor, const F&, const Tensor&>)
-  Layer(F layer) : call_(Holder<F>{std::move(layer)}) {
+  Layer(F layer, Location location = Location::here())
+      : call_(Holder<F>{std::move(layer)}), location_(location) {
     static_assert(
         Module<F> || !requires(Visitor& visitor) { layer.visit(visitor); },
         "visit must be const, or this layer's parameters would never be found");
@@ -29,7 +64,10 @@ class Layer {
                   "a layer's operator() must be const; keep changing state in an nn::Buffer");
   }
 
-  Tensor operator()(const Tensor& x) const { return call_(x); }
+  Tensor operator()(const Tensor& x) const {
+    const detail::RunningLayer running(*this, location_);
+    return call_(x);
+  }
 
   void visit(Visitor& visitor) const {
     if (visit_ != nullptr) visit_(*this, visitor);
@@ -39,11 +77,13 @@ class Layer {
   template <class F>
   const F& as() const {
     const auto* holder = call_.target<Holder<F>>();
-    if (holder == nullptr) throw Error("Layer::as: the layer is of another type");
+    if (holder == nullptr) detail::throw_error("Layer::as: the layer is of another type");
     return holder->layer;
   }
 
  private:
+  friend struct detail::LayerAccess;
+
   template <class F>
   struct Holder {
     F layer;
@@ -52,6 +92,7 @@ class Layer {
 
   std::function<Tensor(const Tensor&)> call_;
   void (*visit_)(const Layer&, Visitor&) = nullptr;
+  Location location_;
 };
 
 /// Modules and plain functions, applied in turn: `Sequential{Linear(4, 8), tanh, Linear(8, 1)}`.
@@ -81,12 +122,16 @@ struct Residual {
 
 /// Merges axes; by default, all but the batch.
 struct Flatten {
-  explicit Flatten(Size first_axis = 1, Size last_axis = -1) : first(first_axis), last(last_axis) {}
+  explicit Flatten(Size first_axis = 1, Size last_axis = -1, Location location = Location::here())
+      : first(first_axis), last(last_axis), location_(location) {}
 
   Tensor operator()(const Tensor& x) const;
 
   Size first, last;
   SPOOL_FIELDS()
+
+ private:
+  Location location_;
 };
 
 }  // namespace spool::nn

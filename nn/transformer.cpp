@@ -51,7 +51,7 @@ Tensor decode(const TransformerDecoderLayer& layer, const Tensor& x, const Tenso
 
 TransformerEncoderLayer::TransformerEncoderLayer(Size width, Size heads,
                                                  const TransformerOptions& options,
-                                                 Location location)
+                                                 Location location) try
     : self_attn(attention_for(width, heads, options)),
       linear1(linear_for(width, options.dim_feedforward, options)),
       linear2(linear_for(options.dim_feedforward, width, options)),
@@ -61,20 +61,24 @@ TransformerEncoderLayer::TransformerEncoderLayer(Size width, Size heads,
       activation(options.activation),
       norm_first(options.norm_first) {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 Tensor TransformerEncoderLayer::operator()(const Tensor& x, const AttentionMasks& masks) const {
+  const auto running = detail::entering(*this, linear1.weight);
   return encode(*this, x, masks);
 }
 
 Tensor TransformerEncoderLayer::operator()(const Tensor& x, KVCache& cache,
                                            const AttentionMasks& masks) const {
+  const auto running = detail::entering(*this, linear1.weight);
   return detail::undoing_on_error(cache, [&] { return encode(*this, x, cache, masks); });
 }
 
 TransformerDecoderLayer::TransformerDecoderLayer(Size width, Size heads,
                                                  const TransformerOptions& options,
-                                                 Location location)
+                                                 Location location) try
     : self_attn(attention_for(width, heads, options)),
       multihead_attn(attention_for(width, heads, options)),
       linear1(linear_for(width, options.dim_feedforward, options)),
@@ -86,17 +90,21 @@ TransformerDecoderLayer::TransformerDecoderLayer(Size width, Size heads,
       activation(options.activation),
       norm_first(options.norm_first) {
   detail::place(*this, location);
+} catch (Error& error) {
+  detail::blame_layer(error, location);
 }
 
 Tensor TransformerDecoderLayer::operator()(const Tensor& x, const Tensor& memory,
                                            const AttentionMasks& masks,
                                            const AttentionMasks& memory_masks) const {
+  const auto running = detail::entering(*this, linear1.weight);
   return decode(*this, x, memory, memory_masks, masks);
 }
 
 Tensor TransformerDecoderLayer::operator()(const Tensor& x, const Tensor& memory, KVCache& cache,
                                            const AttentionMasks& masks,
                                            const AttentionMasks& memory_masks) const {
+  const auto running = detail::entering(*this, linear1.weight);
   return detail::undoing_on_error(
       cache, [&] { return decode(*this, x, memory, memory_masks, cache, masks); });
 }

@@ -6,10 +6,6 @@
 namespace spool {
 namespace detail {
 
-struct ModeAccess {
-  static const CellHandle& flag(const nn::Mode& mode) { return mode.flag_; }
-};
-
 namespace {
 
 /// Calls `body(kind, handle, visitor)` at every field.
@@ -28,6 +24,12 @@ class FieldVisitor final : public nn::Visitor {
   }
 
   Body body_;
+};
+
+struct ModuleFinder final : nn::Visitor {
+  void on_module(Footprint module) override { found.push_back({path(), module}); }
+
+  std::vector<NamedModule> found;
 };
 
 [[noreturn]] void refuse_sharing(nn::ModuleRef model, const Cell& cell) {
@@ -67,12 +69,16 @@ std::vector<NamedCell> state_cells(nn::ModuleRef model) {
 Declared declared_in(nn::ModuleRef model) {
   Declared declared{nn::named_parameters(model)};
   for_each_cell(model, [&](const Meeting& met) { declared.cells.push_back(&met.cell()); });
+  ModuleFinder finder;
+  model.visit(finder);
+  declared.modules = std::move(finder.found);
   return declared;
 }
 
 void place(nn::ModuleRef layer, Location location) {
   for_each_cell(layer, [&](const Meeting& met) {
     if (Entry* leaf = met.cell().identity().leaf()) leaf->op.location = location;
+    CellAccess::layer_location(met.handle) = location;
   });
 }
 

@@ -21,6 +21,8 @@ class Buffer : public detail::CellHandle {
   explicit Buffer(const Tensor& value) : CellHandle(Role::buffer, value, {}) {}
   Buffer(const Shape& shape, Initializer initializer, DType dtype = default_dtype())
       : CellHandle(Role::buffer, shape, std::move(initializer), dtype, {}) {}
+  template <std::same_as<Tensor> Value>
+  detail::use_with_slice_or_assign operator=(const Value&) const = delete;  // w.assign(x)
 };
 
 /// The training flag of a layer that behaves differently in evaluation. It starts true.
@@ -92,6 +94,8 @@ class Visitor {
   virtual void on_mode(const Mode& /*mode*/) {}
 
  private:
+  virtual void on_module(detail::Footprint /*module*/) {}
+
   /// One step of the path, on the stack. Paths are spelled out only on demand.
   struct Step {
     [[gnu::noinline]] Step(Visitor& owner, std::string_view field_name, Size position);
@@ -109,6 +113,7 @@ class Visitor {
   void enter(std::string_view name, Size index, const Field& field) {
     const Step step(*this, name, index);
     if constexpr (Module<Field>) {
+      on_module(detail::Footprint::of(field));
       field.visit(*this);
     } else if constexpr (std::derived_from<Field, Parameter>) {
       if (field.defined()) on_parameter(field);

@@ -6,7 +6,7 @@
 #include <spool/tensor/backends/gpu/plugins.hpp>
 #include <spool/tensor/backends/reference/reference.hpp>
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/detail/naming.hpp>
+#include <spool/tensor/detail/rewording.hpp>
 #include <spool/tensor/detail/text.hpp>
 
 namespace spool {

@@ -13,7 +13,9 @@ namespace spool {
 class Index;
 namespace detail {
 struct TensorAccess;
-}
+/// The result of what is deleted, so that a compiler's message says what to write instead.
+struct use_with_slice_or_assign;
+}  // namespace detail
 
 /// An immutable array of any rank. It is cheap to copy, and safe to share between threads.
 class Tensor {
@@ -25,6 +27,8 @@ class Tensor {
   /// Only a variable can be assigned to, so `x[0] = y` does not compile: see `with_slice`.
   Tensor& operator=(const Tensor&) & = default;
   Tensor& operator=(Tensor&&) & noexcept = default;
+  template <class Value>
+  detail::use_with_slice_or_assign operator=(const Value&) const&& = delete;  // x = with_slice(...)
   ~Tensor() = default;
 
   bool defined() const { return static_cast<bool>(array_); }

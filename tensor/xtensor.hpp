@@ -44,8 +44,9 @@ template <detail::Number T>
   requires std::same_as<T, detail::Stored<T>>
 auto as_xtensor(const Tensor& x) {
   if (x.dtype() != detail::dtype_of<T>) {
-    throw Error("as_xtensor: asked for " + to_string(detail::dtype_of<T>) + " but the tensor is " +
-                to_string(x.dtype()) + "; convert it with to(x, dtype)");
+    detail::throw_error("as_xtensor: asked for " + to_string(detail::dtype_of<T>) +
+                        " but the tensor is " + to_string(x.dtype()) +
+                        "; convert it with to(x, dtype)");
   }
   detail::has_read_elements = true;
   const auto owner = std::make_shared<Tensor>(detail::packed(x));

@@ -1,6 +1,8 @@
 spool_find_package(Boost 1.74 CONFIG COMPONENTS unit_test_framework)
 spool_find_package(CLI11 2.1)
 
+include_directories(.)
+
 # Tests are a user's code: unoptimised, which builds fast, and without the library's -march.
 function(spool_test_program target)
   add_executable(${target} ${ARGN})
@@ -21,7 +23,10 @@ target_link_libraries(test_main PRIVATE spool::spool Boost::unit_test_framework)
 
 # Each file is one suite, and one CTest test.
 file(GLOB suites RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS
-  tensor/*.cpp autograd/*.cpp distributions/*.cpp nn/*.cpp optim/*.cpp train/training.cpp)
+  tensor/*.cpp tensor/backends/*.cpp tensor/io/*.cpp autograd/*.cpp autograd/ops/*.cpp
+  distributions/*.cpp nn/*.cpp optim/*.cpp train/*.cpp)
+# These need programs of their own.
+list(FILTER suites EXCLUDE REGEX "/(blas_threads|data_parallel|memory_limit|xtensor_views).cpp")
 spool_test_program(spool_tests op_table.cpp public_names.cpp ${suites} $<TARGET_OBJECTS:test_main>)
 target_compile_definitions(spool_tests PRIVATE "SPOOL_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 target_link_libraries(spool_tests PRIVATE
@@ -35,13 +40,13 @@ foreach(file IN LISTS suites)
     spool_reference_test(${suite} spool_tests --run_test=${suite})
   endif()
 endforeach()
-# Its tests look for the lines that called an op.
-set_source_files_properties(autograd/crosscheck.cpp PROPERTIES COMPILE_OPTIONS -g1)
+# Their tests look for the lines that called an op.
+set_source_files_properties(autograd/crosscheck.cpp tensor/error.cpp PROPERTIES COMPILE_OPTIONS -g1)
 
 # Debian keeps each of its three builds of OpenBLAS in a folder of its own. One uses g++'s OpenMP.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   find_package(OpenMP REQUIRED COMPONENTS CXX)
-  spool_test_program(blas_threads blas_threads.cpp)
+  spool_test_program(blas_threads tensor/blas_threads.cpp)
   target_link_libraries(blas_threads PRIVATE OpenMP::OpenMP_CXX "${SPOOL_OPENBLAS}")
   foreach(build serial pthread openmp)
     set(folder "${spool_openblas_folder}/openblas-${build}")
@@ -54,14 +59,14 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
 endif()
 
 # It changes xtensor's types, so it cannot share a program with the other tests.
-spool_test_program(xtensor_views xtensor_views.cpp $<TARGET_OBJECTS:test_main>)
+spool_test_program(xtensor_views tensor/xtensor_views.cpp $<TARGET_OBJECTS:test_main>)
 target_compile_definitions(xtensor_views PRIVATE XTENSOR_DEFAULT_LAYOUT=xt::layout_type::column_major)
 target_link_libraries(xtensor_views PRIVATE Boost::unit_test_framework xtensor-blas "${SPOOL_OPENBLAS}")
 add_test(NAME xtensor_views COMMAND xtensor_views)
 
 # The sanitizers need all the address space.
 if(SPOOL_POOLS)
-  spool_test_program(memory_limit memory_limit.cpp $<TARGET_OBJECTS:test_main>)
+  spool_test_program(memory_limit tensor/memory_limit.cpp $<TARGET_OBJECTS:test_main>)
   target_link_libraries(memory_limit PRIVATE Boost::unit_test_framework)
   add_test(NAME memory_limit COMMAND memory_limit)
   set_tests_properties(memory_limit PROPERTIES TIMEOUT 120 ENVIRONMENT OPENBLAS_NUM_THREADS=1)
@@ -111,13 +116,31 @@ function(spool_mistake name message)
   string(TOUPPER ${name} switch)
   add_test(NAME mistakes/${name} COMMAND "${CMAKE_CXX_COMPILER}" -std=c++20 -fsyntax-only
     -D${switch} "-I${spool_include}" "${CMAKE_CURRENT_SOURCE_DIR}/mistakes.cpp")
-  set_tests_properties(mistakes/${name} PROPERTIES PASS_REGULAR_EXPRESSION "${message}")
+  set_tests_properties(mistakes/${name} PROPERTIES PASS_REGULAR_EXPRESSION "${message}" ${ARGN})
 endfunction()
 spool_mistake(mutable_visit "visit must be const")
 spool_mistake(mutable_call "operator.. must be const")
 spool_mistake(tensor_field "Make a Tensor a Parameter")
 spool_mistake(span_input "const or in a span")
 spool_mistake(opaque_result "cannot find the tensors")
+spool_mistake(element_assigned "with_slice")
+spool_mistake(element_added_to "with_slice")
+spool_mistake(parameter_assigned "w.assign")
+spool_mistake(parameter_stepped "w.assign")
+foreach(caller gradcheck crosscheck vmap vjp per_example checkpoint)
+  spool_mistake(uncallable_in_${caller} "cannot be called with those inputs"
+    FAIL_REGULAR_EXPRESSION "error:.*error:")
+endforeach()
+spool_mistake(no_result "must return its result" FAIL_REGULAR_EXPRESSION "error:.*error:")
+
+find_program(SPOOL_GDB gdb)
+if(SPOOL_GDB AND SPOOL_POOLS AND NOT CMAKE_CROSSCOMPILING)
+  spool_test_program(debugged tools/debugged.cpp)
+  target_compile_options(debugged PRIVATE -g)
+  add_test(NAME gdb COMMAND "${SPOOL_GDB}" -nx -batch -x "${PROJECT_SOURCE_DIR}/tools/spool_gdb.py"
+    -x "${CMAKE_CURRENT_SOURCE_DIR}/tools/in_gdb.py" $<TARGET_FILE:debugged>)
+  set_tests_properties(gdb PROPERTIES PASS_REGULAR_EXPRESSION "all as expected")
+endif()
 
 spool_test_program(exchange pytorch/exchange.cpp)
 spool_test_program(pretrained_results pytorch/pretrained.cpp)
@@ -134,8 +157,8 @@ set(recorded_values "${CMAKE_CURRENT_SOURCE_DIR}/data/values")
 add_test(NAME values COMMAND conformance "${recorded_values}")
 spool_reference_test(values conformance "${recorded_values}")
 
-add_subdirectory(kernels)
-add_subdirectory(gpu)
+add_subdirectory(tensor/kernels kernels)
+add_subdirectory(tensor/backends/gpu gpu)
 
 option(SPOOL_FUZZERS "Link the fuzz targets with libFuzzer" OFF)
 spool_test_program(fuzz_seeds fuzz/seeds.cpp)

@@ -1,5 +1,5 @@
-// Mistakes that must not compile, since they would lose a gradient or a parameter in silence. CTest
-// switches on each in turn, and looks for its message.
+// Mistakes that must not compile, and must say why. CTest switches on each in turn, and looks for
+// its message.
 
 #include <spool/spool.hpp>
 
@@ -30,4 +30,37 @@ struct Hidden {
   Tensor value;
 };
 const auto result = checkpoint([](const Tensor& x) { return Hidden(x); }, ones({}));
+
+#elif defined(ELEMENT_ASSIGNED)
+void clear(Tensor& x) { x[0] = 1; }
+
+#elif defined(ELEMENT_ADDED_TO)
+void bump(Tensor& x) { x[0] += 1; }
+
+#elif defined(PARAMETER_ASSIGNED)
+void clear(Parameter& weight) { weight = zeros({2}); }
+
+#elif defined(PARAMETER_STEPPED)
+void descend(Parameter& weight, const Tensor& step) { weight -= step; }
+
+#elif defined(UNCALLABLE_IN_GRADCHECK)
+const auto result = gradcheck(nn::Linear(2, 2), ones({2}), ones({2}));
+
+#elif defined(UNCALLABLE_IN_CROSSCHECK)
+const auto result = crosscheck(softmax, ones({2}));
+
+#elif defined(UNCALLABLE_IN_VMAP)
+const auto result = vmap(nn::Linear(2, 2))(ones({2}), 3);
+
+#elif defined(UNCALLABLE_IN_VJP)
+const auto result = vjp(nn::Linear(2, 2), ones({2}), ones({2}));
+
+#elif defined(UNCALLABLE_IN_PER_EXAMPLE)
+const auto result = per_example_gradients([](Tensor& x) { return x; }, ones({2}));
+
+#elif defined(UNCALLABLE_IN_CHECKPOINT)
+const auto result = checkpoint(nn::Linear(2, 2), ones({2}), ones({2}));
+
+#elif defined(NO_RESULT)
+const auto result = gradcheck([](const Tensor& x) { exp(x); }, ones({2}));
 #endif

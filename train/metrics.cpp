@@ -10,7 +10,8 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/tracking.hpp>
 #include <spool/tensor/create.hpp>
-#include <spool/tensor/detail/naming.hpp>
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/detail/rewording.hpp>
 #include <spool/train/metrics.hpp>
 
 // The file is a series of TFRecords, each an Event message of TensorBoard's event.proto and

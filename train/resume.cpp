@@ -1,7 +1,8 @@
 #include <spool/autograd/ops/joining.hpp>
 #include <spool/nn/detail/loading.hpp>
 #include <spool/optim/detail/update.hpp>
-#include <spool/tensor/detail/naming.hpp>
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/detail/rewording.hpp>
 #include <spool/train/resume.hpp>
 
 namespace spool {

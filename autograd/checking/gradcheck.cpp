@@ -257,9 +257,10 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
     return {{true, report}};
   } catch (const MissingDerivative& error) {
     return blamed(
-        {Cause::cut_graph, error.op, error.input, std::string("cut graph in ") + error.what()}, "");
+        {Cause::cut_graph, error.op, error.input, std::string("cut graph in ") + error.message()},
+        "");
   } catch (const BackwardError& error) {
-    return blamed({Cause::wrong_backward, error.op, error.input, error.what()}, "");
+    return blamed({Cause::wrong_backward, error.op, error.input, error.message()}, "");
   }
 }
 

@@ -3,8 +3,9 @@
 
 #include <spool/autograd/crosschecking/report.hpp>
 #include <spool/autograd/detail/backward_error.hpp>
+#include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
-#include <spool/tensor/detail/naming.hpp>
+#include <spool/tensor/detail/rewording.hpp>
 #include <spool/tensor/primitives/sampling.hpp>
 
 namespace spool::detail {

@@ -60,14 +60,13 @@ void Report::locate(const Step& step, CrosscheckResult& result) const {
 
   std::vector<Location> places;
   const auto add = [&](std::string_view words, Location place) {
-    result.report += fmt::format("\n    {} {}:{}", words, place.file, place.line);
+    result.report += fmt::format("\n    {} {}", words, to_string(place));
     places.push_back(place);
   };
   if (!is_spools_own(step.op.location.file)) {
     add("recorded at", step.op.location);
   } else if (const auto line = step.stack.users_line(outside_)) {
-    // As the name of an op, the file's name outlives the result.
-    add("called from", {OpName(line->file).text, line->number});
+    add("called from", *line);
   }
   if (const Leaf* parameter = nearest_parameter(step))
     add(fmt::format("its nearest parameter is {}, made at", parameter->name), *parameter->origin);

@@ -81,6 +81,8 @@ class Cell {
   Ties ties;
 
  private:
+  friend struct Debugger;
+
   Tensor value_;
   Shape shape_;
   DType dtype_;

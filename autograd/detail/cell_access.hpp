@@ -7,6 +7,7 @@ namespace spool::detail {
 
 struct CellAccess {
   std::shared_ptr<Cell>& operator()(const CellHandle& handle) const { return handle.cell_; }
+  static Location& layer_location(const CellHandle& handle) { return handle.layer_location_; }
 };
 
 /// A handle's cell, which spool's own visitors may also rebind.

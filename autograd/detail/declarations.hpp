@@ -4,6 +4,7 @@
 #include <string>
 
 #include <spool/autograd/parameter.hpp>
+#include <spool/tensor/detail/running_layer.hpp>
 
 namespace spool::detail {
 
@@ -13,11 +14,18 @@ struct NamedParameter {
   Parameter parameter;
 };
 
+struct NamedModule {
+  std::string path;
+  Footprint footprint;
+};
+
 /// What a module's `visit` meets.
 struct Declared {
   std::vector<NamedParameter> parameters;
   /// Those of its Buffers and Modes too.
   std::vector<const Cell*> cells;
+  /// It, and the modules in it, each before its own fields.
+  std::vector<NamedModule> modules;
 };
 
 /// If `F` is a module, `of(module)` is its `Declared`. nn/ specialises this.

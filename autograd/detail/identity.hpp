@@ -26,6 +26,8 @@ class Identity {
   bool frozen = false;
 
  private:
+  friend struct Debugger;
+
   Shared<Link> leaf_;
   /// The entries numbered below this saw another value.
   std::uint64_t changed_at_ = 0;

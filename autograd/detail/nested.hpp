@@ -104,11 +104,28 @@ T with_tensors(T arguments, std::span<const Tensor> replacements) {
   return arguments;
 }
 
+/// `std::apply`, but one that says in a line what is wrong.
+template <class F, class... Arguments>
+decltype(auto) call_with(F& f, std::tuple<Arguments...>&& arguments) {
+  if constexpr (!std::is_invocable_v<F&, Arguments...>) {
+    static_assert(std::is_invocable_v<F&, Arguments...>,
+                  "this function or module cannot be called with those inputs. Check their number "
+                  "and types, and take each by value or const reference; an op's default arguments "
+                  "need a lambda, as [](const Tensor& x) { return softmax(x); }");
+    return Tensor();
+  } else if constexpr (std::is_void_v<std::invoke_result_t<F&, Arguments...>>) {
+    static_assert(!std::is_invocable_v<F&, Arguments...>, "this function must return its result");
+    return Tensor();
+  } else {
+    return std::apply(f, std::move(arguments));
+  }
+}
+
 /// `f`, from the tensors in a tuple of `arguments` to those in its result. It refers to both.
 template <class F, class Arguments>
 auto on_tensors(F& f, const Arguments& arguments) {
   return [&](const std::vector<Tensor>& tensors) {
-    return tensors_in(std::apply(f, with_tensors(arguments, tensors)));
+    return tensors_in(call_with(f, with_tensors(arguments, tensors)));
   };
 }
 

@@ -133,6 +133,8 @@ class Observer {
   virtual void on_entry(Entry& /*entry*/) {}
   /// An op's backward function has added to the `total` of one of its inputs.
   virtual void on_gradient(Entry& /*entry*/, const Edge& /*edge*/, Accumulator& /*total*/) {}
+  /// The work that was put off for the gradient of a leaf has been done.
+  virtual void on_leaf(Entry& /*leaf*/) {}
   /// Work that belongs to no op has ended.
   virtual void on_other_work(const char* /*name*/) {}
 

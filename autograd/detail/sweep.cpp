@@ -24,7 +24,7 @@ void as_backward_of(Entry& entry, std::int32_t position, const auto& body) {
   } catch (const BackwardError&) {
     throw;
   } catch (const std::exception& error) {
-    std::throw_with_nested(BackwardError(entry.op, position, error.what()));
+    std::throw_with_nested(BackwardError(entry.op, position, message_of(error), &error));
   } catch (...) {
     std::throw_with_nested(
         BackwardError(entry.op, position, "it threw something that is not a std::exception"));
@@ -138,8 +138,10 @@ class Sweep {
 
   [[gnu::flatten]] Gradients run() {
     while (const Frontier::Owner slot = frontier_.pop()) step(*slot);
-    for (const Frontier::Owner& leaf : frontier_.leaves()) keep(*leaf, leaf->total.finish());
-    notify(&Observer::on_other_work, "(weight gradients)");
+    for (const Frontier::Owner& leaf : frontier_.leaves()) {
+      keep(*leaf, leaf->total.finish());
+      notify(&Observer::on_leaf, leaf->entry());
+    }
     return GradientsAccess::make(std::move(results_));
   }
 

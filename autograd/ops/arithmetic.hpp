@@ -41,4 +41,14 @@ inline Tensor& operator-=(Tensor& a, const Operand& b) { return a = a - b; }
 inline Tensor& operator*=(Tensor& a, const Operand& b) { return a = a * b; }
 inline Tensor& operator/=(Tensor& a, const Operand& b) { return a = a / b; }
 
+// Neither `x[0] += y` nor `weight -= step` compiles, and the lines that a compiler quotes say why.
+template <detail::Unassignable T>
+detail::use_with_slice_or_assign operator+=(const T&, const Operand&) = delete;  // w.assign(w + y)
+template <detail::Unassignable T>
+detail::use_with_slice_or_assign operator-=(const T&, const Operand&) = delete;  // w.assign(w - y)
+template <detail::Unassignable T>
+detail::use_with_slice_or_assign operator*=(const T&, const Operand&) = delete;  // w.assign(w * y)
+template <detail::Unassignable T>
+detail::use_with_slice_or_assign operator/=(const T&, const Operand&) = delete;  // w.assign(w / y)
+
 }  // namespace spool

@@ -5,7 +5,10 @@
 namespace spool {
 namespace detail {
 class Promoted;
-}
+
+template <class T>
+concept Unassignable = std::same_as<T, Tensor> || std::derived_from<T, CellHandle>;
+}  // namespace detail
 
 /// An argument that may be a Tensor, a Parameter or a C++ number. A number takes the float type of
 /// the tensor beside it.

@@ -1,7 +1,8 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/tensor/create.hpp>
-#include <spool/tensor/detail/naming.hpp>
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/detail/rewording.hpp>
 
 namespace spool {
 

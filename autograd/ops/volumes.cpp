@@ -2,6 +2,7 @@
 
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/tensor/detail/rewording.hpp>
 
 namespace spool {
 
@@ -15,11 +16,9 @@ Size2 in_plane(Size3 size) { return {size.height, size.width}; }
 Tensor over_volumes(std::string_view op, const Tensor& x, const auto& body) {
   if (x.rank() != 4 && x.rank() != 5)
     fail("{}: the input {} is not [batch, channels, depth, height, width]", op, x.shape());
-  try {
+  return detail::naming(fmt::format("{}, on {}", op, x.shape()), [&] {
     return x.rank() == 5 ? body(x) : squeeze(body(unsqueeze(x, 0)), 0);
-  } catch (const Error& error) {
-    fail("{}, on {}: {}", op, x.shape(), error.what());
-  }
+  });
 }
 
 void check_filters(const Tensor& weight, Size channels, Size wanted, Size3 stride, Size3 padding,

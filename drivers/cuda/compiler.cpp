@@ -1,10 +1,11 @@
 #include "compiler.hpp"
 
+#include <algorithm>
 #include <memory>
 
 #include <nvrtc.h>
 
-#include <spool/tensor/detail/fail.hpp>
+#include "../fail.hpp"
 
 namespace spool::detail::gpu {
 namespace {

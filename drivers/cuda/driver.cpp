@@ -4,8 +4,8 @@
 #include <cuda.h>
 
 #include <spool/tensor/backends/gpu/driver.hpp>
-#include <spool/tensor/detail/fail.hpp>
 
+#include "../fail.hpp"
 #include "compiler.hpp"
 
 namespace spool::detail::gpu {

@@ -1,5 +1,6 @@
 // OpenCL 1.2, with CLBlast for products.
 
+#include <algorithm>
 #include <bit>
 #include <mutex>
 
@@ -9,7 +10,8 @@
 #include <clblast.h>
 
 #include <spool/tensor/backends/gpu/driver.hpp>
-#include <spool/tensor/detail/fail.hpp>
+
+#include "../fail.hpp"
 
 namespace spool::detail::gpu {
 namespace {

@@ -1,10 +1,19 @@
 #pragma once
 
 #include <spool/autograd/detail/cell_access.hpp>
-#include <spool/nn/visitor.hpp>
+#include <spool/nn/sequential.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
 
 namespace spool::detail {
+
+struct ModeAccess {
+  static const CellHandle& flag(const nn::Mode& mode) { return mode.flag_; }
+};
+
+struct LayerAccess {
+  static Location& location(nn::Layer& layer) { return layer.location_; }
+  static Location location(const nn::Layer& layer) { return layer.location_; }
+};
 
 enum class FieldKind : std::uint8_t { parameter, buffer, mode };
 
@@ -32,7 +41,7 @@ struct NamedCell {
 /// The Parameters and Buffers at all their paths, in visiting order.
 std::vector<NamedCell> state_cells(nn::ModuleRef model);
 
-/// Makes reports name `location` as the place where a new layer's parameters were made.
+/// Makes reports name `location` as the place where a new layer, and its parameters, were made.
 void place(nn::ModuleRef layer, Location location);
 
 }  // namespace spool::detail

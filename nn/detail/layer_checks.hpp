@@ -4,9 +4,16 @@
 #include <spool/nn/infer.hpp>
 #include <spool/nn/init.hpp>
 #include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/detail/rewording.hpp>
+#include <spool/tensor/detail/running_layer.hpp>
 
 /// What the built-in layers' constructors and calls have in common.
 namespace spool::detail {
+
+/// Starts the call of a layer, any of whose fields knows where it was made.
+[[nodiscard]] RunningLayer entering(const auto& layer, const CellHandle& field) {
+  return {layer, CellAccess::layer_location(field)};
+}
 
 /// Returns `size`, which must be positive or `nn::infer`.
 inline Size checked_width(std::string_view layer, std::string_view name, Size size) {

@@ -16,20 +16,37 @@ backtrace_state* state() {
   return shared;
 }
 
-bool is_in_library(std::uintptr_t address) {
-  Dl_info own{}, other{};
-  dladdr(reinterpret_cast<void*>(&state), &own);
+/// Its fields are null if no program or library was loaded there.
+Dl_info object_at(std::uintptr_t address) {
+  Dl_info object{};
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return dladdr(reinterpret_cast<void*>(address), &other) != 0 && other.dli_fbase == own.dli_fbase;
+  return dladdr(reinterpret_cast<void*>(address), &object) != 0 ? object : Dl_info{};
 }
 
-/// spool's templates and the standard library's are compiled into the user's program.
-bool is_library_header(std::string_view file) {
-  constexpr std::string_view folders[] = {"spool/tensor/", "spool/autograd/", "spool/nn/",
-                                          "/include/c++/"};
-  return !file.ends_with(".cpp") && std::ranges::any_of(folders, [&](std::string_view folder) {
-    return file.find(folder) != file.npos;
-  });
+bool is_in_library(std::uintptr_t address) {
+  static const Dl_info own = object_at(reinterpret_cast<std::uintptr_t>(&state));
+  return object_at(address).dli_fbase == own.dli_fbase;
+}
+
+/// Some systems have debug information for the libraries that call `main` or a thread's function.
+bool is_in_runtime(std::uintptr_t address) {
+  constexpr std::string_view names[] = {"libspool_", "libc.so", "libstdc++", "libgomp",
+                                        "libasan",   "libtsan", "ld-linux",  "libboost_"};
+  const char* path = object_at(address).dli_fname;
+  if (path == nullptr) return false;
+  const std::string_view name =
+      std::string_view(path).substr(std::string_view(path).rfind('/') + 1);
+  return std::ranges::any_of(names,
+                             [&](std::string_view start) { return name.starts_with(start); });
+}
+
+/// Templates and the code that starts a process are compiled into the user's program.
+bool is_library_file(std::string_view file) {
+  constexpr std::string_view folders[] = {
+      "spool/tensor/", "spool/autograd/", "spool/distributions/", "spool/nn/",
+      "spool/optim/",  "spool/train/",    "/include/c++/",        "/usr/include/"};
+  const auto is_in = [&](std::string_view folder) { return file.find(folder) != file.npos; };
+  return file.ends_with(".S") || (!file.ends_with(".cpp") && std::ranges::any_of(folders, is_in));
 }
 
 }  // namespace
@@ -44,24 +61,30 @@ CallStack CallStack::here() {
   return stack;
 }
 
-std::optional<CallStack::Line> CallStack::users_line(const CallStack& outer) const {
+std::optional<Location> CallStack::users_line(const CallStack& outer) const {
+  if (state() == nullptr) return {};
   // One address has a line for each function that was inlined there, innermost first.
   const auto take = [](void* found, std::uintptr_t, const char* file, int number, const char*) {
-    if (file == nullptr || is_library_header(file)) return 0;
-    *static_cast<std::optional<Line>*>(found) = Line{file, number};
+    if (file == nullptr || is_library_file(file)) return 0;
+    *static_cast<std::optional<Location>*>(found) = Location{intern(file), number};
     return 1;
   };
   const auto shared = std::mismatch(addresses_.rbegin(), addresses_.rend(),
                                     outer.addresses_.rbegin(), outer.addresses_.rend());
-  std::optional<Line> line;
+  std::optional<Location> line;
   for (auto call = addresses_.begin(); call != shared.first.base() && !line; ++call) {
-    if (!is_in_library(*call)) backtrace_pcinfo(state(), *call, take, ignore_error, &line);
+    if (!is_in_library(*call) && !is_in_runtime(*call))
+      backtrace_pcinfo(state(), *call, take, ignore_error, &line);
   }
   return line;
 }
 
 bool is_spools_own(const char* literal) {
   return is_in_library(reinterpret_cast<std::uintptr_t>(literal));
+}
+
+bool is_users(Location location) {
+  return *location.file != '\0' && !is_spools_own(location.file) && !is_library_file(location.file);
 }
 
 }  // namespace spool::detail

@@ -24,7 +24,7 @@ struct ToStringFormatter {
 template <class... Arguments>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(fmt::format_string<Arguments...> message,
                                                  Arguments&&... arguments) {
-  throw Error(fmt::format(message, std::forward<Arguments>(arguments)...));
+  throw_error(fmt::format(message, std::forward<Arguments>(arguments)...));
 }
 
 }  // namespace spool::detail

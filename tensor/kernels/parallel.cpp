@@ -4,6 +4,7 @@
 #include <exception>
 #include <thread>
 
+#include <spool/tensor/detail/rewording.hpp>
 #include <spool/tensor/kernels/denormals.hpp>
 #include <spool/tensor/kernels/parallel.hpp>
 #include <spool/tensor/threads.hpp>
@@ -104,7 +105,12 @@ void run_parts(Size parts, detail::FunctionRef<void(Size)> body) {
   const auto finished = [&] { return job.unfinished.load(std::memory_order_acquire) == 0; };
   while (!spin_until(finished, std::chrono::seconds(1))) {
   }
-  if (job.failure) std::rethrow_exception(job.failure);
+  try {
+    if (job.failure) std::rethrow_exception(job.failure);
+  } catch (Error& error) {
+    detail::relocate_here(error);
+    throw;
+  }
 }
 
 void run_on_each_thread(void (*body)()) {

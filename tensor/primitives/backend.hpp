@@ -177,6 +177,8 @@ class Backend {
                                              const Tensor& dy, bool wants_mask);
 
  private:
+  friend struct Debugger;
+
   /// For `upload`, from a contiguous tensor, and for `download`.
   virtual Tensor copy_in(const Tensor& x) = 0;
   virtual Tensor copy_out(const Tensor& x) = 0;

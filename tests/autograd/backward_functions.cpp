@@ -1,6 +1,6 @@
 // What a backward function may do: leave the tape, turn recording on, and run a module.
 
-#include "../support.hpp"
+#include "support.hpp"
 
 namespace {
 

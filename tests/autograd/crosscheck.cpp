@@ -1,5 +1,5 @@
-#include "../borrowed_backend.hpp"
-#include "../op_table.hpp"
+#include "borrowed_backend.hpp"
+#include "op_table.hpp"
 
 namespace {
 

@@ -1,6 +1,6 @@
 // Runs random graphs in every way that spool can differentiate them, against central differences.
 
-#include "../op_table.hpp"
+#include "op_table.hpp"
 
 namespace {
 

@@ -1,6 +1,6 @@
 // A function that `checkpoint` runs again must behave as it would have on the plain tape.
 
-#include "../support.hpp"
+#include "support.hpp"
 
 BOOST_FIXTURE_TEST_SUITE(reruns, Fixture)
 

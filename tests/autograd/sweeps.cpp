@@ -1,6 +1,6 @@
 #include <spool/autograd/xtensor.hpp>
 
-#include "../support.hpp"
+#include "support.hpp"
 
 BOOST_FIXTURE_TEST_SUITE(sweeps, Fixture)
 
@@ -205,20 +205,6 @@ BOOST_AUTO_TEST_CASE(the_tape_prints_with_paths_and_escapes_names) {
   tape::write_dot(dot, y, model);
   BOOST_TEST(mentions(text.str(), {"%2 = linear(%0, %1) : f32[1]\n%3 = tanh(%2)"}));
   BOOST_TEST(mentions(dot.str(), {R"(label="a\"b\\x0a.weight\nf32[1, 2]")", "n2 -> n3"}));
-}
-
-BOOST_FIXTURE_TEST_CASE(the_profiler_counts_calls_and_bytes_by_op, OnCpu) {
-  const Tensor x = track(ones({1000}));
-  std::ostringstream table;
-  {
-    const Profiler profiler(table);
-    backward(sum(exp(exp(x))));
-    const auto rows = profiler.rows();
-    const Profiler::Row& row = *std::ranges::find(rows, "exp", &Profiler::Row::op);
-    BOOST_TEST(row.calls == 2);
-    BOOST_TEST(row.bytes >= 4 * 4000);
-  }
-  BOOST_TEST(mentions(table.str(), {"backward ms", "exp", "sum"}));
 }
 
 BOOST_FIXTURE_TEST_CASE(denormals_are_flushed_in_the_sweep_alone, OnCpu) {

@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "../support.hpp"
+#include "support.hpp"
 
 namespace {
 

@@ -1,6 +1,6 @@
 #include <spool/autograd/xtensor.hpp>
 
-#include "../support.hpp"
+#include "support.hpp"
 
 namespace {
 

@@ -1,6 +1,6 @@
 // Every op of the table under vmap, against a loop over the examples.
 
-#include "../op_table.hpp"
+#include "op_table.hpp"
 
 namespace {
 

@@ -1,6 +1,6 @@
 // The moments of samples, and their gradients, against the formulas.
 
-#include "../support.hpp"
+#include "support.hpp"
 
 namespace {
 

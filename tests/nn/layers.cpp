@@ -1,4 +1,4 @@
-#include "../support.hpp"
+#include "support.hpp"
 
 BOOST_FIXTURE_TEST_SUITE(layers, Fixture)
 

@@ -1,4 +1,4 @@
-#include "../support.hpp"
+#include "support.hpp"
 
 struct Sharded : Fixture {
   static nn::Sequential small_model() {

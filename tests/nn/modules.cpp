@@ -1,6 +1,6 @@
 #include <spool/nn/config.hpp>
 
-#include "../support.hpp"
+#include "support.hpp"
 
 namespace {
 
@@ -295,6 +295,20 @@ BOOST_AUTO_TEST_CASE(a_transform_comes_before_rounding_to_a_narrow_float) {
   nn::load_state_dict(layer, {{"weight", tensor({{1e5}})}},
                       {.transform = [](const std::string&, const Tensor& x) { return x / 1000; }});
   BOOST_TEST(layer.weight.item() == 100);
+}
+
+BOOST_AUTO_TEST_CASE(an_op_with_a_default_argument_is_a_layer) {
+  const Tensor x = randn({3, 4});
+  const nn::Sequential model{leaky_relu, normalize, elu, log_softmax, glu, softmax};
+  BOOST_TEST(same(model(x), softmax(glu(log_softmax(elu(normalize(leaky_relu(x))))))));
+  CHECK_ERROR(nn::Layer(unsqueeze), "second argument", "lambda");
+}
+
+BOOST_AUTO_TEST_CASE(a_layers_members_can_be_bound_by_position) {
+  const auto [weight, bias] = nn::Linear(3, 4);
+  BOOST_TEST((weight.shape() == Shape{4, 3}));
+  BOOST_TEST((bias.shape() == Shape{4}));
+  static_assert(!std::is_assignable_v<Tensor, Tensor> && !std::is_assignable_v<Parameter&, Tensor>);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

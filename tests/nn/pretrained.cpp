@@ -3,7 +3,7 @@
 
 #include "../../examples/pretrained/language.hpp"
 #include "../../examples/pretrained/resnet.hpp"
-#include "../support.hpp"
+#include "support.hpp"
 
 using namespace pretrained;
 

@@ -1,7 +1,7 @@
 // The conformance runner holds the library to tests/data/values. This holds that to the headers.
 
-#include "../public_names.hpp"
-#include "../support.hpp"
+#include "public_names.hpp"
+#include "support.hpp"
 
 namespace {
 

@@ -1,4 +1,4 @@
-#include "../support.hpp"
+#include "support.hpp"
 
 namespace {
 

@@ -1,6 +1,6 @@
 #include <spool/train/resume.hpp>
 
-#include "../support.hpp"
+#include "support.hpp"
 
 namespace {
 

@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include "../support.hpp"
+#include "support.hpp"
 
 namespace {
 

@@ -1,7 +1,7 @@
 #include <spool/autograd/xtensor.hpp>
 
-#include "../borrowed_backend.hpp"
-#include "../op_table.hpp"
+#include "borrowed_backend.hpp"
+#include "op_table.hpp"
 
 namespace {
 

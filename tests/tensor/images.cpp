@@ -1,6 +1,6 @@
 // Convolution, pooling and batch normalisation against their definitions in simpler ops, in f64.
 
-#include "../trials.hpp"
+#include "trials.hpp"
 
 namespace {
 

@@ -1,7 +1,7 @@
 // Each kernel against a naive loop in double, over random layouts and on both sides of every size
 // at which the code takes another path.
 
-#include "../trials.hpp"
+#include "trials.hpp"
 
 namespace {
 

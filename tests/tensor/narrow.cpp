@@ -1,4 +1,4 @@
-#include "../trials.hpp"
+#include "trials.hpp"
 
 namespace {
 

@@ -1,6 +1,6 @@
 #include <spool/tensor/xtensor.hpp>
 
-#include "../support.hpp"
+#include "support.hpp"
 
 BOOST_FIXTURE_TEST_SUITE(tensors, Fixture)
 

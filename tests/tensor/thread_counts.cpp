@@ -1,6 +1,6 @@
 #include <spool/tensor/detail/processors.hpp>
 
-#include "../support.hpp"
+#include "support.hpp"
 
 struct ControlGroups : Fixture {
   /// The quota of a process whose `/proc/self/cgroup` has `memberships`, among these files.

@@ -2,7 +2,7 @@
 #include <spool/train/progress.hpp>
 #include <spool/train/resume.hpp>
 
-#include "../support.hpp"
+#include "support.hpp"
 
 namespace {
 

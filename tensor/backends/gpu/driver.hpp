@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 #include <variant>
 #include <vector>
@@ -12,6 +13,11 @@
 
 /// All that a plug-in in drivers/ must do. It may use no symbol of libspool.
 namespace spool::detail::gpu {
+
+/// What a plug-in throws in place of an Error, which it cannot make.
+struct DriverFailure : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 /// A block on the device. No queued work may be using it when it is destroyed.
 struct Memory {
@@ -56,8 +62,8 @@ struct Product {
 };
 
 /// One device's queue, which runs work in order. Calls come from any thread, but one at a time.
-/// A failure is a `std::bad_alloc` if memory ran out and nothing was queued, and otherwise an
-/// Error.
+/// A failure is a `std::bad_alloc` if memory ran out and nothing was queued, and otherwise a
+/// `DriverFailure`.
 class Driver {
  public:
   virtual ~Driver() = default;
@@ -92,7 +98,7 @@ struct Offer {
   std::function<std::unique_ptr<Driver>()> open;
 };
 
-/// What a plug-in exports. It throws an Error that says why if there is no device.
+/// What a plug-in exports. It throws a `DriverFailure` that says why if there is no device.
 extern "C" [[gnu::visibility("default")]] void spool_offer_devices(std::vector<Offer>& offers);
 
 }  // namespace spool::detail::gpu

@@ -5,6 +5,7 @@
 
 #include <spool/tensor/backends/gpu/plugins.hpp>
 #include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/detail/rewording.hpp>
 
 namespace spool::detail::gpu {
 namespace {
@@ -54,8 +55,8 @@ const std::vector<Gpu*>& Plugin::devices() {
     try {
       for (Offer& offer : offers_of(name_))
         devices_.push_back(new Gpu(fmt::format("{}:{}", name_, devices_.size()), std::move(offer)));
-    } catch (const Error& error) {
-      trouble_ = fmt::format("{}; install {}", error.what(), packages_);
+    } catch (const std::runtime_error& error) {
+      trouble_ = fmt::format("{}; install {}", message_of(error), packages_);
     } catch (const std::bad_alloc&) {
       trouble_ = "its driver ran out of memory as it started";
     }

@@ -30,34 +30,43 @@ void keep_if_asked(const std::string& name, const std::string& text) {
 
 }  // namespace
 
+auto Queue::exclusively(const auto& work) try {
+  const std::scoped_lock lock(mutex_);
+  return work();
+} catch (const DriverFailure& failure) {
+  throw_error(failure.what());
+}
+
 Driver& Queue::driver() {
   if (!driver_) driver_ = offer_.open();
   return *driver_;
 }
 
 std::unique_ptr<Memory> Queue::allocate(std::size_t bytes) {
-  const std::scoped_lock lock(mutex_);
-  return driver().allocate(bytes);
+  return exclusively([&] { return driver().allocate(bytes); });
 }
 
 void Queue::free(std::vector<std::unique_ptr<Memory>> blocks) {
-  const std::scoped_lock lock(mutex_);
-  wait_for_all();
-  blocks.clear();
+  exclusively([&] {
+    wait_for_all();
+    blocks.clear();
+  });
 }
 
 void Queue::upload(const Tensor& source, const Memory& target) {
   if (source.numel() == 0) return;
-  const std::scoped_lock lock(mutex_);
-  driver().upload(bytes_of(source), target);
-  add_milestone(source);
+  exclusively([&] {
+    driver().upload(bytes_of(source), target);
+    add_milestone(source);
+  });
 }
 
 void Queue::download(const Memory& source, Size start, const Tensor& target) {
   if (target.numel() == 0) return;
-  const std::scoped_lock lock(mutex_);
-  driver().download(source, start * item_size(target.dtype()), bytes_of(target));
-  milestones_.clear();
+  exclusively([&] {
+    driver().download(source, start * item_size(target.dtype()), bytes_of(target));
+    milestones_.clear();
+  });
 }
 
 std::unique_ptr<Kernel> Queue::compiled(const KernelSource& source) {
@@ -71,22 +80,23 @@ std::unique_ptr<Kernel> Queue::compiled(const KernelSource& source) {
 
 void Queue::launch(const std::string& key, FunctionRef<KernelSource()> source,
                    std::span<const Argument> arguments, Size groups) {
-  const std::scoped_lock lock(mutex_);
-  std::unique_ptr<Kernel>& kernel = kernels_[key];
-  if (!kernel) kernel = compiled(source());
-  submit([&] { driver().launch(*kernel, arguments, groups, offer_.group_size); });
+  exclusively([&] {
+    std::unique_ptr<Kernel>& kernel = kernels_[key];
+    if (!kernel) kernel = compiled(source());
+    submit([&] { driver().launch(*kernel, arguments, groups, offer_.group_size); });
+  });
 }
 
 bool Queue::multiply(const Product& product) {
-  const std::scoped_lock lock(mutex_);
-  bool is_done = false;
-  submit([&] { is_done = driver().multiply(product); });
-  return is_done;
+  return exclusively([&] {
+    bool is_done = false;
+    submit([&] { is_done = driver().multiply(product); });
+    return is_done;
+  });
 }
 
 void Queue::finish() {
-  const std::scoped_lock lock(mutex_);
-  wait_for_all();
+  exclusively([&] { wait_for_all(); });
 }
 
 // Whoever gets a `std::bad_alloc` may try again, so none may come once the work is queued.

@@ -46,6 +46,8 @@ class Queue {
     Tensor source;
   };
 
+  /// All use of the driver is inside this.
+  auto exclusively(const auto& work);
   Driver& driver();
   std::unique_ptr<Kernel> compiled(const KernelSource& source);
   void submit(FunctionRef<void()> work);

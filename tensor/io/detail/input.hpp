@@ -2,8 +2,9 @@
 
 #include <filesystem>
 
+#include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
-#include <spool/tensor/detail/naming.hpp>
+#include <spool/tensor/detail/rewording.hpp>
 #include <spool/tensor/io/detail/descriptor.hpp>
 #include <spool/tensor/kernels/encoding.hpp>
 

@@ -1,6 +1,6 @@
 // What the recorded values cannot show: edges, long inputs and errors.
 
-#include "../support.hpp"
+#include "support.hpp"
 
 BOOST_FIXTURE_TEST_SUITE(research_ops, Fixture)
 

@@ -1,6 +1,6 @@
 // Ops at singular, huge and long inputs, against values from mathematics.
 
-#include "../support.hpp"
+#include "support.hpp"
 
 using namespace linalg;
 

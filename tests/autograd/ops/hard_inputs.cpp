@@ -1,6 +1,6 @@
 // Holds every op's value and gradient in f32 to its own in f64, on inputs that are hard on floats.
 
-#include "../op_table.hpp"
+#include "op_table.hpp"
 
 namespace {
 

@@ -2,7 +2,7 @@
 
 #include <spool/tensor/backends/gpu/gpu.hpp>
 
-#include "../support.hpp"
+#include "support.hpp"
 
 /// For tests of the device that `SPOOL_DEVICE` names, beside the CPU.
 struct OnGpu : OnCpu {

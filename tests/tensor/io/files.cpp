@@ -5,7 +5,7 @@
 
 #include <spool/tensor/kernels/denormals.hpp>
 
-#include "../support.hpp"
+#include "support.hpp"
 
 using namespace std::string_literals;
 

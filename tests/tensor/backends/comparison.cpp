@@ -6,10 +6,10 @@
 #include <spool/tensor/detail/shapes.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
-#include "../borrowed_backend.hpp"
-#include "../op_table.hpp"
-#include "../public_names.hpp"
-#include "../trials.hpp"
+#include "borrowed_backend.hpp"
+#include "op_table.hpp"
+#include "public_names.hpp"
+#include "trials.hpp"
 
 namespace {
 

@@ -1,8 +1,8 @@
 #include <regex>
 #include <set>
 
-#include "../op_table.hpp"
-#include "../public_names.hpp"
+#include "op_table.hpp"
+#include "public_names.hpp"
 
 namespace {
 

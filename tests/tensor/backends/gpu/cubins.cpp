@@ -7,8 +7,6 @@
 
 #include <fmt/format.h>
 
-#include <spool/tensor/error.hpp>
-
 #include "compiler.hpp"
 
 int main(int /*argc*/, char** argv) {
@@ -21,11 +19,11 @@ int main(int /*argc*/, char** argv) {
       const std::string name = file.path().stem().stem();
       const std::string cubin = cuda_image(name, source.str(), 90);
       if (!cubin.starts_with("\177ELF") || cubin.find(name) == cubin.npos)
-        throw spool::Error("no cubin");
+        throw std::runtime_error("no cubin");
       if (compiled == 0 && cuda_image(name, source.str(), 990).find(".entry " + name) == cubin.npos)
-        throw spool::Error("no PTX for a GPU of the future");
+        throw std::runtime_error("no PTX for a GPU of the future");
       ++compiled;
-    } catch (const spool::Error& error) {
+    } catch (const std::runtime_error& error) {
       fmt::print("{}: {}\n", file.path().string(), error.what());
       ++failed;
     }

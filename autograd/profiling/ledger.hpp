@@ -1,0 +1,70 @@
+#pragma once
+
+#include <spool/autograd/detail/recorder.hpp>
+#include <spool/autograd/profiling/trace_file.hpp>
+#include <spool/autograd/watching.hpp>
+
+namespace spool::detail::profiling {
+
+/// What was spent between two events.
+struct Charge {
+  const char* op;
+  bool is_backward;
+  std::chrono::nanoseconds time;
+  Size bytes;
+  double device_seconds;
+
+  void add_to(Profiler::Row& row) const;
+};
+
+/// Puts each charge down to a layer, and writes it to the trace if there is one.
+class Ledger {
+ public:
+  Ledger(const Declared& model, const std::filesystem::path& trace);
+
+  void add_forward(const Charge& charge, Inputs inputs);
+  /// The last op went on the tape.
+  void note_entry(const Entry& entry);
+  /// `entry` is an op or a leaf.
+  void add_backward(const Charge& charge, const Entry& entry);
+  void add_other(const Charge& charge);
+
+  std::vector<Profiler::LayerRow> layers() const;
+  /// Returns false if the trace could not be written.
+  [[nodiscard]] bool finish();
+
+ private:
+  using Node = LayerTree::Node;
+  using Totals = std::unordered_map<const Node*, Profiler::Row>;
+
+  /// An op that was in no layer, or only in one that holds others. The next layer to run decides.
+  struct Unsettled {
+    Charge charge;
+    const Node* within;
+    /// It may have been freed.
+    const Entry* entry = nullptr;
+    std::uint64_t entry_number = 0;
+  };
+
+  struct Maker {
+    std::uint64_t entry_number;
+    const Node* layer;
+  };
+
+  static void add(Totals& totals, const Charge& charge, const Node& layer);
+  /// The thread has come to be in `module`, which settles the ops since the last such time.
+  void arrive_in(const Node& module);
+  void post(const Charge& charge, const Node& layer);
+  const Node& maker_of(const Entry& entry) const;
+
+  LayerTree tree_;
+  std::optional<TraceFile> trace_;
+  Totals totals_;
+  /// Entries reuse their addresses, which bounds this.
+  std::unordered_map<const Entry*, Maker> makers_;
+  std::vector<Unsettled> unsettled_;
+  const Node* last_module_ = &tree_.root();
+  const Node* last_posted_ = &tree_.root();
+};
+
+}  // namespace spool::detail::profiling

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+namespace spool {
+
+/// A place in the source. Made by a default argument, it is the caller's.
+struct Location {
+  /// As the compiler was given it. It stays valid until the process ends.
+  const char* file = "";
+  /// From 1; 0 if there is none.
+  int line = 0;
+
+  // These builtins are std::source_location, which clang 14 lacks.
+  /// The place of the call or, as a default argument, of the caller's.
+  static constexpr Location here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) {
+    return {file, line};
+  }
+};
+
+/// As `model.cpp:12`.
+std::string to_string(const Location& location);
+
+namespace detail {
+/// A copy that is made once, and kept until the process ends.
+const char* intern(std::string_view text);
+}  // namespace detail
+
+}  // namespace spool
