@@ -2,8 +2,10 @@
 
 #include <spool/autograd/gradients.hpp>
 
+/// Gradients of a recorded result.
 namespace spool {
 
+/// For `backward` and `grad`.
 struct BackwardOptions {
   /// The gradient of the result itself, needed if that has more than one element.
   Tensor seed = {};

@@ -3,6 +3,7 @@
 #include <spool/autograd/detail/nested.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
 
+/// Trading time for memory.
 namespace spool {
 namespace detail {
 void run_checkpointed(FunctionRef<std::vector<Tensor*>()> run,

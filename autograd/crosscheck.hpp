@@ -4,8 +4,10 @@
 #include <spool/autograd/detail/nested.hpp>
 #include <spool/tensor/allclose.hpp>
 
+/// Checking the real arithmetic against the reference.
 namespace spool {
 
+/// For `crosscheck`.
 struct CrosscheckOptions {
   /// An op may be off by this many times what one rounding of its inputs would change.
   double roundings = 300;
@@ -13,6 +15,7 @@ struct CrosscheckOptions {
 
 /// Converts to `bool` and prints a report. After a failure, the fields say what the report says.
 struct CrosscheckResult : Verdict {
+  /// What can depart.
   enum class Part : std::uint8_t { none, value, gradient };
 
   /// What departs from the reference.

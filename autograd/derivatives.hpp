@@ -26,6 +26,7 @@ Vjp linearize(const std::function<Tensor(const std::vector<Tensor>&)>& f,
 /// Maps the gradient of a function's value to those of its inputs, as often as it is called.
 class Pullback {
  public:
+  /// `dy` has the shape of the value.
   Cotangents operator()(const Tensor& dy, const DerivativeOptions& options = {}) const;
 
  private:
@@ -40,7 +41,9 @@ class Pullback {
 
 /// What `vjp` returns.
 struct Vjp {
+  /// The function's result.
   Tensor value;
+  /// From the gradient of that to those of the inputs.
   Pullback pullback;
 };
 
@@ -55,11 +58,14 @@ Vjp vjp(const F& f, const Inputs&... inputs) {
   return detail::linearize(call, {Tensor(inputs)...});
 }
 
+/// Any function or module from a Tensor to a Tensor.
 using TensorFunction = std::function<Tensor(const Tensor&)>;
 
 /// What `jvp` returns.
 struct Jvp {
+  /// The function's result.
   Tensor value;
+  /// Its derivative along the direction, in the same shape.
   Tensor tangent;
 };
 

@@ -4,8 +4,10 @@
 #include <spool/autograd/detail/nested.hpp>
 #include <spool/tensor/allclose.hpp>
 
+/// Checking derivatives against finite differences.
 namespace spool {
 
+/// For `gradcheck`.
 struct GradcheckOptions {
   /// Derivatives are checked up to this order.
   int order = 1;
@@ -20,6 +22,7 @@ struct GradcheckOptions {
 
 /// Converts to `bool` and prints a report. After a failure, the fields say what the report says.
 struct GradcheckResult : Verdict {
+  /// Why a check fails.
   enum class Cause : std::uint8_t {
     none,
     /// `op`'s backward function disagrees with its value, throws, or gives the wrong shape.
@@ -45,15 +48,21 @@ struct GradcheckResult : Verdict {
   struct Mismatch {
     /// `input 0`, or a parameter's path.
     std::string path;
+    /// Of the element.
     Shape index;
+    /// The derivative by the tape.
     double analytic = 0;
+    /// The derivative by differences.
     double numeric = 0;
   };
 
+  /// `none` if it passed.
   Cause cause = Cause::none;
+  /// The worst disagreement.
   Mismatch mismatch;
-  /// The op's name and the place of its `record` call; empty if there is none to name.
+  /// The name of the op to blame; empty if there is none to name.
   std::string op;
+  /// The place of that op's `record` call.
   Location location;
   /// Which of the op's inputs, from 0; or -1.
   int input = -1;

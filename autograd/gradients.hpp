@@ -3,6 +3,7 @@
 #include <spool/tensor/detail/pool.hpp>
 #include <spool/tensor/tensor.hpp>
 
+/// What `backward` returns.
 namespace spool {
 namespace detail {
 
@@ -32,10 +33,13 @@ struct LeafGradient {
 /// them by identity, so it stays valid when a Parameter's value changes.
 class Gradients {
  public:
-  /// Throws if `x` has no gradient here.
+  /// The gradient of a leaf or Parameter. Throws if it has none here.
   Tensor operator[](const Tensor& x) const;
+  /// The same, but zeros if it has none.
   Tensor get_or_zeros(const Tensor& x) const;
+  /// Whether `x` has a gradient here.
   bool contains(const Tensor& x) const;
+  /// How many gradients it holds.
   Size size() const { return std::ssize(items_); }
 
   /// Gives the tracked `x` a gradient, of its own shape.
@@ -43,6 +47,7 @@ class Gradients {
 
   /// Adds another set, as when accumulating over small batches.
   Gradients& operator+=(const Gradients& other);
+  /// Scales them all.
   Gradients& operator*=(double factor);
 
  private:

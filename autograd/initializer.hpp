@@ -4,6 +4,7 @@
 
 #include <spool/tensor/tensor.hpp>
 
+/// How a Parameter gets its first value.
 namespace spool {
 
 /// Draws a first value: any function of `(const Shape&, DType)`, or of the shape alone.

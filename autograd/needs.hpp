@@ -4,6 +4,7 @@
 
 #include <spool/tensor/tensor.hpp>
 
+/// For ops with a joint backward function.
 namespace spool {
 
 /// Tells a joint backward function what it may skip.

@@ -5,6 +5,7 @@
 
 #include <spool/tensor/location.hpp>
 
+/// How an op is known in errors and reports.
 namespace spool {
 
 /// An op's name, and the place where it was written. It converts from a string.
@@ -25,7 +26,9 @@ struct OpName {
   OpName(const Text& name, Location place = Location::here())
       : text(detail::intern(std::string(name))), location(place) {}
 
+  /// The name, which stays valid until the process ends.
   const char* text;
+  /// Of the `record` call.
   Location location;
 };
 

@@ -5,6 +5,7 @@
 #include <spool/autograd/initializer.hpp>
 #include <spool/autograd/op_name.hpp>
 
+/// Trainable values.
 namespace spool {
 
 namespace detail {
@@ -23,6 +24,7 @@ class CellHandle {
 
   /// The present value. Later updates do not change the tensor that this returns.
   Tensor value() const;
+  /// `value()`, so that any op takes it.
   operator Tensor() const { return value(); }
 
   /// Takes the value of `x`, detached, converted and moved. The shape must stay the same.
@@ -30,21 +32,31 @@ class CellHandle {
   /// Draws a first value again.
   void reset() const;
 
+  /// The sizes of its axes, some of which may still be `nn::infer`.
   const Shape& shape() const;
+  /// The type of its elements.
   DType dtype() const;
+  /// Where its elements are.
   Device device() const;
+  /// The number of axes.
   Size rank() const { return shape().size(); }
+  /// The number of elements.
   Size numel() const;
+  /// The size of one axis. A negative axis counts from the end.
   Size size(Size axis) const { return shape()[axis]; }
+  /// The value, if it has one element.
   double item() const { return value().item(); }
+  /// The elements in row-major order, converted to `T`.
   template <Number T>
   std::vector<T> to_vector() const {
     return value().to_vector<T>();
   }
+  /// Indexes the present value, as for a Tensor.
   Tensor operator[](Size index) const { return value()[index]; }
   Tensor operator[](const Tensor& indices) const { return value()[indices]; }
   Tensor operator[](std::initializer_list<Index> indices) const { return value()[indices]; }
 
+  /// Prints the present value.
   friend std::ostream& operator<<(std::ostream& stream, const CellHandle& handle) {
     return stream << handle.value();
   }

@@ -3,12 +3,13 @@
 #include <spool/autograd/gradients.hpp>
 #include <spool/autograd/vmap.hpp>
 
+/// A gradient for each example of a batch.
 namespace spool {
 
 /// The gradients of many values, each in every Parameter or leaf that they reach.
 class StackedGradients {
  public:
-  /// `gradients` holds `[shape of values..., shape of the leaf...]` for each leaf.
+  /// For spool's own use.
   StackedGradients(Tensor values, detail::pool::Vector<detail::LeafGradient> gradients);
 
   /// Of which these are the gradients: each example's loss, say.
@@ -16,6 +17,7 @@ class StackedGradients {
 
   /// `[shape of values..., shape of x...]`. Throws if `x` has no gradient here.
   Tensor operator[](const Tensor& x) const { return all_[x]; }
+  /// Whether `x` has gradients here.
   bool contains(const Tensor& x) const { return all_.contains(x); }
 
   /// The Euclidean norm of each value's gradient: in all the Parameters together, or in one.

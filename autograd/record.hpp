@@ -6,6 +6,7 @@
 #include <spool/autograd/needs.hpp>
 #include <spool/autograd/tracking.hpp>
 
+/// Writing an op.
 namespace spool {
 
 /// Pairs an input with its backward function, which takes `(dy)` or `(dy, y)` and returns the

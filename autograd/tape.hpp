@@ -4,6 +4,7 @@
 
 #include <spool/autograd/detail/declarations.hpp>
 
+/// Looking at the tape.
 namespace spool {
 namespace detail {
 void print_tape(std::ostream& stream, const Tensor& x, std::span<const NamedParameter> names);

@@ -3,6 +3,7 @@
 #include <spool/autograd/op_name.hpp>
 #include <spool/tensor/tensor.hpp>
 
+/// What is recorded on the tape, and what is not.
 namespace spool {
 namespace detail {
 

@@ -3,11 +3,13 @@
 #include <spool/autograd/detail/nested.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
 
+/// One example's code, on a batch.
 namespace spool {
 
 /// In place of an axis: every example gets the whole argument.
 inline constexpr std::nullopt_t unbatched = std::nullopt;
 
+/// For `vmap` and `per_example_gradients`.
 struct VmapOptions {
   /// The axis of examples in each argument, or `unbatched`; by default, 0 in all.
   std::vector<std::optional<Size>> in_axes = {};

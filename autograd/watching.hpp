@@ -72,6 +72,7 @@ class Profiler {
   template <detail::Declaring Model>
   Profiler(const Model& model, std::ostream& stream, const ProfilerOptions& options = {})
       : Profiler(detail::declared_by(model), &stream, options) {}
+  /// Prints the tables, and closes the trace.
   ~Profiler();
 
   /// So far, slowest first.

@@ -3,6 +3,7 @@
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/xtensor.hpp>
 
+/// An op's value as an xtensor formula. `spool.hpp` leaves this header out.
 namespace spool {
 
 /// Evaluates an xtensor formula over tensors, in f64 if any of them is and otherwise in f32. The

@@ -12,65 +12,91 @@ namespace spool::distributions {
 /// Gives a distribution with `rsample`, which is differentiable in the parameters, its `sample`.
 template <class Self>
 struct Reparameterized {
+  /// Draws values, which have no gradient.
   Tensor sample(const Shape& shape = {}, Generator& generator = default_generator()) const {
     const NoGrad no_grad;
     return static_cast<const Self&>(*this).rsample(shape, generator);
   }
 };
 
+/// The Gaussian distribution.
 struct Normal : Reparameterized<Normal> {
   Normal(const Operand& mean, const Operand& deviation);
+  /// Draws values, through which gradients reach the parameters.
   Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  /// The logarithm of the density at `x`.
   Tensor log_prob(const Tensor& x) const;
+  /// In nats.
   Tensor entropy() const;
 
+  /// The mean and the standard deviation.
   Tensor loc, scale;
 };
 
 /// Of `exp(x)`, for a normal `x` with these parameters.
 struct LogNormal : Reparameterized<LogNormal> {
   LogNormal(const Operand& mean, const Operand& deviation) : base(mean, deviation) {}
+  /// Draws values, through which gradients reach the parameters.
   Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  /// The logarithm of the density at `x`.
   Tensor log_prob(const Tensor& x) const;
+  /// In nats.
   Tensor entropy() const;
 
+  /// Of the logarithm.
   Normal base;
 };
 
+/// Its density falls as `exp(-abs(x - loc) / scale)`.
 struct Laplace : Reparameterized<Laplace> {
   Laplace(const Operand& centre, const Operand& spread);
+  /// Draws values, through which gradients reach the parameters.
   Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  /// The logarithm of the density at `x`.
   Tensor log_prob(const Tensor& x) const;
+  /// In nats.
   Tensor entropy() const;
 
+  /// The centre and the spread.
   Tensor loc, scale;
 };
 
 /// Its mean is `concentration / rate`.
 struct Gamma : Reparameterized<Gamma> {
   Gamma(const Operand& alpha, const Operand& beta);
+  /// Draws values, through which gradients reach the parameters.
   Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  /// The logarithm of the density at `x`.
   Tensor log_prob(const Tensor& x) const;
+  /// In nats.
   Tensor entropy() const;
 
+  /// Both are positive.
   Tensor concentration, rate;
 };
 
 /// Over the last axis, whose elements add up to 1.
 struct Dirichlet : Reparameterized<Dirichlet> {
   explicit Dirichlet(const Tensor& alphas);
+  /// Draws values, through which gradients reach the parameters.
   Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  /// The logarithm of the density at `x`.
   Tensor log_prob(const Tensor& x) const;
+  /// In nats.
   Tensor entropy() const;
 
+  /// Positive, and in proportion to the mean.
   Tensor concentration;
 };
 
 /// Its mean is `alpha / (alpha + beta)`.
 struct Beta : Reparameterized<Beta> {
   Beta(const Operand& alpha, const Operand& beta);
+  /// Draws values, through which gradients reach the parameters.
   Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  /// The logarithm of the density at `x`.
   Tensor log_prob(const Tensor& x) const;
+  /// In nats.
   Tensor entropy() const;
 
   /// Of `{x, 1 - x}`.
@@ -82,10 +108,14 @@ struct Beta : Reparameterized<Beta> {
 struct MultivariateNormal : Reparameterized<MultivariateNormal> {
   /// `[..., n]` and `[..., n, n]`, of which only the lower triangle is read.
   MultivariateNormal(const Tensor& mean, const Tensor& lower);
+  /// Draws values, through which gradients reach the parameters.
   Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  /// The logarithm of the density at `x`.
   Tensor log_prob(const Tensor& x) const;
+  /// In nats.
   Tensor entropy() const;
 
+  /// The mean, and the factor of the covariance.
   Tensor loc, scale_tril;
 };
 

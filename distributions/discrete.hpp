@@ -7,11 +7,16 @@ namespace spool::distributions {
 
 /// Its samples are floats, 0 or 1.
 struct Bernoulli {
+  /// The chance of 1 is their `sigmoid`.
   static Bernoulli from_logits(const Tensor& logits);
+  /// From the chances of 1.
   static Bernoulli from_probs(const Tensor& probabilities);
 
+  /// Draws values, which have no gradient.
   Tensor sample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  /// The logarithm of the chance of `x`.
   Tensor log_prob(const Tensor& x) const;
+  /// In nats.
   Tensor entropy() const;
 
   /// The logarithms of the chances of 1, and of 0.
@@ -20,17 +25,23 @@ struct Bernoulli {
 
 /// Over the last axis, which its samples, of i64, lack.
 struct Categorical {
+  /// The chances are their `softmax`.
   static Categorical from_logits(const Tensor& logits);
   /// They need not add up to 1.
   static Categorical from_probs(const Tensor& probabilities);
 
+  /// Draws values, which have no gradient.
   Tensor sample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  /// The logarithm of the chance of `x`.
   Tensor log_prob(const Tensor& x) const;
+  /// In nats.
   Tensor entropy() const;
 
+  /// `[..., classes]`.
   Tensor log_probabilities;
 };
 
+/// The mean, under `p`, of `p.log_prob(x) - q.log_prob(x)`.
 Tensor kl_divergence(const Bernoulli& p, const Bernoulli& q);
 Tensor kl_divergence(const Categorical& p, const Categorical& q);
 

@@ -8,18 +8,25 @@
 /// width]`.
 namespace spool::nn {
 
+/// What each query may attend to. The three combine.
 struct AttentionMasks {
   /// `[batch, keys]`. Boolean, where true means "ignore"; or added to the scores.
   Tensor key_padding_mask = {};
   /// Broadcasts to `[batch, heads, queries, keys]`. Boolean, where true means "attend"; or added.
   Tensor mask = {};
+  /// A query sees only the keys up to its own place.
   bool is_causal = false;
 };
 
+/// For `MultiheadAttention`.
 struct MultiheadAttentionOptions {
+  /// Of the attention weights, while training.
   double dropout = 0;
+  /// Whether there is a bias.
   bool bias = true;
+  /// The batch axis comes before that of time.
   bool batch_first = false;
+  /// Of the parameters.
   DType dtype = default_dtype();
   /// Of the input projection.
   Initializer weight_init = init::xavier_uniform;
@@ -30,6 +37,7 @@ struct MultiheadAttention {
   MultiheadAttention(Size width, Size head_count, const MultiheadAttentionOptions& options = {},
                      Location location = Location::here());
 
+  /// The result has the shape of `query`.
   Tensor operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                     const AttentionMasks& masks = {}) const;
   /// Self-attention.
@@ -43,21 +51,32 @@ struct MultiheadAttention {
 
   /// `[3 * width, width]` and `[3 * width]`: for the queries, the keys and the values.
   Parameter in_proj_weight, in_proj_bias;
+  /// Mixes the heads.
   Linear out_proj;
+  /// Of the attention weights.
   Dropout dropout;
+  /// How many.
   Size heads;
+  /// The batch axis comes before that of time.
   bool batch_first;
   SPOOL_FIELDS(in_proj_weight, in_proj_bias, out_proj, dropout)
 };
 
+/// For `TransformerEncoderLayer` and `TransformerDecoderLayer`.
 struct TransformerOptions {
+  /// The width inside the feed-forward block.
   Size dim_feedforward = 2048;
+  /// Of the attention weights, inside the feed-forward block, and of each block's result.
   double dropout = 0.1;
+  /// Inside the feed-forward block.
   std::function<Tensor(const Tensor&)> activation = relu;
+  /// The `epsilon` of each LayerNorm1D.
   double layer_norm_eps = 1e-5;
+  /// The batch axis comes before that of time.
   bool batch_first = false;
   /// Normalises the input of each block, not the sum after it.
   bool norm_first = false;
+  /// Of the parameters.
   DType dtype = default_dtype();
   /// Of the feed-forward block.
   Initializer weight_init = init::fan_in_uniform;
@@ -68,15 +87,22 @@ struct TransformerEncoderLayer {
   TransformerEncoderLayer(Size width, Size heads, const TransformerOptions& options = {},
                           Location location = Location::here());
 
+  /// The result has the shape of `x`.
   Tensor operator()(const Tensor& x, const AttentionMasks& masks = {}) const;
   /// On the tokens that follow those in `cache`, as in `MultiheadAttention`.
   Tensor operator()(const Tensor& x, KVCache& cache, const AttentionMasks& masks = {}) const;
 
+  /// The attention, in the order in which it runs.
   MultiheadAttention self_attn;
+  /// The feed-forward block.
   Linear linear1, linear2;
+  /// One for each block.
   LayerNorm1D norm1, norm2;
+  /// Inside the feed-forward block, and of each block's result.
   Dropout dropout;
+  /// Inside the feed-forward block.
   std::function<Tensor(const Tensor&)> activation;
+  /// As in the options.
   bool norm_first;
   SPOOL_FIELDS(self_attn, linear1, linear2, norm1, norm2, dropout)
 };
@@ -94,11 +120,17 @@ struct TransformerDecoderLayer {
                     const AttentionMasks& masks = {},
                     const AttentionMasks& memory_masks = {}) const;
 
+  /// The attention, in the order in which it runs.
   MultiheadAttention self_attn, multihead_attn;
+  /// The feed-forward block.
   Linear linear1, linear2;
+  /// One for each block.
   LayerNorm1D norm1, norm2, norm3;
+  /// Inside the feed-forward block, and of each block's result.
   Dropout dropout;
+  /// Inside the feed-forward block.
   std::function<Tensor(const Tensor&)> activation;
+  /// As in the options.
   bool norm_first;
   SPOOL_FIELDS(self_attn, multihead_attn, linear1, linear2, norm1, norm2, norm3, dropout)
 };

@@ -18,6 +18,7 @@ namespace nn {
 /// One layer's options. Those that its builder reads are the known ones; any other is an error.
 class LayerConfig {
  public:
+  /// For spool's own use.
   explicit LayerConfig(detail::ConfigNode& node) : node_(node) {}
 
   /// `T` is `Size`, `double`, `bool`, `std::string`, `Shape`, `Size2`, or `Sequential` for a list
@@ -30,6 +31,7 @@ class LayerConfig {
   detail::ConfigNode& node_;
 };
 
+/// Makes a layer from its options.
 using LayerBuilder = std::function<Layer(const LayerConfig&)>;
 
 /// The name ends in a version, as `Highway.v1`, so that old configs keep their meaning. Throws if
@@ -40,6 +42,7 @@ std::vector<std::string> registered_layers();
 
 /// Widths that are left out are `infer`, so call `initialize` next.
 Sequential from_config(std::string_view json);
+/// The same from a UTF-8 file of at most 256 KiB.
 Sequential from_config_file(const std::filesystem::path& path);
 
 }  // namespace nn

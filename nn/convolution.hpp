@@ -7,46 +7,66 @@
 /// The layers of the ops with the same names. The input channels may be `infer`.
 namespace spool::nn {
 
+/// For `Conv1d`, `Conv2d` and `ConvTranspose2d`.
 struct ConvLayerOptions {
+  /// The step between windows.
   Size2 stride = 1;
+  /// Zeros on each side.
   Padding padding = 0;
   /// For ConvTranspose2d alone.
   Size2 output_padding = 0;
+  /// The step between the elements of a window.
   Size2 dilation = 1;
+  /// The channels are cut into this many parts, each with its own filters.
   Size groups = 1;
+  /// Whether there is a bias.
   bool bias = true;
+  /// Of the parameters.
   DType dtype = default_dtype();
+  /// Draws the first weights.
   Initializer weight_init = init::fan_in_uniform;
   /// By default, uniform in ±1/sqrt(the weight's fan-in).
   Initializer bias_init = {};
 };
 
+/// `conv1d`, from `[batch, in, length]` to `[batch, out, new length]`.
 struct Conv1d {
   Conv1d(Size in, Size out, Size kernel, const ConvLayerOptions& layer_options = {},
          Location location = Location::here());
+  /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
 
+  /// As the op takes them. The bias may be absent.
   Parameter weight, bias;
+  /// What it passes to the op.
   ConvOptions options;
   SPOOL_FIELDS(weight, bias)
 };
 
+/// `conv2d`, from `[batch, in, height, width]` to `[batch, out, new height, new width]`.
 struct Conv2d {
   Conv2d(Size in, Size out, Size2 kernel, const ConvLayerOptions& layer_options = {},
          Location location = Location::here());
+  /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
 
+  /// As the op takes them. The bias may be absent.
   Parameter weight, bias;
+  /// What it passes to the op.
   ConvOptions options;
   SPOOL_FIELDS(weight, bias)
 };
 
+/// `conv_transpose2d`, from `in` channels to `out`.
 struct ConvTranspose2d {
   ConvTranspose2d(Size in, Size out, Size2 kernel, const ConvLayerOptions& layer_options = {},
                   Location location = Location::here());
+  /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
 
+  /// As the op takes them. The bias may be absent.
   Parameter weight, bias;
+  /// What it passes to the op.
   ConvTransposeOptions options;
   SPOOL_FIELDS(weight, bias)
 };
@@ -59,12 +79,15 @@ template <class Kernel, class Options, Tensor (&Op)(const Tensor&, Kernel, const
 struct Pool {
   explicit Pool(Kernel size, const Options& pool_options = {}, Location location = Location::here())
       : kernel(size), options(pool_options), location_(location) {}
+  /// Applies the layer.
   Tensor operator()(const Tensor& x) const {
     const RunningLayer running(*this, location_);
     return Op(x, kernel, options);
   }
 
+  /// The size of a window.
   Kernel kernel;
+  /// What it passes to the op.
   Options options;
   SPOOL_FIELDS()
 
@@ -76,10 +99,13 @@ struct Pool {
 
 namespace spool::nn {
 
-/// Each takes `(kernel, options)`, and keeps them as members of those names.
+/// `max_pool1d`, as a layer.
 using MaxPool1d = detail::Pool<Size, MaxPoolOptions, max_pool1d>;
+/// `max_pool2d`, as a layer.
 using MaxPool2d = detail::Pool<Size2, MaxPoolOptions, max_pool2d>;
+/// `avg_pool1d`, as a layer.
 using AvgPool1d = detail::Pool<Size, AvgPoolOptions, avg_pool1d>;
+/// `avg_pool2d`, as a layer.
 using AvgPool2d = detail::Pool<Size2, AvgPoolOptions, avg_pool2d>;
 
 }  // namespace spool::nn

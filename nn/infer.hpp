@@ -3,6 +3,7 @@
 #include <spool/nn/visitor.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
 
+/// Widths that the first input decides.
 namespace spool {
 namespace detail {
 void initialize_by(nn::ModuleRef model, FunctionRef<void()> forward, const Tensor& target);

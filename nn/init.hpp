@@ -26,9 +26,11 @@ namespace spool::nn::init {
 using spool::ones;
 using spool::zeros;
 
-/// These three make an initializer: `{.weight_init = init::uniform(-0.1, 0.1)}`.
+/// Makes an initializer that fills with `value`.
 Initializer constant(double value);
+/// Makes one that is uniform in [low, high): `{.weight_init = init::uniform(-0.1, 0.1)}`.
 Initializer uniform(double low, double high);
+/// Makes one that draws from a normal distribution.
 Initializer normal(double mean = 0, double deviation = 1);
 
 /// Uniform in ±1/sqrt(in), as PyTorch's linear and convolution layers start.

@@ -2,6 +2,7 @@
 
 #include <spool/autograd/ops/detail/growing.hpp>
 
+/// For decoding one token at a time.
 namespace spool::nn {
 
 /// The keys and values of the tokens so far, for decoding: one cache for each attention layer. A
@@ -19,6 +20,7 @@ class KVCache {
   /// `[..., length, width]`, or undefined before the first `append` and after `truncate(0)`. Later
   /// calls do not change them.
   Tensor keys() const { return keys_.value(); }
+  /// The values, likewise.
   Tensor values() const { return values_.value(); }
 
  private:

@@ -7,9 +7,13 @@
 /// Each maps `[..., in]` to `[..., out]`. Either width may be `infer`.
 namespace spool::nn {
 
+/// For `Linear`.
 struct LinearOptions {
+  /// Whether there is a bias.
   bool bias = true;
+  /// Of the parameters.
   DType dtype = default_dtype();
+  /// Draws the first weights.
   Initializer weight_init = init::fan_in_uniform;
   /// By default, uniform in ±1/sqrt(in).
   Initializer bias_init = {};
@@ -20,6 +24,7 @@ struct Linear {
   Linear(Size in, Size out, const LinearOptions& options = {},
          Location location = Location::here());
 
+  /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
 
   /// `[out, in]` and `[out]`.
@@ -27,12 +32,17 @@ struct Linear {
   SPOOL_FIELDS(weight, bias)
 };
 
+/// For `Affine`.
 struct AffineOptions {
+  /// The chance that an output is zeroed, while training.
   double dropout = 0;
   /// Scales this layer's share of a dropout rate that a whole model uses.
   double drop_factor = 1;
+  /// Of the parameters.
   DType dtype = default_dtype();
+  /// Draws the first weights.
   Initializer weight_init = init::xavier_uniform;
+  /// Draws the first bias.
   Initializer bias_init = init::zeros;
 };
 
@@ -41,18 +51,27 @@ struct Affine {
   Affine(Size in, Size out, const AffineOptions& options = {},
          Location location = Location::here());
 
+  /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
 
+  /// `[out, in]` and `[out]`.
   Parameter weight, bias;
+  /// It comes last.
   Dropout dropout;
   SPOOL_FIELDS(weight, bias, dropout)
 };
 
+/// For `GeluLayer`.
 struct GeluLayerOptions {
+  /// Adds a LayerNorm1D.
   bool normalize = false;
+  /// The chance that an output is zeroed, while training.
   double dropout = 0;
+  /// Of the parameters.
   DType dtype = default_dtype();
+  /// Draws the first weights.
   Initializer weight_init = init::he_normal;
+  /// Draws the first bias.
   Initializer bias_init = init::zeros;
 };
 
@@ -61,10 +80,14 @@ struct GeluLayer {
   GeluLayer(Size in, Size out, const GeluLayerOptions& options = {},
             Location location = Location::here());
 
+  /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
 
+  /// `[out, in]` and `[out]`.
   Parameter weight, bias;
+  /// Present if asked for.
   std::optional<LayerNorm1D> norm;
+  /// It comes last.
   Dropout dropout;
   SPOOL_FIELDS(weight, bias, norm, dropout)
 };

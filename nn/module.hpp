@@ -68,6 +68,7 @@ void reset_parameters(ModuleRef model);
 void set_training(ModuleRef model, bool training);
 /// A frozen Parameter is untracked, and optimizers pass over it.
 void freeze(ModuleRef model);
+/// Makes the Parameters trainable again.
 void unfreeze(ModuleRef model);
 
 /// Gives `target` the values of `source`'s Parameters and Buffers. They must have the same paths.

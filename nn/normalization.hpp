@@ -6,10 +6,15 @@
 /// The width, or the number of channels, may be `infer`.
 namespace spool::nn {
 
+/// For `LayerNorm1D` and `GroupNorm`.
 struct NormOptions {
+  /// Added to the variance.
   double epsilon = 1e-5;
+  /// Of the parameters.
   DType dtype = default_dtype();
+  /// Draws the first weights.
   Initializer weight_init = init::ones;
+  /// Draws the first bias.
   Initializer bias_init = init::zeros;
 };
 
@@ -18,21 +23,28 @@ struct LayerNorm1D {
   explicit LayerNorm1D(Size width, const NormOptions& options = {},
                        Location location = Location::here());
 
+  /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
 
+  /// Shows its fields to a visitor.
   void visit(Visitor& visitor) const {
     visitor("weight", gamma);
     visitor("bias", beta);
   }
 
+  /// The scale and the shift, each `[width]`.
   Parameter gamma, beta;
+  /// Added to the variance.
   double epsilon;
 };
 
+/// For `RMSNorm`.
 struct RMSNormOptions {
   /// By default, the epsilon of the layer's dtype.
   std::optional<double> epsilon = {};
+  /// Of the parameters.
   DType dtype = default_dtype();
+  /// Draws the first weights.
   Initializer weight_init = init::ones;
 };
 
@@ -41,9 +53,12 @@ struct RMSNorm {
   explicit RMSNorm(Size width, const RMSNormOptions& options = {},
                    Location location = Location::here());
 
+  /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
 
+  /// The scale, `[width]`.
   Parameter weight;
+  /// Added to the mean square.
   std::optional<double> epsilon;
   SPOOL_FIELDS(weight)
 };
@@ -53,20 +68,29 @@ struct GroupNorm {
   GroupNorm(Size group_count, Size channels, const NormOptions& options = {},
             Location location = Location::here());
 
+  /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
 
+  /// The scale and the shift, each `[channels]`.
   Parameter weight, bias;
+  /// How many.
   Size groups;
+  /// Added to the variance.
   double epsilon;
   SPOOL_FIELDS(weight, bias)
 };
 
+/// For `BatchNorm`.
 struct BatchNormOptions {
+  /// Added to the variance.
   double epsilon = 1e-5;
   /// The weight of each new batch in the running statistics.
   double momentum = 0.1;
+  /// Of the parameters.
   DType dtype = default_dtype();
+  /// Draws the first weights.
   Initializer weight_init = init::ones;
+  /// Draws the first bias.
   Initializer bias_init = init::zeros;
 };
 
@@ -79,11 +103,16 @@ struct BatchNorm {
   explicit BatchNorm(Size channels, const BatchNormOptions& options = {},
                      Location location = Location::here());
 
+  /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
 
+  /// The scale and the shift, each `[channels]`.
   Parameter weight, bias;
+  /// What it has seen in training.
   Buffer running_mean, running_var, num_batches_tracked;
+  /// Whether it is training.
   Mode mode;
+  /// As in the options.
   double epsilon, momentum;
   SPOOL_FIELDS(weight, bias, running_mean, running_var, num_batches_tracked, mode)
 };

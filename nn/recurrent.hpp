@@ -8,20 +8,27 @@
 /// zeros.
 namespace spool::nn {
 
+/// For `RNN`, `LSTM` and `GRU`.
 struct RecurrentOptions {
+  /// Each reads the output of the one before.
   Size num_layers = 1;
   /// For RNN alone.
   Nonlinearity nonlinearity = Nonlinearity::tanh;
+  /// Whether there is a bias.
   bool bias = true;
+  /// The batch axis comes before that of time.
   bool batch_first = false;
   /// Between layers, while training.
   double dropout = 0;
+  /// Adds a cell that reads backward, which doubles the output's width.
   bool bidirectional = false;
   /// For LSTM alone: if positive, `h` is projected down to this width.
   Size proj_size = 0;
+  /// Of the parameters.
   DType dtype = default_dtype();
-  /// Both are by default uniform in ±1/sqrt(hidden).
+  /// By default, uniform in ±1/sqrt(hidden).
   Initializer weight_init = {};
+  /// Likewise.
   Initializer bias_init = {};
 };
 
@@ -34,6 +41,7 @@ struct Lengths : std::vector<Size> {
   Lengths(const Tensor& lengths);
 };
 
+/// `auto [output, state] = lstm(x)`.
 template <class State>
 struct RecurrentOutput {
   /// The last layer's `h` at every step, with the directions side by side.
@@ -48,7 +56,9 @@ class Recurrent {
   /// Layer by layer, the forward direction before the reverse.
   std::vector<CellWeights> cells;
 
+  /// Those that it was made with.
   const RecurrentOptions& options() const { return options_; }
+  /// Shows its fields to a visitor.
   void visit(Visitor& visitor) const;
 
  private:
@@ -71,23 +81,29 @@ class Recurrent {
   std::vector<std::string> paths_;
 };
 
+/// `RNNCell`, along a sequence.
 struct RNN : Recurrent {
   RNN(Size in, Size hidden, const RecurrentOptions& options = {},
       Location location = Location::here());
+  /// Runs from the given state over all of `x`.
   RecurrentOutput<Tensor> operator()(const Tensor& x, const Tensor& h = {},
                                      const Lengths& lengths = {}) const;
 };
 
+/// `LSTMCell`, along a sequence.
 struct LSTM : Recurrent {
   LSTM(Size in, Size hidden, const RecurrentOptions& options = {},
        Location location = Location::here());
+  /// Runs from the given state over all of `x`.
   RecurrentOutput<LSTMState> operator()(const Tensor& x, const LSTMState& state = {},
                                         const Lengths& lengths = {}) const;
 };
 
+/// `GRUCell`, along a sequence.
 struct GRU : Recurrent {
   GRU(Size in, Size hidden, const RecurrentOptions& options = {},
       Location location = Location::here());
+  /// Runs from the given state over all of `x`.
   RecurrentOutput<Tensor> operator()(const Tensor& x, const Tensor& h = {},
                                      const Lengths& lengths = {}) const;
 };

@@ -29,6 +29,7 @@ auto with_default(Tensor (*op)(const Tensor&, Argument)) -> Tensor (*)(const Ten
 
 }  // namespace spool::detail
 
+/// Layers that are made of others.
 namespace spool::nn {
 
 /// A copy of any module or function from a Tensor to a Tensor.
@@ -64,11 +65,13 @@ class Layer {
                   "a layer's operator() must be const; keep changing state in an nn::Buffer");
   }
 
+  /// Applies the layer.
   Tensor operator()(const Tensor& x) const {
     const detail::RunningLayer running(*this, location_);
     return call_(x);
   }
 
+  /// Shows its fields to a visitor.
   void visit(Visitor& visitor) const {
     if (visit_ != nullptr) visit_(*this, visitor);
   }
@@ -104,9 +107,12 @@ struct Sequential {
     requires(sizeof...(Layers) > 1)
   explicit Sequential(Layers... list) : layers{Layer(std::move(list))...} {}
 
+  /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
+  /// Shows its fields to a visitor.
   void visit(Visitor& visitor) const { visitor({}, layers); }
 
+  /// In the order in which they run.
   std::vector<Layer> layers;
 };
 
@@ -114,8 +120,10 @@ struct Sequential {
 struct Residual {
   explicit Residual(Layer inner) : body(std::move(inner)) {}
 
+  /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
 
+  /// It must keep the shape.
   Layer body;
   SPOOL_FIELDS(body)
 };
@@ -125,8 +133,10 @@ struct Flatten {
   explicit Flatten(Size first_axis = 1, Size last_axis = -1, Location location = Location::here())
       : first(first_axis), last(last_axis), location_(location) {}
 
+  /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
 
+  /// The ends of the range of axes that is merged.
   Size first, last;
   SPOOL_FIELDS()
 

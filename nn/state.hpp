@@ -6,10 +6,11 @@
 /// A model's Parameters and Buffers under PyTorch's `state_dict` keys, in memory and in files.
 namespace spool::nn {
 
+/// For `load` and `load_state_dict`.
 struct LoadOptions {
-  /// A partial load: keeps the values that the file lacks, or passes over those that the model
-  /// lacks.
+  /// Keeps the values that the file lacks.
   bool allow_missing = false;
+  /// Passes over those that the model lacks.
   bool allow_unexpected = false;
   /// Maps each name in the file to a path in the model, or to nothing to pass over it.
   std::function<std::optional<std::string>(const std::string&)> rename = {};
@@ -17,6 +18,7 @@ struct LoadOptions {
   std::function<Tensor(const std::string& path, const Tensor& value)> transform = {};
 };
 
+/// For `save`.
 struct SaveOptions {
   /// Leaves out frozen Parameters and all Buffers. Such a file loads with `allow_missing`.
   bool trainable_only = false;
@@ -24,7 +26,9 @@ struct SaveOptions {
 
 /// What a partial load left out.
 struct LoadReport {
+  /// The model's paths that the file lacks.
   std::vector<std::string> missing;
+  /// The file's names that the model lacks.
   std::vector<std::string> unexpected;
 };
 

@@ -9,6 +9,7 @@ namespace spool::detail {
 struct ModeAccess;
 }
 
+/// What makes a struct a module.
 namespace spool::nn {
 
 /// A width that `initialize`, or loading, will fix.
@@ -30,7 +31,9 @@ class Mode {
  public:
   Mode();
 
+  /// False after `set_training(model, false)`.
   bool training() const { return flag_.item() != 0; }
+  /// `training()`.
   explicit operator bool() const { return training(); }
 
  private:
@@ -89,8 +92,11 @@ class Visitor {
   std::string path() const;
 
  protected:
+  /// Called at each Parameter that is not absent.
   virtual void on_parameter(const Parameter& /*parameter*/) {}
+  /// Called at each Buffer that is not absent.
   virtual void on_buffer(const Buffer& /*buffer*/) {}
+  /// Called at each Mode.
   virtual void on_mode(const Mode& /*mode*/) {}
 
  private:
@@ -147,6 +153,7 @@ class ModuleRef {
           visitor({}, *reinterpret_cast<const Field*>(erased));
         }) {}
 
+  /// Shows its fields to a visitor.
   void visit(Visitor& visitor) const { visit_(field_, visitor); }
 
  private:
@@ -156,6 +163,7 @@ class ModuleRef {
   void (*visit_)(const Erased*, Visitor&);
 };
 
+/// A Parameter, and the path at which a module declares it.
 using NamedParameter = detail::NamedParameter;
 
 /// In visiting order. A tied parameter is listed once, at its first path.

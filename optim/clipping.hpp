@@ -2,6 +2,7 @@
 
 #include <spool/autograd/gradients.hpp>
 
+/// Limiting the size of a step.
 namespace spool::optim {
 
 /// Scales the gradients down, if need be, so that the joint Euclidean norm of the Parameters' is at

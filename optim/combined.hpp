@@ -2,6 +2,7 @@
 
 #include <spool/optim/optimizer.hpp>
 
+/// Different optimizers for different parts of a model.
 namespace spool::optim {
 
 /// Several optimizers as one, with one report and one checkpoint. It refers to them for their
@@ -17,8 +18,9 @@ class Combined final : public Optimizer {
   void use(Optimizer& optimizer, nn::ModuleRef part,
            const std::function<bool(const Parameter&)>& chooses = {});
 
-  /// That of `rest`. Setting it keeps the others' rates in proportion.
+  /// That of `rest`.
   double learning_rate() const override { return members_[0].optimizer->learning_rate(); }
+  /// Sets that, and keeps the others' rates in proportion.
   void set_learning_rate(double rate) override;
 
  private:

@@ -8,12 +8,16 @@
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
 
+/// What all optimizers do, and how to write another.
 namespace spool {
 
 /// What an update left alone. Printing it gives one line for each parameter.
 struct [[nodiscard]] UpdateReport {
+  /// One parameter.
   struct Item {
+    /// As `blocks.0.weight`.
     std::string path;
+    /// Of its value.
     Shape shape;
   };
 
@@ -26,9 +30,11 @@ struct [[nodiscard]] UpdateReport {
   /// given to an op after the Parameter had changed.
   std::vector<Item> stale = {};
 
+  /// Whether all three lists are.
   bool empty() const { return unused.empty() && unvisited.empty() && stale.empty(); }
 };
 
+/// Prints a line for each parameter.
 std::ostream& operator<<(std::ostream& stream, const UpdateReport& report);
 
 namespace detail {
@@ -71,13 +77,16 @@ class Optimizer {
   /// The same, but throws if there is anything to report.
   void step(nn::ModuleRef model, const Gradients& gradients);
 
+  /// `options.lr`, for code that takes any optimizer.
   virtual double learning_rate() const = 0;
+  /// Sets that.
   virtual void set_learning_rate(double rate) = 0;
 
  protected:
   /// The name goes into checkpoints, so that one optimizer does not load another's state.
   explicit Optimizer(std::string name);
   Optimizer(const Optimizer& other);
+  /// A copy has a state of its own.
   Optimizer& operator=(const Optimizer& other);
 
  private:
@@ -109,13 +118,16 @@ class WithOptions : public Optimizer {
     for (const auto& cell : detail::parameter_cells(part)) adjustments_[cell].push_back(change);
   }
 
+  /// `options.lr`.
   double learning_rate() const override { return options.lr; }
+  /// Sets that.
   void set_learning_rate(double rate) override { options.lr = rate; }
 
  protected:
   WithOptions(std::string name, const Options& initial)
       : Optimizer(std::move(name)), options(initial) {}
 
+  /// For spool's own use.
   Options options_for(const detail::UpdateJob& job) const {
     Options own = options;
     if (const auto found = adjustments_.find(job.cell); found != adjustments_.end()) {
@@ -133,6 +145,7 @@ class WithOptions : public Optimizer {
 struct Update {
   /// The formula gives this its next value.
   Tensor& value;
+  /// Of the same shape.
   const Tensor& gradient;
   /// Counts this parameter's updates, from 1.
   Size step;
@@ -147,6 +160,7 @@ class Rule : public WithOptions<Options> {
  protected:
   using WithOptions<Options>::WithOptions;
 
+  /// The formula. `own_options` are `options`, as `adjust` has changed them for this parameter.
   virtual void advance(const Update& update, const Options& own_options) const = 0;
 
  private:

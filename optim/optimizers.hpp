@@ -7,15 +7,22 @@
 /// PyTorch's formulas and defaults. Each steps a parameter in one pass, in place.
 namespace spool::optim {
 
+/// For `SGD`.
 struct SGDOptions {
+  /// The learning rate.
   double lr = 1e-3;
+  /// How much of the last step each one keeps.
   double momentum = 0;
+  /// The share of each gradient that the momentum leaves out.
   double dampening = 0;
+  /// This times the value is added to the gradient.
   double weight_decay = 0;
+  /// Looks one step of the momentum ahead.
   bool nesterov = false;
 };
 
-/// Without momentum or weight decay, it touches only the rows of an embedding that were used.
+/// Gradient descent. Without momentum or weight decay, it touches only the rows of an embedding
+/// that were used.
 class SGD : public WithOptions<SGDOptions> {
  public:
   explicit SGD(const SGDOptions& initial = {});
@@ -24,14 +31,21 @@ class SGD : public WithOptions<SGDOptions> {
   void apply(std::span<detail::UpdateJob> jobs) override;
 };
 
+/// For `Adam`.
 struct AdamOptions {
+  /// The learning rate.
   double lr = 1e-3;
+  /// How much of the mean gradient, and of its mean square, each step keeps.
   std::array<double, 2> betas = {0.9, 0.999};
+  /// Added to the root by which a step is divided.
   double eps = 1e-8;
+  /// This times the value is added to the gradient.
   double weight_decay = 0;
+  /// Divides by the largest mean square so far.
   bool amsgrad = false;
 };
 
+/// Steps by the mean gradient, over the root of its mean square.
 class Adam : public WithOptions<AdamOptions> {
  public:
   explicit Adam(const AdamOptions& initial = {});
@@ -40,11 +54,17 @@ class Adam : public WithOptions<AdamOptions> {
   void apply(std::span<detail::UpdateJob> jobs) override;
 };
 
+/// For `AdamW`.
 struct AdamWOptions {
+  /// The learning rate.
   double lr = 1e-3;
+  /// How much of the mean gradient, and of its mean square, each step keeps.
   std::array<double, 2> betas = {0.9, 0.999};
+  /// Added to the root by which a step is divided.
   double eps = 1e-8;
+  /// Each step shrinks the value by `lr` times this.
   double weight_decay = 1e-2;
+  /// Divides by the largest mean square so far.
   bool amsgrad = false;
 };
 
@@ -57,15 +77,23 @@ class AdamW : public WithOptions<AdamWOptions> {
   void apply(std::span<detail::UpdateJob> jobs) override;
 };
 
+/// For `RMSprop`.
 struct RMSpropOptions {
+  /// The learning rate.
   double lr = 1e-2;
+  /// How much of the mean square each step keeps.
   double alpha = 0.99;
+  /// Added to the root by which a step is divided.
   double eps = 1e-8;
+  /// This times the value is added to the gradient.
   double weight_decay = 0;
+  /// How much of the last step each one keeps.
   double momentum = 0;
+  /// Takes the variance in place of the mean square.
   bool centered = false;
 };
 
+/// Steps by the gradient, over the root of its mean square.
 class RMSprop : public WithOptions<RMSpropOptions> {
  public:
   explicit RMSprop(const RMSpropOptions& initial = {});
@@ -74,14 +102,21 @@ class RMSprop : public WithOptions<RMSpropOptions> {
   void apply(std::span<detail::UpdateJob> jobs) override;
 };
 
+/// For `Adagrad`.
 struct AdagradOptions {
+  /// The learning rate.
   double lr = 1e-2;
+  /// After `n` steps, the rate is `lr / (1 + n * lr_decay)`.
   double lr_decay = 0;
+  /// This times the value is added to the gradient.
   double weight_decay = 0;
+  /// Where the sum of squares starts.
   double initial_accumulator_value = 0;
+  /// Added to the root by which a step is divided.
   double eps = 1e-10;
 };
 
+/// Steps by the gradient, over the root of the sum of all its squares so far.
 class Adagrad : public WithOptions<AdagradOptions> {
  public:
   explicit Adagrad(const AdagradOptions& initial = {});

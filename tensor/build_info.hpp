@@ -2,6 +2,7 @@
 
 #include <string>
 
+/// Which build is running.
 namespace spool {
 
 /// The loaded BLAS, the vector instructions and the thread count, on one line.

@@ -8,13 +8,18 @@
 /// New tensors, on the default device.
 namespace spool {
 
+/// Filled with 0.
 Tensor zeros(const Shape& shape, DType dtype = default_dtype());
+/// Filled with 1.
 Tensor ones(const Shape& shape, DType dtype = default_dtype());
+/// Filled with `value`.
 Tensor full(const Shape& shape, double value, DType dtype = default_dtype());
 
-/// With the shape, dtype and device of `x`.
+/// Filled with 0, with the shape, dtype and device of `x`.
 Tensor zeros_like(const Tensor& x);
+/// Filled with 1, with the shape, dtype and device of `x`.
 Tensor ones_like(const Tensor& x);
+/// Likewise, filled with `value`.
 Tensor full_like(const Tensor& x, double value);
 
 namespace detail {

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+/// Where tensors live: the CPU, a GPU, or the reference.
 namespace spool {
 
 namespace detail {
@@ -16,8 +17,9 @@ class Backend;
 struct DeviceStatistics {
   /// The primitives that it was asked to run; an op is one or a few.
   std::int64_t launches = 0;
-  /// Tensors that were copied from the CPU's memory, and back to it.
+  /// Tensors that were copied from the CPU's memory.
   std::int64_t uploads = 0;
+  /// Tensors that were copied back to the CPU's memory.
   std::int64_t downloads = 0;
   /// The launches that it left to the CPU.
   std::int64_t host_fallbacks = 0;
@@ -37,6 +39,7 @@ class Device {
   static Device reference();
   /// Of all OpenCL platforms, GPUs first.
   static Device opencl(int index = 0);
+  /// An NVIDIA GPU, in the order of `CUDA_VISIBLE_DEVICES`.
   static Device cuda(int index = 0);
   /// A CUDA GPU, or else an OpenCL GPU, or else the CPU.
   static Device best();
@@ -51,8 +54,10 @@ class Device {
 
   /// Waits until all that it was given has run. Throws if any of that had a bad index.
   void synchronize() const;
+  /// Its counts so far.
   DeviceStatistics statistics() const;
 
+  /// Whether they are the same device.
   bool operator==(const Device&) const = default;
 
  private:
@@ -66,7 +71,9 @@ class Device {
 /// All that this process can use.
 std::vector<Device> devices();
 
+/// As `cpu` or `cuda:0`.
 std::string to_string(Device device);
+/// Prints its name.
 std::ostream& operator<<(std::ostream& stream, Device device);
 
 /// Where this thread's new and loaded tensors go: to the device of a living `DefaultDevice`, or

@@ -5,15 +5,19 @@
 #include <iosfwd>
 #include <string>
 
+/// The types of elements.
 namespace spool {
 
 /// The type of a tensor's elements. `bf16` and `f16` are for storage: ops that only move elements
 /// keep them, and those that compute, and all gradients, are f32.
 enum class DType : std::uint8_t { f32, f64, i64, boolean, bf16, f16 };
 
+/// Whether it is f32, f64, bf16 or f16.
 constexpr bool is_floating(DType dtype) { return dtype != DType::i64 && dtype != DType::boolean; }
 
+/// As `f32`.
 std::string to_string(DType dtype);
+/// Prints its name.
 std::ostream& operator<<(std::ostream& stream, DType dtype);
 
 /// The float type of new tensors on this thread: f32, unless a `DefaultDType` is alive.

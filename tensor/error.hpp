@@ -6,6 +6,7 @@
 
 #include <spool/tensor/location.hpp>
 
+/// What spool throws.
 namespace spool {
 namespace detail {
 struct ErrorAccess;

@@ -2,6 +2,7 @@
 
 #include <string>
 
+/// Places in the source, for errors and reports.
 namespace spool {
 
 /// A place in the source. Made by a default argument, it is the caller's.

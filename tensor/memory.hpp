@@ -1,5 +1,6 @@
 #pragma once
 
+/// The memory that spool keeps.
 namespace spool {
 
 /// Gives back to the system what spool keeps to make later steps quick: the freed blocks of this

@@ -4,6 +4,7 @@
 
 #include <spool/tensor/tensor.hpp>
 
+/// Random tensors, on the default device.
 namespace spool {
 
 /// A stream of random numbers. The nth is a function of the seed and n alone, so these two
@@ -13,10 +14,12 @@ class Generator {
   constexpr explicit Generator(std::uint64_t seed = 0, std::uint64_t position = 0)
       : seed_(seed), position_(position) {}
 
+  /// What it was made with.
   std::uint64_t seed() const { return seed_; }
   /// How many numbers it has given.
   std::uint64_t position() const { return position_; }
 
+  /// Whether they will give the same numbers.
   bool operator==(const Generator&) const = default;
 
  private:
@@ -40,8 +43,9 @@ Tensor randn(const Shape& shape, DType dtype = default_dtype(),
              Generator& generator = default_generator());
 Tensor randn(const Shape& shape, Generator& generator);
 
-/// In the shape and dtype of `x`, and on its device.
+/// `rand`, in the shape and dtype of `x`, and on its device.
 Tensor rand_like(const Tensor& x, Generator& generator = default_generator());
+/// `randn`, likewise.
 Tensor randn_like(const Tensor& x, Generator& generator = default_generator());
 
 /// Uniform i64 in [low, high), or in [0, high).
@@ -54,7 +58,9 @@ Tensor randperm(Size count, Generator& generator = default_generator());
 /// 1 with each of the given probabilities and 0 otherwise, in their shape and dtype.
 Tensor bernoulli(const Tensor& probabilities, Generator& generator = default_generator());
 
+/// For `multinomial`.
 struct MultinomialOptions {
+  /// Whether a class may be drawn more than once.
   bool replacement = false;
 };
 

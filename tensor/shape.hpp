@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+/// Sizes, shapes and axes.
 namespace spool {
 
 /// The type of every size, index and axis.
@@ -15,6 +16,7 @@ using Size = std::int64_t;
 /// The sizes of a tensor's axes, from integers of any type: `Shape{batch, words.size(), 3}`.
 class Shape {
  public:
+  /// The most axes that a tensor can have.
   static constexpr Size max_rank = 10;
 
   constexpr Shape() = default;
@@ -30,6 +32,7 @@ class Shape {
 
   /// The number of axes.
   Size size() const { return rank_; }
+  /// Whether it is a scalar's.
   bool empty() const { return rank_ == 0; }
   /// The product of the sizes. Throws if one is negative, or if the product overflows.
   Size numel() const;
@@ -38,16 +41,22 @@ class Shape {
   Size operator[](Size axis) const { return sizes_[position(axis)]; }
   Size& operator[](Size axis) { return sizes_[position(axis)]; }
 
+  /// The sizes, as a range.
   const Size* begin() const { return sizes_.data(); }
+  /// Past the last size.
   const Size* end() const { return sizes_.data() + rank_; }
 
+  /// Adds a last axis.
   void push_back(Size size) {
     if (rank_ == max_rank) cannot_grow();
     sizes_[static_cast<std::size_t>(rank_++)] = size;
   }
+  /// Adds an axis, which then has this position.
   void insert(Size axis, Size size);
+  /// Drops an axis.
   void erase(Size axis);
 
+  /// Whether the ranks and all the sizes are equal.
   friend bool operator==(const Shape& a, const Shape& b) {
     if (a.rank_ != b.rank_) return false;
     for (Size axis = 0; axis < a.rank_; ++axis) {
@@ -73,6 +82,7 @@ using Axes = Shape;
 
 /// As `[2, 3]`.
 std::string to_string(const Shape& shape);
+/// Prints it likewise.
 std::ostream& operator<<(std::ostream& stream, const Shape& shape);
 
 }  // namespace spool

@@ -8,6 +8,7 @@
 #include <spool/tensor/detail/array.hpp>
 #include <spool/tensor/error.hpp>
 
+/// The Tensor. Ops on it are free functions.
 namespace spool {
 
 class Index;
@@ -31,14 +32,20 @@ class Tensor {
   detail::use_with_slice_or_assign operator=(const Value&) const&& = delete;  // x = with_slice(...)
   ~Tensor() = default;
 
+  /// False if it was default-constructed, or moved from.
   bool defined() const { return static_cast<bool>(array_); }
   /// Whether ops on this tensor are recorded on the tape.
   bool tracked() const { return static_cast<bool>(link_); }
 
+  /// The sizes of its axes.
   const Shape& shape() const { return array().shape; }
+  /// The type of its elements.
   DType dtype() const { return array().dtype; }
+  /// Where its elements are.
   Device device() const { return array().device(); }
+  /// The number of axes.
   Size rank() const { return shape().size(); }
+  /// The number of elements.
   Size numel() const { return array().numel; }
   /// The size of one axis. A negative axis counts from the end.
   Size size(Size axis) const { return shape()[axis]; }

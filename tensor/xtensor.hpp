@@ -5,6 +5,7 @@
 #include <spool/tensor/detail/xtensor_headers.hpp>
 #include <spool/tensor/tensor.hpp>
 
+/// To and from xtensor. `spool.hpp` leaves this header out.
 namespace spool {
 namespace detail {
 

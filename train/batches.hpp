@@ -2,12 +2,16 @@
 
 #include <spool/tensor/tensor.hpp>
 
+/// Batches of examples. `spool.hpp` leaves out the headers in `train/`.
 namespace spool {
 
+/// For `Batches`.
 struct BatchOptions {
+  /// Gives each epoch an order of its own.
   bool shuffle = true;
   /// Leaves out each epoch's last batch if it is short.
   bool drop_last = false;
+  /// Of those orders.
   std::uint64_t seed = 0;
 };
 
@@ -17,15 +21,19 @@ class Batches {
  public:
   Batches(Size count, Size batch_size, const BatchOptions& options = {});
 
-  /// An i64 vector.
+  /// The indices of the next batch, as an i64 vector.
   Tensor next();
 
+  /// How many batches an epoch has.
   Size per_epoch() const;
   /// The epoch, from 0, of the next batch.
   Size epoch() const { return position / per_epoch(); }
 
+  /// The number of examples.
   Size count() const { return count_; }
+  /// The size of a full batch.
   Size batch_size() const { return batch_size_; }
+  /// Those that it was made with.
   const BatchOptions& options() const { return options_; }
 
   /// How many batches it has dealt.
@@ -39,11 +47,15 @@ class Batches {
   Size order_epoch_ = -1;
 };
 
+/// For `pad_sequences`.
 struct PaddingOptions {
+  /// The batch axis comes before that of time.
   bool batch_first = false;
+  /// What fills the short sequences.
   double value = 0;
 };
 
+/// What `pad_sequences` returns.
 struct PaddedSequences {
   /// `[longest, batch, ...]`, or `[batch, longest, ...]`.
   Tensor values;

@@ -6,6 +6,7 @@
 
 #include <spool/tensor/tensor.hpp>
 
+/// Curves and histograms for TensorBoard.
 namespace spool {
 
 /// A log that TensorBoard opens: `tensorboard --logdir FOLDER`. Each value is flushed as it is
@@ -21,6 +22,7 @@ class MetricLog {
   /// The values must be finite, and there must be some.
   void histogram(const std::string& tag, const Tensor& values, Size step);
 
+  /// Of its event file.
   const std::filesystem::path& path() const { return path_; }
 
  private:

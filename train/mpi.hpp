@@ -10,7 +10,9 @@ namespace spool::mpi {
 /// order; if they do not, that is an error, not a hang.
 class World {
  public:
+  /// This process's number, from 0.
   int rank() const { return rank_; }
+  /// The number of processes.
   int size() const { return size_; }
   /// Among the ranks on this machine: `Device::cuda(world.local_rank())` gives each its own GPU.
   int local_rank() const { return local_rank_; }
@@ -25,7 +27,7 @@ class World {
   /// parameter is left without one only if it has none on any rank.
   Gradients average(nn::ModuleRef model, Gradients gradients, Size count) const;
 
-  /// Over all ranks.
+  /// The sum over all ranks.
   double sum(double value) const;
 
  private:

@@ -6,6 +6,7 @@
 
 #include <spool/tensor/shape.hpp>
 
+/// A progress bar.
 namespace spool {
 
 /// Shows the count, the rate and the time left. On a terminal it redraws one line; anywhere else it

@@ -8,14 +8,20 @@
 #include <spool/tensor/random.hpp>
 #include <spool/train/batches.hpp>
 
+/// Stopping a run, and going on with it.
 namespace spool {
 
 /// Refers to all that a run needs to go on, bit for bit, from where it stopped.
 struct Training {
+  /// Its Parameters and Buffers are saved.
   nn::ModuleRef model;
+  /// Its state and learning rate are saved.
   optim::Optimizer& optimizer;
+  /// If there is one, its position is saved.
   optim::Schedule* schedule = nullptr;
+  /// Likewise.
   Batches* batches = nullptr;
+  /// Its seed and position are saved.
   Generator& generator = default_generator();
 };
 
@@ -28,8 +34,11 @@ void load_training(const Training& run, const std::filesystem::path& path);
 
 /// The same for LBFGS, whose state is its history: `save_training({model, lbfgs}, path)`.
 struct LBFGSTraining {
+  /// Its Parameters and Buffers are saved.
   nn::ModuleRef model;
+  /// Its history is saved.
   optim::LBFGS& optimizer;
+  /// Its seed and position are saved.
   Generator& generator = default_generator();
 };
 

@@ -10,7 +10,9 @@ namespace spool::detail {
 
 /// A Parameter, and the path at which a module declares it.
 struct NamedParameter {
+  /// As `blocks.0.weight`.
   std::string path;
+  /// It shares its value with the module's.
   Parameter parameter;
 };
 

@@ -2,12 +2,18 @@
 
 #include <spool/tensor/random.hpp>
 
+/// The functions that go between layers.
 namespace spool {
 
+/// `max(x, 0)`.
 Tensor relu(const Tensor& x);
+/// `x` where that is positive, and otherwise `negative_slope * x`.
 Tensor leaky_relu(const Tensor& x, double negative_slope = 0.01);
+/// `x` where that is positive, and otherwise `alpha * (exp(x) - 1)`.
 Tensor elu(const Tensor& x, double alpha = 1);
+/// `1 / (1 + exp(-x))`.
 Tensor sigmoid(const Tensor& x);
+/// `log(sigmoid(x))`, without underflow.
 Tensor logsigmoid(const Tensor& x);
 /// `x * sigmoid(x)`.
 Tensor silu(const Tensor& x);

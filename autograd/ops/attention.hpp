@@ -4,6 +4,7 @@
 
 #include <spool/tensor/tensor.hpp>
 
+/// Attention, and rotary positions.
 namespace spool {
 
 /// Which key a causal mask puts level with which query.
@@ -14,6 +15,7 @@ enum class CausalAlignment : std::uint8_t {
   last_key
 };
 
+/// For `scaled_dot_product_attention`.
 struct AttentionOptions {
   /// Broadcasts to `[..., queries, keys]`. Boolean, where true means "attend"; or added to the
   /// scores.
@@ -22,8 +24,9 @@ struct AttentionOptions {
   bool is_causal = false;
   /// Applied to the attention weights.
   double dropout = 0;
-  /// By default `1 / sqrt(width)`.
+  /// Multiplies the scores. By default `1 / sqrt(width)`.
   std::optional<double> scale = {};
+  /// Matters if `is_causal`, with more keys than queries.
   CausalAlignment causal_alignment = CausalAlignment::first_key;
 };
 
@@ -42,11 +45,13 @@ enum class RotaryPairing : std::uint8_t {
   neighbours
 };
 
+/// For `rotary_embedding`.
 struct RotaryOptions {
   /// The position of the first token.
   Size offset = 0;
   /// Pair `i` turns by `base^(-2 * i / width)` at each position.
   double base = 10'000;
+  /// Which features make a pair.
   RotaryPairing pairing = RotaryPairing::halves;
 };
 

@@ -18,6 +18,7 @@ Tensor gather(const Tensor& x, Size axis, const Tensor& indices);
 /// A copy of `x` with the elements of `source` added where `gather` would read them.
 Tensor scatter_add(const Tensor& x, Size axis, const Tensor& indices, const Tensor& source);
 
+/// For `embedding`.
 struct EmbeddingLookupOptions {
   /// This row gets no gradient. A negative one counts from the end.
   std::optional<Size> padding_idx = {};
@@ -37,8 +38,9 @@ Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, std::optional<S
 /// Reverses the axes.
 Tensor flip(const Tensor& x, const Axes& axes);
 
-/// Zeroes what is above, or below, a diagonal of the last two axes.
+/// Zeroes what is above a diagonal of the last two axes.
 Tensor tril(const Tensor& x, Size diagonal = 0);
+/// Zeroes what is below it.
 Tensor triu(const Tensor& x, Size diagonal = 0);
 
 }  // namespace spool

@@ -8,9 +8,10 @@
 /// Putting tensors together, and taking them apart into views.
 namespace spool {
 
-/// Along an axis that they have. A tensor of shape `[0]` is skipped, whatever the others' rank.
+/// Joins tensors along an axis that they have. One of shape `[0]` is skipped, whatever the others'
+/// rank.
 Tensor cat(TensorList tensors, Size axis = 0);
-/// Along a new axis.
+/// Joins tensors of one shape along a new axis.
 Tensor stack(TensorList tensors, Size axis = 0);
 
 /// Every position on an axis, which is dropped.
@@ -43,6 +44,7 @@ Tensor pad(const Tensor& x, const std::vector<Size>& amounts, std::integral auto
   return detail::padded(x, amounts, full({}, value, x.dtype()));
 }
 
+/// What `pad` can fill with, besides a value.
 enum class PadMode : std::uint8_t {
   /// A mirror at the edge, which is not repeated.
   reflect,

@@ -11,6 +11,7 @@ namespace spool::linalg {
 /// axis.
 Tensor solve(const Tensor& a, const Tensor& b);
 
+/// For `solve_triangular`.
 struct TriangularOptions {
   /// Which triangle of `a` is read.
   bool upper = false;
@@ -34,37 +35,44 @@ Tensor lstsq(const Tensor& a, const Tensor& b);
 
 /// The inverse. `solve` is faster and more accurate than multiplying by it.
 Tensor inv(const Tensor& a);
-/// Singular values below `max(m, n) * epsilon` times the largest count as zero.
+/// The pseudo-inverse. Singular values below `max(m, n) * epsilon` times the largest count as zero.
 Tensor pinv(const Tensor& a);
 
-/// Its first two derivatives hold at singular matrices too.
+/// The determinant. Its first two derivatives hold at singular matrices too.
 Tensor det(const Tensor& a);
 
+/// What `slogdet` returns.
 struct SignedLog {
+  /// -1, 0 or 1.
   Tensor sign;
+  /// The logarithm of the determinant's size.
   Tensor logabsdet;
 };
 
 /// The determinant as `sign * exp(logabsdet)`, which cannot overflow.
 SignedLog slogdet(const Tensor& a);
 
+/// For `cholesky`.
 struct CholeskyOptions {
+  /// Gives the transpose.
   bool upper = false;
 };
 
 /// The lower `l` with `l lᵀ = a`, or its transpose. `a` must be symmetric, and so is its gradient.
 Tensor cholesky(const Tensor& a, const CholeskyOptions& options = {});
 
+/// What `qr` returns: `a = q r`.
 struct QR {
-  /// `[..., m, min(m, n)]`
+  /// `[..., m, min(m, n)]`, with orthonormal columns.
   Tensor q;
-  /// `[..., min(m, n), n]`
+  /// `[..., min(m, n), n]`, upper triangular.
   Tensor r;
 };
 
-/// Reduced. It has a gradient only at full rank.
+/// The reduced QR factorisation. It has a gradient only at full rank.
 QR qr(const Tensor& a);
 
+/// What `eigh` returns.
 struct Eigensystem {
   /// Ascending.
   Tensor eigenvalues;
@@ -72,21 +80,24 @@ struct Eigensystem {
   Tensor eigenvectors;
 };
 
-/// `a` must be symmetric, and so is its gradient. Where eigenvalues repeat, a gradient through
-/// their own vectors, and a second derivative, are not finite.
+/// Eigenvalues and their vectors. `a` must be symmetric, and so is its gradient. Where eigenvalues
+/// repeat, a gradient through their own vectors, and a second derivative, are not finite.
 Eigensystem eigh(const Tensor& a);
 /// The eigenvalues alone.
 Tensor eigvalsh(const Tensor& a);
 
 /// Reduced: `a = u diag(s) vh`, with `min(m, n)` singular values, descending.
 struct SVD {
+  /// `[..., m, min(m, n)]`, with orthonormal columns.
   Tensor u;
+  /// `[..., min(m, n)]`.
   Tensor s;
+  /// `[..., min(m, n), n]`, with orthonormal rows.
   Tensor vh;
 };
 
-/// Where singular values repeat, or are zero in a matrix that is not square, a gradient through
-/// their own vectors, and a second derivative, are not finite.
+/// The singular value decomposition. Where singular values repeat, or are zero in a matrix that is
+/// not square, a gradient through their own vectors, and a second derivative, are not finite.
 SVD svd(const Tensor& a);
 /// The singular values alone.
 Tensor svdvals(const Tensor& a);

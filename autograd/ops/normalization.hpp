@@ -4,10 +4,13 @@
 
 #include <spool/tensor/tensor.hpp>
 
+/// Softmax, and the arithmetic of the normalising layers.
 namespace spool {
 
-/// A row of nothing but -inf gives zeros, with a zero gradient.
+/// `exp(x) / sum(exp(x))` along an axis. A row of nothing but -inf gives zeros, with a zero
+/// gradient.
 Tensor softmax(const Tensor& x, Size axis = -1);
+/// Its logarithm, without underflow.
 Tensor log_softmax(const Tensor& x, Size axis = -1);
 
 /// `(x - mean) / sqrt(variance + epsilon)` over the last axis.
@@ -27,7 +30,9 @@ Tensor rms_norm(const Tensor& x, const Shape& shape, const Tensor& weight = {},
 Tensor group_norm(const Tensor& x, Size groups, const Tensor& weight = {}, const Tensor& bias = {},
                   double epsilon = 1e-5);
 
+/// What `batch_norm` returns.
 struct BatchNormResult {
+  /// In the shape of the input.
   Tensor output;
   /// `[channels]`: those that were used.
   Tensor mean, variance;

@@ -2,6 +2,7 @@
 
 #include <spool/autograd/parameter.hpp>
 
+/// What arithmetic takes.
 namespace spool {
 namespace detail {
 class Promoted;

@@ -4,6 +4,7 @@
 
 #include <spool/tensor/tensor.hpp>
 
+/// Products of matrices and vectors.
 namespace spool {
 
 /// `[..., m, k]` times `[..., k, n]`, with the leading axes broadcast. Either may be a vector.
@@ -22,7 +23,7 @@ Tensor einsum(std::string_view equation, TensorList operands);
 /// The Kronecker product: a copy of `b` for each element of `a`, times that element.
 Tensor kron(const Tensor& a, const Tensor& b);
 
-/// Of vectors along an axis of size 3.
+/// The cross product of vectors along an axis of size 3.
 Tensor cross(const Tensor& a, const Tensor& b, Size axis = -1);
 
 }  // namespace spool

@@ -9,14 +9,17 @@ namespace spool {
 /// for one place, the last wins.
 Tensor scatter(const Tensor& x, Size axis, const Tensor& indices, const Tensor& source);
 
+/// How `scatter_reduce` combines the elements that reach one place.
 enum class ScatterReduction : std::uint8_t { sum, mean, amax, amin };
 
+/// For `scatter_reduce`.
 struct ScatterReduceOptions {
   /// Whether an element of `x` counts among those that reach its place. If none does, it stays.
   bool include_self = true;
 };
 
-/// The same, but it combines them. A tie for an extreme shares the gradient evenly.
+/// As `scatter`, but it combines the elements for one place. A tie for an extreme shares the
+/// gradient evenly.
 Tensor scatter_reduce(const Tensor& x, Size axis, const Tensor& indices, const Tensor& source,
                       ScatterReduction reduction, const ScatterReduceOptions& options = {});
 
@@ -29,9 +32,11 @@ Tensor segment_softmax(const Tensor& x, const Tensor& segments, Size count);
 /// digits.
 Tensor cdist(const Tensor& a, const Tensor& b, double order = 2);
 
-/// Along an axis, which is dropped. A vector counts as no shorter than `epsilon`.
+/// The cosine of the angle between vectors along an axis, which is dropped. A vector counts as no
+/// shorter than `epsilon`.
 Tensor cosine_similarity(const Tensor& a, const Tensor& b, Size axis = 1, double epsilon = 1e-8);
 
+/// For `searchsorted`.
 struct SearchOptions {
   /// After equal elements, not before them.
   bool right = false;

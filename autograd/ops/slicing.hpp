@@ -10,17 +10,23 @@ namespace spool {
 
 /// Python's `start:stop:step`. `Slice{}` is a whole axis. A negative step makes a copy.
 struct Slice {
+  /// The first position. A negative one counts from the end.
   std::optional<Size> start = {};
+  /// The first position to leave out.
   std::optional<Size> stop = {};
+  /// From one position to the next.
   Size step = 1;
 };
 
+/// The type of `ellipsis`.
+struct Ellipsis {};
 /// As many whole axes as the other indices leave.
-inline constexpr struct Ellipsis {
-} ellipsis;
+inline constexpr Ellipsis ellipsis;
+
+/// The type of `new_axis`.
+struct NewAxis {};
 /// A new axis of size 1.
-inline constexpr struct NewAxis {
-} new_axis;
+inline constexpr NewAxis new_axis;
 
 /// An integer, a Slice, `ellipsis`, `new_axis`, an i64 tensor or a boolean mask. Tensors are
 /// broadcast together and name single positions, as in PyTorch.

@@ -7,12 +7,17 @@
 /// The rarer pointwise functions.
 namespace spool {
 
+/// The inverse of `sinh`.
 Tensor asinh(const Tensor& x);
+/// The inverse of `cosh`.
 Tensor acosh(const Tensor& x);
+/// The inverse of `tanh`.
 Tensor atanh(const Tensor& x);
-/// These three are exact at whole powers.
+/// 2 to the power of `x`. This and the next two are exact at whole powers.
 Tensor exp2(const Tensor& x);
+/// The logarithm to base 2.
 Tensor log2(const Tensor& x);
+/// The logarithm to base 10.
 Tensor log10(const Tensor& x);
 /// The inverse of `erf`.
 Tensor erfinv(const Tensor& x);
@@ -26,17 +31,23 @@ Tensor xlogy(const Operand& x, const Operand& y);
 /// `start + weight * (end - start)`, which is exact at both ends.
 Tensor lerp(const Tensor& start, const Tensor& end, const Operand& weight);
 
-/// It has the sign of `b`, as in Python. Integers stay i64, and must not be divided by 0.
+/// What dividing leaves, with the sign of `b`, as in Python. Integers stay i64, and must not be
+/// divided by 0.
 Tensor remainder(const Operand& a, const Operand& b);
+/// `remainder`.
 inline Tensor operator%(const Operand& a, const Operand& b) { return remainder(a, b); }
 
+/// For `nan_to_num`.
 struct NanToNumOptions {
+  /// In place of NaN.
   double nan = 0;
-  /// By default, the dtype's largest and lowest numbers.
+  /// In place of infinity; by default, the dtype's largest number.
   std::optional<double> posinf = {};
+  /// In place of minus infinity; by default, its lowest.
   std::optional<double> neginf = {};
 };
 
+/// Replaces what is not finite.
 Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options = {});
 
 }  // namespace spool

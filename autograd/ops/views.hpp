@@ -7,17 +7,21 @@
 /// Ops that share their input's elements. A negative axis or index counts from the end.
 namespace spool {
 
-/// One size may be -1. It copies only if the strides allow no view.
+/// The same elements in another shape. One size may be -1. It copies only if the strides allow no
+/// view.
 Tensor reshape(const Tensor& x, const Shape& shape);
 /// Merges the axes from `first` to `last`.
 Tensor flatten(const Tensor& x, Size first = 0, Size last = -1);
 /// Drops those of `axes`, or of all axes, that have size 1.
 Tensor squeeze(const Tensor& x, const Axes& axes = {});
+/// Adds an axis of size 1, which then has this position.
 Tensor unsqueeze(const Tensor& x, Size axis);
-/// A size of -1 keeps the input's.
+/// Repeats axes of size 1, and adds leading ones. A size of -1 keeps the input's.
 Tensor broadcast_to(const Tensor& x, const Shape& shape);
 
+/// Axis `k` of the result is axis `order[k]` of `x`.
 Tensor permute(const Tensor& x, const Axes& order);
+/// Swaps two axes.
 Tensor transpose(const Tensor& x, Size first = -2, Size second = -1);
 
 /// One position on an axis, which is dropped.

@@ -10,28 +10,38 @@
 /// names it. A save replaces the old file in one step, so a crash or a full disk leaves that whole.
 namespace spool::io {
 
+/// Tensors by name.
 using TensorMap = std::map<std::string, Tensor>;
+/// The strings in a safetensors header.
 using Metadata = std::map<std::string, std::string>;
 
+/// How the functions here read a file.
 struct ReadOptions {
   /// Keeps bf16 and f16, which otherwise load as f32.
   bool keep_narrow = false;
 };
 
-/// NumPy's formats have f16, but no bf16.
+/// Reads one array, as `numpy.save` writes it.
 Tensor load_npy(const std::filesystem::path& path, const ReadOptions& options = {});
+/// Writes one array. NumPy's formats have f16, but no bf16.
 void save_npy(const std::filesystem::path& path, const Tensor& x);
 
+/// Reads named arrays, compressed or not.
 TensorMap load_npz(const std::filesystem::path& path, const ReadOptions& options = {});
+/// Writes named arrays, for `numpy.load`.
 void save_npz(const std::filesystem::path& path, const TensorMap& tensors);
 
 /// What a safetensors file holds.
 struct Archive {
+  /// By name.
   TensorMap tensors;
+  /// Empty for NumPy's formats.
   Metadata metadata = {};
 };
 
+/// Reads all of a safetensors file.
 Archive load_safetensors(const std::filesystem::path& path, const ReadOptions& options = {});
+/// Writes a safetensors file, which PyTorch opens.
 void save_safetensors(const std::filesystem::path& path, const TensorMap& tensors,
                       const Metadata& metadata = {});
 
