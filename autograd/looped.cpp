@@ -59,6 +59,7 @@ struct Runs {
   /// Returns each example's own `inputs`.
   std::vector<Tensors> admit(const Tensors& inputs) {
     std::vector<Tensors> of_each;
+    of_each.reserve(level.size);
     for (Size example = 0; example < level.size; ++example)
       of_each.push_back(example_of(inputs, level, example));
     shares.resize(level.size);

@@ -94,9 +94,9 @@ StackedGradients detail::gradients_of_each(FunctionRef<Tensor(const Tensors&)> l
     return results;
   };
   const Tensors results = run_mapped(of_one, arguments, options);
-  for (std::size_t k = 1; LeafGradient & item : *items)
+  for (std::size_t k = 1; LeafGradient & item : items.value())
     item.gradient = {results[k++], {}, item.gradient.is_stale};
-  return {results[0], *std::move(items)};
+  return {results[0], std::move(items).value()};
 }
 
 }  // namespace spool

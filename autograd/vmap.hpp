@@ -51,7 +51,7 @@ auto through_tensors(const F& f, const Arguments& arguments, const auto& run) {
   const std::vector<Tensor> tensors = run([&](const std::vector<Tensor>& given) {
     return tensors_in(result.emplace(call_with(f, with_tensors(arguments, given))));
   });
-  for (std::size_t k = 0; Tensor * place : places_in<Holding::results>(*result))
+  for (std::size_t k = 0; Tensor * place : places_in<Holding::results>(result.value()))
     *place = tensors[k++];
   return std::move(result).value();
 }

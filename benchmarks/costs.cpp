@@ -66,6 +66,7 @@ double mebibytes_after_release() {
 }
 
 void compile_example() {
+  // NOLINTNEXTLINE(bugprone-command-processor)
   if (std::system(SPOOL_COMPILE_EXAMPLE) != 0) throw Error("the example did not compile");
 }
 

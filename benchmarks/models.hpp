@@ -22,7 +22,7 @@ extern const std::array<Workload, 2> transform_workloads;
 
 template <class Model>
 Step training(const Model& model, auto loss) {
-  return [=, adam = spool::optim::Adam({.lr = 1e-6})]() mutable {
+  return [=, loss = std::move(loss), adam = spool::optim::Adam({.lr = 1e-6})]() mutable {
     adam.step(model, backward(loss(model)));
   };
 }

@@ -39,6 +39,7 @@ auto lstm_step(Sweep sweep) {
 Step past_a_shared_stack(Size steps) {
   const Tensor encoder = track(ones({})), decoder = track(ones({}));
   std::vector<Tensor> states;
+  states.reserve(steps);
   for (Size step = 0; step < steps; ++step) states.push_back(sin(encoder));
   const Tensor memory = stack(states);
   Tensor state = decoder;

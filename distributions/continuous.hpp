@@ -11,6 +11,7 @@ namespace spool::distributions {
 
 /// Gives a distribution with `rsample`, which is differentiable in the parameters, its `sample`.
 template <class Self>
+// NOLINTNEXTLINE(bugprone-crtp-constructor-accessibility)
 struct Reparameterized {
   /// Draws values, which have no gradient.
   Tensor sample(const Shape& shape = {}, Generator& generator = default_generator()) const {

@@ -46,9 +46,9 @@ Tensor combined_mask(const AttentionMasks& masks, const Tensor& keys, bool is_ba
          padding.dtype(), padding.shape(), wanted);
   }
   const Tensor by_key = reshape(padding, {batch, 1, 1, count});
-  const Tensor added = padding.dtype() == DType::boolean
-                           ? where(by_key, -HUGE_VAL, detail::Beside(keys).zeros({}, keys.dtype()))
-                           : by_key;
+  Tensor added = padding.dtype() == DType::boolean
+                     ? where(by_key, -HUGE_VAL, detail::Beside(keys).zeros({}, keys.dtype()))
+                     : by_key;
   if (!masks.mask.defined()) return added;
   return is_floating(masks.mask.dtype()) ? added + masks.mask : where(masks.mask, added, -HUGE_VAL);
 }

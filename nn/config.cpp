@@ -113,7 +113,8 @@ T convert(const std::string& name, const json& value, const std::string& place =
 /// JSON with comments. A key given twice is refused, since one of its values would be lost.
 json parse(std::string_view text) {
   if (text.size() > largest_config) fail("it is past the limit of {} KiB", largest_config >> 10);
-  if (text.find('\0') != text.npos) fail("it has NUL bytes, as UTF-16 does; save it as UTF-8");
+  if (text.find('\0') != std::string::npos)
+    fail("it has NUL bytes, as UTF-16 does; save it as UTF-8");
   std::vector<std::set<std::string>> keys;
   const auto watch = [&](int depth, json::parse_event_t event, const json& parsed) {
     if (depth > deepest_config) fail("it is nested past the limit of {} levels", deepest_config);

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <unordered_set>
+#include <unordered_map>
 
 #include <spool/autograd/ops/arithmetic.hpp>
 #include <spool/autograd/ops/logic.hpp>
@@ -10,43 +10,20 @@
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/detail/text.hpp>
 
 namespace spool {
 
 using detail::Cell;
 using detail::cell_of;
-using detail::CellHandle;
 using detail::fail;
 using detail::FieldKind;
 using detail::for_each_cell;
+using detail::handles_of;
 using detail::Meeting;
 using detail::NamedCell;
 using detail::state_cells;
 
 namespace {
-
-using Replacements = std::unordered_map<const Cell*, std::shared_ptr<Cell>>;
-
-std::unordered_set<const CellHandle*> handles_of(nn::ModuleRef model) {
-  std::unordered_set<const CellHandle*> handles;
-  for_each_cell(model, [&](const Meeting& met) { handles.insert(&met.handle); });
-  return handles;
-}
-
-/// Points the fields of `copy` at their replacements.
-void rebind(nn::ModuleRef original, nn::ModuleRef copy, const Replacements& replacements) {
-  const auto originals = handles_of(original);
-  for_each_cell(copy, [&](const Meeting& met) {
-    if (originals.contains(&met.handle))
-      fail("cannot copy the module: it reaches {} through a pointer or a reference",
-           met.visitor.path());
-  });
-  for_each_cell(copy, [&](const Meeting& met) {
-    if (const auto found = replacements.find(&met.cell()); found != replacements.end())
-      cell_of(met.handle) = found->second;
-  });
-}
 
 /// The cells of two modules of the same form.
 auto matching_cells(std::string_view op, nn::ModuleRef a, nn::ModuleRef b) {
@@ -106,36 +83,6 @@ void set_frozen(nn::ModuleRef model, bool frozen) {
 
 }  // namespace
 
-void detail::unshare_cells(nn::ModuleRef original, nn::ModuleRef copy) {
-  Replacements replacements;
-  for_each_cell(original, [&](const Meeting& met) {
-    if (met.is_first) replacements[&met.cell()] = met.cell().clone();
-  });
-  for (const auto& [old, cell] : replacements) {
-    if (replacements.contains(old->origin.scale_source()))
-      cell->origin.scaled_like = replacements.at(old->origin.scale_source());
-  }
-  rebind(original, copy, replacements);
-}
-
-void detail::substitute_parameters(nn::ModuleRef original, nn::ModuleRef copy, TensorList values) {
-  const auto parameters = nn::named_parameters(original);
-  if (parameters.size() != values.size()) {
-    fail("with_parameters: the model has {} parameters, but {} tensors were given",
-         parameters.size(), values.size());
-  }
-  Replacements replacements;
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const Cell& old = *cell_of(parameters[i].parameter);
-    if (values[i].shape() != old.shape()) {
-      fail("with_parameters: {} is {}, but tensor {} is {}", parameters[i].path,
-           describe_sizes(old.shape()), i, values[i].shape());
-    }
-    replacements[&old] = old.substitute(values[i]);
-  }
-  rebind(original, copy, replacements);
-}
-
 std::vector<Tensor> detail::stacked_parameters(const std::vector<nn::ModuleRef>& models) {
   if (models.empty()) fail("stack_parameters: there is no model");
   std::vector<std::vector<Tensor>> of_each(nn::named_parameters(models[0]).size());
@@ -152,6 +99,7 @@ std::vector<Tensor> detail::stacked_parameters(const std::vector<nn::ModuleRef>&
     for (std::size_t k = 0; k < values.size(); ++k) of_each[k].push_back(values[k]);
   }
   std::vector<Tensor> stacks;
+  stacks.reserve(of_each.size());
   for (const auto& values : of_each) stacks.push_back(stack(values));
   return stacks;
 }
@@ -224,7 +172,7 @@ void blend(ModuleRef target, ModuleRef source, double weight) {
   if (!(weight >= 0 && weight <= 1)) fail("blend: the weight {} is outside [0, 1]", weight);
   const auto cells = cells_to_copy("blend", target, source);
   replace_values(cells.first, [&](const Cell& cell, std::size_t i) {
-    const Tensor goal = detail::moved(cells.second[i].cell->value(), cell.device());
+    Tensor goal = detail::moved(cells.second[i].cell->value(), cell.device());
     if (!is_floating(cell.dtype()) || weight == 1) return goal;
     if (cell.awaits_load()) fail("blend: the target's {} {}", cells.first[i].path, cell.lack());
     if (detail::is_narrow(cell.dtype()) && weight > 0 && weight < 0.125 &&
@@ -238,28 +186,6 @@ void blend(ModuleRef target, ModuleRef source, double weight) {
     const Tensor is_there = goal == cell.value();
     return cell.value() + weight * (where(is_there, 0, goal) - where(is_there, 0, cell.value()));
   });
-}
-
-std::string summary(ModuleRef model) {
-  const auto cells = state_cells(model);
-  std::size_t width = 4;
-  for (const NamedCell& named : cells) width = std::max(width, named.path.size());
-  std::string table =
-      fmt::format("{:<{}}  {:<20}{:<9}{:>10}\n", "path", width, "shape", "dtype", "elements");
-  Size total = 0, trainable = 0;
-  for (const auto& [path, cell, kind, is_first] : cells) {
-    const Size count = cell->pending() ? 0 : cell->shape().numel();
-    const std::string_view note = !is_first                   ? "  tied"
-                                  : kind == FieldKind::buffer ? "  buffer"
-                                  : cell->identity().frozen   ? "  frozen"
-                                                              : "";
-    table +=
-        fmt::format("{:<{}}  {:<20}{:<9}{:>10}{}\n", detail::printable(path), width,
-                    detail::describe_sizes(cell->shape()), to_string(cell->dtype()), count, note);
-    total += is_first && kind == FieldKind::parameter ? count : 0;
-    trainable += is_first && cell->identity().trainable() ? count : 0;
-  }
-  return table + fmt::format("{} parameters, {} trainable\n", total, trainable);
 }
 
 }  // namespace nn

@@ -95,7 +95,7 @@ void Recurrent::visit(Visitor& visitor) const {
 
 template <class Formula>
 RecurrentOutput<typename Formula::State> Recurrent::run(const Formula& formula, const Tensor& x,
-                                                        typename Formula::State initial,
+                                                        Formula::State initial,
                                                         const Lengths& lengths) const {
   const auto running = detail::entering(*this, cells[0].weight_ih);
   if (x.rank() != 2 && x.rank() != 3) {

@@ -71,7 +71,7 @@ class Recurrent {
 
   template <class Formula>
   RecurrentOutput<typename Formula::State> run(const Formula& formula, const Tensor& x,
-                                               typename Formula::State initial,
+                                               Formula::State initial,
                                                const Lengths& lengths) const;
 
   std::string_view name_;

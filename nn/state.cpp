@@ -28,7 +28,7 @@ Tensor read_for(const NamedCell& named, const Reader& read, const nn::LoadOption
   const DType wanted = named.cell->dtype();
   // A transform gets the file's values before they are rounded to a narrow float.
   const bool converts = is_floating(wanted) && !(options.transform && is_narrow(wanted));
-  const Tensor value =
+  Tensor value =
       read([&](DType stored) { return converts && is_floating(stored) ? wanted : stored; });
   if (!options.transform) return value;
   return naming(source + ": the transform of " + named.path, [&] {

@@ -16,6 +16,10 @@ Linear linear_for(Size in, Size out, const TransformerOptions& options) {
   return {in, out, {.dtype = options.dtype, .weight_init = options.weight_init}};
 }
 
+LayerNorm1D norm_for(Size width, const TransformerOptions& options) {
+  return LayerNorm1D(width, {options.layer_norm_eps, options.dtype});
+}
+
 /// `x` plus a block's result, normalised before the block or after the sum.
 Tensor residual(const auto& layer, const LayerNorm1D& norm, const Tensor& x, const auto& block) {
   return layer.norm_first ? x + layer.dropout(block(norm(x))) : norm(x + layer.dropout(block(x)));
@@ -55,8 +59,8 @@ TransformerEncoderLayer::TransformerEncoderLayer(Size width, Size heads,
     : self_attn(attention_for(width, heads, options)),
       linear1(linear_for(width, options.dim_feedforward, options)),
       linear2(linear_for(options.dim_feedforward, width, options)),
-      norm1(width, {options.layer_norm_eps, options.dtype}),
-      norm2(width, {options.layer_norm_eps, options.dtype}),
+      norm1(norm_for(width, options)),
+      norm2(norm_for(width, options)),
       dropout(options.dropout),
       activation(options.activation),
       norm_first(options.norm_first) {
@@ -83,9 +87,9 @@ TransformerDecoderLayer::TransformerDecoderLayer(Size width, Size heads,
       multihead_attn(attention_for(width, heads, options)),
       linear1(linear_for(width, options.dim_feedforward, options)),
       linear2(linear_for(options.dim_feedforward, width, options)),
-      norm1(width, {options.layer_norm_eps, options.dtype}),
-      norm2(width, {options.layer_norm_eps, options.dtype}),
-      norm3(width, {options.layer_norm_eps, options.dtype}),
+      norm1(norm_for(width, options)),
+      norm2(norm_for(width, options)),
+      norm3(norm_for(width, options)),
       dropout(options.dropout),
       activation(options.activation),
       norm_first(options.norm_first) {

@@ -66,6 +66,12 @@ std::vector<NamedCell> state_cells(nn::ModuleRef model) {
   return cells;
 }
 
+std::unordered_set<const CellHandle*> handles_of(nn::ModuleRef model) {
+  std::unordered_set<const CellHandle*> handles;
+  for_each_cell(model, [&](const Meeting& met) { handles.insert(&met.handle); });
+  return handles;
+}
+
 Declared declared_in(nn::ModuleRef model) {
   Declared declared{nn::named_parameters(model)};
   for_each_cell(model, [&](const Meeting& met) { declared.cells.push_back(&met.cell()); });

@@ -62,6 +62,7 @@ void Combined::set_learning_rate(double rate) {
 
 std::vector<Optimizer*> Combined::parts() {
   std::vector<Optimizer*> all;
+  all.reserve(members_.size());
   for (const Member& member : members_) all.push_back(member.optimizer);
   return all;
 }

@@ -10,7 +10,7 @@ using detail::check_limits;
 
 namespace {
 
-const MuonOptions& checked(const MuonOptions& o) {
+MuonOptions checked(const MuonOptions& o) {
   check_limits("Muon", {{"lr", o.lr},
                         {"weight_decay", o.weight_decay},
                         {"momentum", o.momentum, 1},
@@ -19,7 +19,7 @@ const MuonOptions& checked(const MuonOptions& o) {
   return o;
 }
 
-const AdafactorOptions& checked(const AdafactorOptions& o) {
+AdafactorOptions checked(const AdafactorOptions& o) {
   check_limits("Adafactor", {{"lr", o.lr},
                              {"-beta2_decay", -o.beta2_decay},
                              {"eps1", o.eps1.value_or(0)},

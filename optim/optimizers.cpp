@@ -13,7 +13,7 @@ using detail::UpdateJob;
 
 namespace {
 
-const SGDOptions& checked(const SGDOptions& o) {
+SGDOptions checked(const SGDOptions& o) {
   check_limits("SGD", {{"lr", o.lr},
                        {"momentum", o.momentum},
                        {"dampening", o.dampening},
@@ -35,7 +35,7 @@ const Options& checked(const Options& o) {
   return o;
 }
 
-const RMSpropOptions& checked(const RMSpropOptions& o) {
+RMSpropOptions checked(const RMSpropOptions& o) {
   check_limits("RMSprop", {{"lr", o.lr},
                            {"alpha", o.alpha, 1},
                            {"eps", o.eps},
@@ -44,7 +44,7 @@ const RMSpropOptions& checked(const RMSpropOptions& o) {
   return o;
 }
 
-const AdagradOptions& checked(const AdagradOptions& o) {
+AdagradOptions checked(const AdagradOptions& o) {
   check_limits("Adagrad", {{"lr", o.lr},
                            {"lr_decay", o.lr_decay},
                            {"weight_decay", o.weight_decay},

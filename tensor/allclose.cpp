@@ -36,7 +36,7 @@ Verdict allclose(const Tensor& actual, const Tensor& expected, const AllcloseOpt
       continue;
     long double excess =
         std::abs(got[i] - wanted[i]) - (options.atol + options.rtol * std::abs(wanted[i]));
-    if (std::isnan(excess)) excess = std::numeric_limits<double>::infinity();
+    if (std::isnan(excess)) excess = std::numeric_limits<long double>::infinity();
     differing += excess > 0 ? 1 : 0;
     if (excess > worst_excess) std::tie(worst, worst_excess) = std::pair(i, excess);
   }

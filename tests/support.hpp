@@ -25,7 +25,7 @@ inline Verdict same(const Tensor& actual, const Tensor& expected) {
 
 inline Verdict mentions(const std::string& text, std::initializer_list<std::string_view> parts) {
   const bool found = std::ranges::all_of(
-      parts, [&](std::string_view part) { return text.find(part) != text.npos; });
+      parts, [&](std::string_view part) { return text.find(part) != std::string::npos; });
   return {found, "the text is: " + text};
 }
 

@@ -106,6 +106,7 @@ void World::broadcast(nn::ModuleRef model) const {  // NOLINT(*-to-static): only
   nn::load_state_dict(model, std::move(state));
 }
 
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static)
 Gradients World::average(nn::ModuleRef model, Gradients gradients,
                          Size count) const {  // NOLINT(*-to-static)
   if (count < 0) fail("mpi: average: the count is {}; it must not be negative", count);
@@ -119,6 +120,7 @@ Gradients World::average(nn::ModuleRef model, Gradients gradients,
   // A rank with no examples may still have gradients, zeros or NaN, which must count for nothing.
   if (count == 0) gradients = {};
   std::vector<Size> tally;
+  tally.reserve(cells.size());
   for (const NamedCell& named : cells)
     tally.push_back(gradients.contains(named.cell->value()) ? 1 : 0);
   tally.push_back(count);

@@ -127,6 +127,7 @@ class PureFunction {
                   return is_floating(x.dtype());
                 });
     std::vector<Overlay::Reading> parameters;
+    parameters.reserve(cells_.size());
     for (const auto& cell : cells_) parameters.emplace_back(cell, *next++);
     return parameters;
   }

@@ -69,7 +69,8 @@ void Report::locate(const Step& step, CrosscheckResult& result) const {
     add("called from", *line);
   }
   if (const Leaf* parameter = nearest_parameter(step))
-    add(fmt::format("its nearest parameter is {}, made at", parameter->name), *parameter->origin);
+    add(fmt::format("its nearest parameter is {}, made at", parameter->name),
+        parameter->origin.value());
   if (places.empty())
     result.report += "\n    if a line of yours called it, compile that with -g to see which";
   result.location = places.empty() ? step.op.location : places[0];

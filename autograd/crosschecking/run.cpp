@@ -187,9 +187,9 @@ Gradients Run::swept(const Tensors& seeds, TensorList targets) const {
 
 Tensor Run::taken(const Tensor& x) const {
   if (real_ == nullptr || !x.defined()) return value_of(x);
-  const Tensor there = moved(x, Device::reference());
+  Tensor there = moved(x, Device::reference());
   if (!is_float(x)) return there;
-  const Tensor wide = converted(there, DType::f64);
+  Tensor wide = converted(there, DType::f64);
   if (jostle_ == 0) return wide;
   const DefaultDevice here(Device::reference());
   return primitives::multiplied(

@@ -21,7 +21,7 @@ const Cell* Origin::scale_source() const {
 Tensor Origin::draw(const Shape& shape, DType dtype) const {
   const NoGrad no_grad;
   const auto once_for_all = OpenLevels::none();
-  const Tensor drawn = initializer(shape, dtype);
+  Tensor drawn = initializer(shape, dtype);
   if (drawn.shape() != shape)
     fail("an initializer was asked for the shape {} but gave {}", shape, drawn.shape());
   const Cell* source = scale_source();

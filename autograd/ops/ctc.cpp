@@ -50,8 +50,7 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Te
   }
   const Tensor likelihoods =
       logsumexp(gather(cat({never, paths}, 1), 1, 2 * counts + 1 + beside.arange(2)), 1);
-  const Tensor losses =
-      options.zero_infinity ? where(isinf(likelihoods), 0, -likelihoods) : -likelihoods;
+  Tensor losses = options.zero_infinity ? where(isinf(likelihoods), 0, -likelihoods) : -likelihoods;
   if (options.reduction == Reduction::none) return losses;
   if (options.reduction == Reduction::sum) return sum(losses);
   return sum(options.reduction == Reduction::mean ? losses / clamp_min(target_lengths, 1)

@@ -43,7 +43,7 @@ struct DiagonalForm {
 /// `usual` of most matrices of a batch, and `careful` of the hard ones.
 Tensor by_difficulty(const Tensor& is_hard, const Tensor& a, const auto& usual,
                      const auto& careful) {
-  const Tensor result = usual(identity_where(is_hard, a));
+  Tensor result = usual(identity_where(is_hard, a));
   if (!primitives::holds_anywhere(is_hard)) return result;
   return where(as_matrix(is_hard), careful(DiagonalForm(identity_where(!is_hard, a))), result);
 }

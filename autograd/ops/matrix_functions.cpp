@@ -54,7 +54,7 @@ Tensor linalg::cholesky_solve(const Tensor& b, const Tensor& factor) {
 // Each matrix is halved until its norm is at most 1, and the sum of its series is squared as often.
 Tensor linalg::matrix_exp(const Tensor& input) {
   using namespace detail::matrices;
-  const Tensor a = as_squares("matrix_exp", input);
+  Tensor a = as_squares("matrix_exp", input);
   if (detail::all_examples(a).numel() == 0) return a;
   const Tensor norms = amax(sum(abs(detail::value_of(a)), -1), -1);
   const Tensor halvings = as_matrix(where(isfinite(norms), ceil(log2(clamp_min(norms, 1))), 0));

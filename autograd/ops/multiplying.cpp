@@ -71,7 +71,7 @@ Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   const detail::Reduced reduced("prod", x, axes, options.keepdim);
   if (reduced.count == 0) return sum(x, axes, options) + 1;
   const auto products = [&](const Tensor& wide) {
-    const Tensor result = tree_product(wide, reduced.axes);
+    Tensor result = tree_product(wide, reduced.axes);
     if (!has_left_range(wide, result)) return result;
     Axes reduced_last;
     for (const bool is_reduced : {false, true}) {

@@ -88,64 +88,6 @@ std::vector<Tap> taps_on_grid(const Tensor& unit, Size size, Size nowhere,
   return taps;
 }
 
-enum class Pooling : std::uint8_t { average, maximum };
-
-Tensor pooled_along(const Tensor& x, Size axis, Size count, Pooling pooling) {
-  const Size size = x.size(axis);
-  if (size == count) return x;
-  const auto first_largest = [axis](const Tensor& windows) {
-    return squeeze(gather(windows, axis + 1, argmax(windows, axis + 1, {.keepdim = true})),
-                   axis + 1);
-  };
-  if (size % count == 0) {
-    const Tensor windows = reshape(x, detail::spliced(x.shape(), axis, {count, size / count}));
-    return pooling == Pooling::average ? mean(windows, axis + 1) : first_largest(windows);
-  }
-  // A short window repeats its last element.
-  std::vector<Size> places, lengths;
-  const Size longest = size / count + 2;
-  for (Size k = 0; k < count; ++k) {
-    const Size start = k * size / count, end = ((k + 1) * size + count - 1) / count;
-    for (Size i = 0; i < longest; ++i) places.push_back(std::min(start + i, end - 1));
-    lengths.push_back(end - start);
-  }
-  const DefaultDevice beside(x.device());
-  const Tensor windows = reshape(index_select(x, axis, tensor(places)),
-                                 detail::spliced(x.shape(), axis, {count, longest}));
-  if (pooling == Pooling::maximum) return first_largest(windows);
-  const Shape ones = std::vector<Size>(x.rank() - axis + 1, 1);
-  const Tensor length = reshape(tensor(lengths), detail::resized(ones, 0, count));
-  return sum(where(reshape(arange(longest), detail::resized(ones, 1, longest)) < length,
-                   windows / length, 0),
-             axis + 1);
-}
-
-// From the last axis, so that the first of a tie in row-major order wins.
-Tensor adaptive_pool(std::string_view op, const Tensor& input, const Shape& sizes,
-                     Pooling pooling) {
-  const Size leading = input.rank() - sizes.size();
-  if (leading != 1 && leading != 2)
-    fail("{}: the input {} is not [batch, channels] or [channels], and then {} sizes", op,
-         input.shape(), sizes.size());
-  detail::require_floating(op, input);
-  Shape shape = input.shape(), planes;
-  for (Size k = 0; k < sizes.size(); ++k) {
-    if (sizes[k] < 1 || shape[leading + k] < 1)
-      fail("{}: cannot pool {} to {}; each size must be positive", op, input.shape(), sizes);
-    planes.push_back(std::exchange(shape[leading + k], sizes[k]));
-  }
-  if (pooling == Pooling::average && sizes.numel() == 1)
-    return reshape(mean(flatten(input, leading), -1), shape);
-  // With the channels last, each element of a window is a whole vector.
-  const detail::AroundAxes around(input.shape(), leading - 1);
-  const Size channels = around.outer * around.size;
-  planes.push_back(channels);
-  Tensor x = reshape(
-      flatten(transpose(reshape(detail::as_computed(input), {channels, around.inner}))), planes);
-  for (Size k = sizes.size(); k-- > 0;) x = pooled_along(x, k, sizes[k], pooling);
-  return reshape(transpose(reshape(x, {sizes.numel(), channels})), shape);
-}
-
 }  // namespace
 
 Tensor interpolate(const Tensor& input, const InterpolateOptions& options) {
@@ -209,32 +151,6 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions&
   return reshape(
       transpose(result, 1, 2),
       detail::spliced(detail::spliced(grid.shape(), axes + 1, {}), 0, {batch, channels}));
-}
-
-Tensor adaptive_avg_pool1d(const Tensor& x, Size size) {
-  return adaptive_pool("adaptive_avg_pool1d", x, {size}, Pooling::average);
-}
-
-Tensor adaptive_avg_pool2d(const Tensor& x, Size2 size) {
-  return adaptive_pool("adaptive_avg_pool2d", x, {size.height, size.width}, Pooling::average);
-}
-
-Tensor adaptive_avg_pool3d(const Tensor& x, Size3 size) {
-  return adaptive_pool("adaptive_avg_pool3d", x, {size.depth, size.height, size.width},
-                       Pooling::average);
-}
-
-Tensor adaptive_max_pool1d(const Tensor& x, Size size) {
-  return adaptive_pool("adaptive_max_pool1d", x, {size}, Pooling::maximum);
-}
-
-Tensor adaptive_max_pool2d(const Tensor& x, Size2 size) {
-  return adaptive_pool("adaptive_max_pool2d", x, {size.height, size.width}, Pooling::maximum);
-}
-
-Tensor adaptive_max_pool3d(const Tensor& x, Size3 size) {
-  return adaptive_pool("adaptive_max_pool3d", x, {size.depth, size.height, size.width},
-                       Pooling::maximum);
 }
 
 Tensor pixel_shuffle(const Tensor& x, Size factor) {

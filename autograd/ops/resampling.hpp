@@ -6,6 +6,7 @@
 namespace spool {
 
 /// How a point between pixels is read. Any of `linear`, `bilinear` and `trilinear` suits any rank.
+// NOLINTNEXTLINE(readability-enum-initial-value)
 enum class Interpolation : std::uint8_t {
   nearest,
   linear,

@@ -6,7 +6,7 @@ namespace {
 
 std::string parent_of(const std::string& path) {
   const std::size_t dot = path.rfind('.');
-  return dot == path.npos ? "" : path.substr(0, dot);
+  return dot == std::string::npos ? "" : path.substr(0, dot);
 }
 
 }  // namespace
@@ -46,8 +46,11 @@ const LayerTree::Node* LayerTree::owner_of(const Entry* leaf) const {
 }
 
 const LayerTree::Node& LayerTree::common(const Node& a, const Node& b) {
-  if (&a == &b) return a;
-  return a.path.size() > b.path.size() ? common(*a.parent, b) : common(a, *b.parent);
+  const Node *deeper = &a, *other = &b;
+  for (; deeper != other; deeper = deeper->parent) {
+    if (deeper->path.size() < other->path.size()) std::swap(deeper, other);
+  }
+  return *deeper;
 }
 
 }  // namespace spool::detail::profiling

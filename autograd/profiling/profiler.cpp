@@ -96,6 +96,7 @@ Profiler::Profiler(const std::optional<detail::Declared>& model, std::ostream* s
     : watcher_(std::make_unique<Watcher>(model, options)),
       stream_(stream == nullptr ? std::cout : *stream) {}
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the trace's JSON cannot be invalid.
 Profiler::~Profiler() {
   if (watcher_->ledger && !watcher_->ledger->finish())
     stream_ << "Profiler: the trace could not be written in full\n";
@@ -117,7 +118,7 @@ std::vector<Profiler::Row> Profiler::rows() const {
 }
 
 std::vector<Profiler::LayerRow> Profiler::layers() const {
-  return watcher_->has_model ? watcher_->ledger->layers() : std::vector<LayerRow>();
+  return watcher_->has_model ? watcher_->ledger.value().layers() : std::vector<LayerRow>();
 }
 
 }  // namespace spool

@@ -189,6 +189,7 @@ class Cuda final : public Driver {
   void multiply_as(const Product& p, cudaDataType type, cublasComputeType_t precision) {
     const auto form = [](const Matrices& x) { return x.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
     const auto first = [](const Matrices& x) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr)
       return reinterpret_cast<T*>(address_of(*x.memory)) + x.start;
     };
     const T one = 1, kept = p.accumulates ? 1 : 0;

@@ -38,7 +38,8 @@ void tune(auto model, const Request& request) {
   if (!request.load_adapter.empty()) {
     const auto report = nn::load(model, request.load_adapter, {.allow_missing = true});
     for (const std::string& path : report.missing) {
-      if (path.find("lora_") != path.npos) throw Error(request.load_adapter + " has no " + path);
+      if (path.find("lora_") != std::string::npos)
+        throw Error(request.load_adapter + " has no " + path);
     }
   }
   const std::vector<Size> ends = end_tokens(Config(request.folder));

@@ -80,8 +80,8 @@ Tensor gates_from_input(std::string_view layer, const nn::CellWeights& w, const 
 /// Checks that each part of `state` is `[leading..., its width]`, and fills in zeros for those left
 /// out.
 template <class Formula>
-typename Formula::State completed(std::string_view layer, const nn::CellWeights& w,
-                                  typename Formula::State state, const Shape& leading) {
+Formula::State completed(std::string_view layer, const nn::CellWeights& w,
+                         typename Formula::State state, const Shape& leading) {
   for (std::size_t part = 0; part < state.size(); ++part) {
     Shape shape = leading;
     shape.push_back(part == 0 ? w.weight_hh.size(1) : w.weight_hh.size(0) / Formula::gates);

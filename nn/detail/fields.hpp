@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_set>
+
 #include <spool/autograd/detail/cell_access.hpp>
 #include <spool/nn/sequential.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
@@ -40,6 +42,9 @@ struct NamedCell {
 
 /// The Parameters and Buffers at all their paths, in visiting order.
 std::vector<NamedCell> state_cells(nn::ModuleRef model);
+
+/// Which tell a module from a copy that shares its cells.
+std::unordered_set<const CellHandle*> handles_of(nn::ModuleRef model);
 
 /// Makes reports name `location` as the place where a new layer, and its parameters, were made.
 void place(nn::ModuleRef layer, Location location);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/nn/detail/fields.hpp>
 #include <spool/nn/infer.hpp>
 #include <spool/nn/init.hpp>
@@ -34,7 +35,7 @@ inline double checked_probability(std::string_view layer, std::string_view name,
 }
 
 inline double checked_epsilon(std::string_view layer, double epsilon) {
-  if (!(epsilon >= 0)) fail("{}: epsilon is {}; it must not be negative", layer, epsilon);
+  check_epsilon(layer, epsilon);
   return epsilon;
 }
 

@@ -45,7 +45,9 @@ bool is_library_file(std::string_view file) {
   constexpr std::string_view folders[] = {
       "spool/tensor/", "spool/autograd/", "spool/distributions/", "spool/nn/",
       "spool/optim/",  "spool/train/",    "/include/c++/",        "/usr/include/"};
-  const auto is_in = [&](std::string_view folder) { return file.find(folder) != file.npos; };
+  const auto is_in = [&](std::string_view folder) {
+    return file.find(folder) != std::string::npos;
+  };
   return file.ends_with(".S") || (!file.ends_with(".cpp") && std::ranges::any_of(folders, is_in));
 }
 

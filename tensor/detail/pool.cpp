@@ -211,6 +211,7 @@ std::byte* allocate_any(std::size_t bytes) {
   }
   if (!Slab::holds(size_class)) return from_system(whole);
   if (std::byte* block = bequests.give(size_class, count - 1)) return block;
+  // NOLINTNEXTLINE(readability-suspicious-call-argument)
   std::byte* slab = from_system(Slab::used_bytes, Slab::bytes);
   new (slab) Slab{count};
   for (std::size_t i = count; --i > 0;) deallocate_any(slab + alignment + i * whole, whole);

@@ -19,6 +19,7 @@ template <class T>
 void prefetch(const T* block) {
   const auto start = reinterpret_cast<std::uintptr_t>(block);
   for (std::size_t line = 0; line < 3; ++line)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
     __builtin_prefetch(reinterpret_cast<const char*>(start + line * alignment));
 }
 

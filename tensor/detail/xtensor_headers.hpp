@@ -7,6 +7,7 @@
 #include <xtensor/containers/xtensor.hpp>
 #include <xtensor/core/xmath.hpp>
 #include <xtensor/core/xnoalias.hpp>
+#include <xtensor/io/xcsv.hpp>
 #include <xtensor/io/xio.hpp>
 #else
 #include <xtensor/xstorage.hpp>
@@ -30,6 +31,7 @@ struct xt::detail::xtype_for_shape<xt::dynamic_shape<std::size_t> > {
 
 #include <xtensor/xadapt.hpp>
 #include <xtensor/xarray.hpp>
+#include <xtensor/xcsv.hpp>
 #include <xtensor/xio.hpp>
 #include <xtensor/xmath.hpp>
 #include <xtensor/xnoalias.hpp>

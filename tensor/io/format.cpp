@@ -14,13 +14,13 @@ Format format_of(const std::filesystem::path& path) {
   const std::string start = input.read_text(std::min<std::uint64_t>(input.remaining(), 512));
   if (start.empty()) fail("it is empty");
   if (start.starts_with("\x93NUMPY")) return Format::npy;
-  if (start.starts_with("PK\3\4") && start.find("/data.pkl") != start.npos) refuse_pickle();
+  if (start.starts_with("PK\3\4") && start.find("/data.pkl") != std::string::npos) refuse_pickle();
   if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return Format::npz;
   // The length of a safetensors header has bytes of zero, which text has not.
-  const bool is_text = start.find('\0') == start.npos;
+  const bool is_text = start.find('\0') == std::string::npos;
   const std::size_t skipped = !is_text ? 8 : start.starts_with("\xEF\xBB\xBF") ? 3 : 0;
   const std::size_t first = start.find_first_not_of(" \t\r\n", skipped);
-  if (first != start.npos ? start[first] == '{' : !is_text && start.size() > skipped)
+  if (first != std::string::npos ? start[first] == '{' : !is_text && start.size() > skipped)
     return is_text ? Format::json : Format::safetensors;
   if (start.starts_with("version https://git-lfs"))
     fail("it is a Git LFS pointer, not the file itself; run git lfs pull");

@@ -20,14 +20,14 @@ constexpr std::string_view magic = "\x93NUMPY";
 constexpr std::string_view kind_letters = "biuf";
 
 Encoding encoding_of(std::string_view text) {
-  if (text.size() == 3 && std::string_view("<>|=").find(text[0]) != text.npos &&
-      kind_letters.find(text[1]) != text.npos) {
+  if (text.size() == 3 && std::string_view("<>|=").find(text[0]) != std::string::npos &&
+      kind_letters.find(text[1]) != std::string::npos) {
     const Encoding encoding{static_cast<Kind>(kind_letters.find(text[1])), text[2] - '0',
                             text[0] == '>' ? std::endian::big : std::endian::little};
     const std::string_view widths = encoding.kind == Kind::boolean      ? "1"
                                     : encoding.kind == Kind::ieee_float ? "248"
                                                                         : "1248";
-    if (widths.find(text[2]) != text.npos) return encoding;
+    if (widths.find(text[2]) != std::string::npos) return encoding;
   }
   fail("its dtype is '{}'; spool reads booleans, integers and floats of up to 64 bits",
        text.substr(0, 40));
@@ -69,8 +69,8 @@ class Header {
   std::string_view quoted() {
     const std::size_t end = take("'")    ? rest_.find('\'')
                             : take("\"") ? rest_.find('"')
-                                         : rest_.npos;
-    if (end == rest_.npos) refuse("a string");
+                                         : std::string::npos;
+    if (end == std::string::npos) refuse("a string");
     return std::exchange(rest_, rest_.substr(end + 1)).substr(0, end);
   }
 

@@ -71,7 +71,7 @@ void write_zip(const std::filesystem::path& path, const TensorMap& tensors) {
   std::deque<std::pair<std::string, Tensor>> contents;
   Zip zip = open_zip(path, ZIP_CREATE | ZIP_TRUNCATE);
   for (const auto& [name, x] : tensors) {
-    if (name.find('\0') != name.npos || name.size() > 65000)
+    if (name.find('\0') != std::string::npos || name.size() > 65000)
       fail("the name \"{}\" is too long, or has a NUL", detail::printable(name.substr(0, 40)));
     auto& [header, values] = contents.emplace_back(detail::npy_header(x), detail::packed(x));
     const std::array<zip_buffer_fragment_t, 2> parts{

@@ -21,6 +21,7 @@ namespace spool::kernels {
 namespace {
 
 /// What `openblas_get_parallel` returns.
+// NOLINTNEXTLINE(performance-enum-size)
 enum class Threading : int { serial, pthreads, openmp };
 
 Threading threading() {

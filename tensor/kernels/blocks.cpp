@@ -139,7 +139,8 @@ class Loop {
     while (true) {
       const Size rows = std::min(end - begin, sizes_[1] - position[1]);
       run_plane(starts, rows, sizes_[0], body);
-      if ((begin += rows) == end) return;
+      begin += rows;
+      if (begin == end) return;
       // Like an odometer: the axes that are at their ends go back, and the next moves on.
       Size axis = 1;
       do {

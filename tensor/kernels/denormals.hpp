@@ -20,7 +20,7 @@ class FlushDenormals {
     if (flush != active()) set_control(control() ^ flush_bit);
   }
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
   static constexpr std::uint32_t flush_bit = 1U << 15;
   static std::uint32_t control() { return __builtin_ia32_stmxcsr(); }
   static void set_control(std::uint32_t word) { __builtin_ia32_ldmxcsr(word); }

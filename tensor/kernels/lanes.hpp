@@ -64,7 +64,7 @@ struct Lanes {
     static constexpr std::array<T, 16> lane{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     const Lanes number = load(lane.data());
     if (count >= width) return number >= all(static_cast<T>(-count & (width - 1)));
-    const Size piece = std::bit_floor(static_cast<std::size_t>(count));
+    const auto piece = static_cast<Size>(std::bit_floor(static_cast<std::size_t>(count)));
     return (number < all(static_cast<T>(piece))) |
            ((number >= all(static_cast<T>(3 * piece - count))) &
             (number < all(static_cast<T>(2 * piece))));

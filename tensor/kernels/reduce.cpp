@@ -221,7 +221,7 @@ Tensor reduce(Reducer reducer, const Tensor& x, AxisSet axes, const Shape& shape
   Shape remaining = x.shape();
   Tensor in = packed(x);
   while (axes.any()) {
-    const Size last = std::bit_width(axes.to_ulong()) - 1;
+    const Size last = static_cast<Size>(std::bit_width(axes.to_ulong())) - 1;
     Size first = last;
     while (first > 0 && axes[first - 1]) --first;
     const AroundAxes around(remaining, first, last);

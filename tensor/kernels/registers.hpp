@@ -37,7 +37,7 @@ struct Registers {
   Size count;
 };
 
-#if defined(__AVX512F__)
+#ifdef __AVX512F__
 inline constexpr Registers registers{"avx512", 64, 32};
 #elif defined(__AVX2__)
 inline constexpr Registers registers{"avx2", 32, 16};
@@ -72,16 +72,16 @@ struct VectorOf {
 };
 
 template <class T, Size Count>
-using Vector = typename VectorOf<T, Count>::Type;
+using Vector = VectorOf<T, Count>::Type;
 
 template <Size Count, class T>
 Vector<T, Count> load_vector(const T* from) {
-  return *reinterpret_cast<const typename VectorOf<T, Count>::InMemory*>(from);
+  return *reinterpret_cast<const VectorOf<T, Count>::InMemory*>(from);
 }
 
 template <Size Count, class T>
 void store_vector(Vector<T, Count> values, T* to) {
-  *reinterpret_cast<typename VectorOf<T, Count>::InMemory*>(to) = values;
+  *reinterpret_cast<VectorOf<T, Count>::InMemory*>(to) = values;
 }
 
 /// `Count` elements, of which element `i` is number `Source{}(i)` of `a` followed by `b`.

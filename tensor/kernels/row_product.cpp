@@ -76,7 +76,7 @@ template <class T, class Stored>
         const Stored* part = columns + j * stride + k;
         // Widening takes so many instructions that the core does not look far enough ahead itself.
         if constexpr (Narrow<Stored>)
-          __builtin_prefetch(part + 8 * cache_line_bytes / sizeof(Stored));
+          __builtin_prefetch(part + 8 * cache_line_bytes / Size{sizeof(Stored)});
         totals[j] = fma(factor, load_as<T>(part), totals[j]);
       }
     }

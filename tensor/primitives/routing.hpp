@@ -55,7 +55,7 @@ class Meeting {
   template <class T>
     requires(!std::convertible_to<T&, std::span<const Tensor>> && !std::convertible_to<T&, Tensor>)
   static T& lifted(T& other) {
-    return other;
+    return other;  // NOLINT(bugprone-return-const-ref-from-parameter)
   }
 
  private:

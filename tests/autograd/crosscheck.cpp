@@ -11,7 +11,7 @@ class PermutedSums final : public BorrowedBackend {
   PermutedSums() : BorrowedBackend("permuted") {}
 
   Tensor batched_product(const Tensor& a, const Tensor& b, const Shape& batch) override {
-    const Tensor right = Backend::batched_product(a, b, batch);
+    Tensor right = Backend::batched_product(a, b, batch);
     if (a.size(-2) != 1 || b.size(-1) != 16) return right;
     return take(right, right.rank() - 1,
                 to(tensor({0, 1, 4, 5, 2, 3, 6, 7, 8, 9, 12, 13, 10, 11, 14, 15}), device()));

@@ -111,7 +111,7 @@ BOOST_AUTO_TEST_CASE(a_trace_nests_ops_in_layers_and_keeps_names_as_text) {
       open.emplace_back(event["name"], now);
       continue;
     }
-    BOOST_REQUIRE(!open.empty() && open.back().first == event["name"]);
+    BOOST_REQUIRE(!open.empty() && open.back().first == event["name"].get<std::string>());
     std::string stack;
     for (const auto& [name, start] : open) stack += '/' + name;
     microseconds[stack] += now - open.back().second;

@@ -144,7 +144,7 @@ InterpolateOptions interpolating(const Arguments& args) {
 std::optional<Tensors> run_research_op(const std::string& name, const Arguments& args) {
   if (research_ops.contains(name)) return research_ops.at(name)(args);
   const std::size_t dot = name.find('.');
-  if (dot == name.npos || !families.contains(name.substr(0, dot))) return {};
+  if (dot == std::string::npos || !families.contains(name.substr(0, dot))) return {};
   return Tensors{families.at(name.substr(0, dot))(name.substr(dot + 1), args)};
 }
 

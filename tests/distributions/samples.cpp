@@ -114,7 +114,7 @@ BOOST_AUTO_TEST_CASE(a_bad_parameter_is_refused) {
 }
 
 BOOST_AUTO_TEST_CASE(a_value_outside_the_support_has_no_chance) {
-  for (const Tensor& x : {tensor(-5.f), tensor(-0.5f)}) {
+  for (const Tensor& x : {tensor(-5.F), tensor(-0.5F)}) {
     BOOST_TEST(Gamma(1, 1).log_prob(x).item() == -HUGE_VAL);
     BOOST_TEST(LogNormal(0, 1).log_prob(x).item() == -HUGE_VAL);
     BOOST_TEST(Beta(1, 1).log_prob(1 - x).item() == -HUGE_VAL);

@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "support.hpp"
 
 struct Sharded : Fixture {
@@ -12,7 +14,7 @@ struct Sharded : Fixture {
     for (const auto& [path, value] : nn::state_dict(saved)) {
       const std::string file = "model-0000" + path.substr(0, 1) + ".safetensors";
       shards[file][path] = value;
-      map += (map.empty() ? "\"" : ", \"") + path + "\": \"" + file + '"';
+      map += fmt::format(R"({}"{}": "{}")", map.empty() ? "" : ", ", path, file);
     }
     for (const auto& [file, tensors] : shards) io::save_safetensors(folder / file, tensors);
     index =

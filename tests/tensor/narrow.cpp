@@ -10,6 +10,7 @@ struct Format {
   std::vector<double> values() const {
     std::vector<double> all;
     const int steps = 1 << digits;
+    all.reserve(steps);
     for (int i = 0; i < steps; ++i) all.push_back(std::ldexp(i, lowest_exponent - digits));
     for (int exponent = lowest_exponent; exponent <= highest_exponent; ++exponent) {
       for (int i = 0; i < steps; ++i) all.push_back(std::ldexp(steps + i, exponent - digits));

@@ -14,7 +14,9 @@ from xml.etree.ElementTree import Element
 
 
 def text_of(element: Element, *tags: str) -> str:
-    return "".join("".join(part.itertext()) for tag in tags for part in element.findall(tag)).strip()
+    return "".join(
+        "".join(part.itertext()) for tag in tags for part in element.findall(tag)
+    ).strip()
 
 
 def declarations(compound: Element) -> Iterator[tuple[str, Element]]:

@@ -14,6 +14,18 @@ FOLDERS = {
     "optim": "Optimizers and schedules",
     "train": "Batches, logs, resuming and MPI",
 }
+NAMESPACES = {
+    "spool": "Tensors, ops and derivatives",
+    "spool::distributions": FOLDERS["distributions"],
+    "spool::fft": "Fourier transforms",
+    "spool::io": FOLDERS["tensor/io"],
+    "spool::linalg": "Linear algebra",
+    "spool::mpi": "Data-parallel training",
+    "spool::nn": FOLDERS["nn"],
+    "spool::nn::init": "Initializers",
+    "spool::optim": FOLDERS["optim"],
+    "spool::tape": "Looking at the tape",
+}
 COMMENT = r"(?:^ *///.*\n)*"
 # What an argument of an internal type takes.
 ARGUMENT_TYPES = {"CellHandle": "ParameterOrBuffer", "Declaring": "nn::Module"}
@@ -122,4 +134,7 @@ def stage_headers(target: Path) -> None:
         f"/** \\defgroup {group_of(name)} {name}\n\\brief {about}. */\n"
         for name, about in FOLDERS.items()
     )
-    (target / "folders.dox").write_text("".join(groups))
+    namespaces = (
+        f"/** \\namespace {name}\n\\brief {about}. */\n" for name, about in NAMESPACES.items()
+    )
+    (target / "folders.dox").write_text("".join([*groups, *namespaces]))

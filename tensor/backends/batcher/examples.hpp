@@ -67,6 +67,7 @@ class Examples {
   /// Stacks `body(example)`, each of whose results has `shape` and the dtype of `like`.
   Tensor one_by_one(const Tensor& like, const Shape& shape, const auto& body) const {
     std::vector<Tensor> results;
+    results.reserve(level.size);
     for (Size example = 0; example < level.size; ++example) results.push_back(body(example));
     return wrap(results.empty() ? p::filled(like.device(), of(shape), 0.0, like.dtype())
                                 : p::joined(results, 0, of(shape)));

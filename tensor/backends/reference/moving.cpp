@@ -119,7 +119,7 @@ Tensor Reference::repeated_positions(const Tensor& counts) {
       return Backend::repeated_positions(counts);
   }
   Flat<Size> result = blank<Size>({total});
-  auto next = result.begin();
+  auto* next = result.begin();
   for (Size position = 0; const Size count : each) next = std::fill_n(next, count, position++);
   return holding(std::move(result), {total}, DType::i64);
 }

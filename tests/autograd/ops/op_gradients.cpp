@@ -36,7 +36,7 @@ BOOST_AUTO_TEST_CASE(no_op_turns_f32_into_f64) {
   const Tensor x = randn({3, 3}), y = randn({3, 3}), p = 0.1 + 0.8 * rand({3, 3});
   const DefaultDType unrelated(DType::f64);
   for (const OpCheck& op : op_checks) {
-    const bool asks_for_f64 = op.call.find("f64") != op.call.npos;
+    const bool asks_for_f64 = op.call.find("f64") != std::string::npos;
     BOOST_TEST((asks_for_f64 || op.run(x, y, p)[0].dtype() == DType::f32), op.call);
   }
 }
@@ -72,7 +72,7 @@ BOOST_AUTO_TEST_CASE(every_public_op_is_checked_here_and_listed_in_the_manual) {
     BOOST_TEST((without_gradient.contains(name) ||
                 std::regex_search(calls, std::regex("[(:]" + name + "\\("))),
                name << " has no gradient check");
-    BOOST_TEST(manual.find('`' + name + '`') != manual.npos,
+    BOOST_TEST(manual.find('`' + name + '`') != std::string::npos,
                name << " is not in docs/reference.md");
   }
 }

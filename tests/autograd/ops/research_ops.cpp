@@ -94,8 +94,8 @@ BOOST_AUTO_TEST_CASE(ops_with_a_complex_form_can_still_be_passed_as_functions) {
 }
 
 BOOST_AUTO_TEST_CASE(a_real_signal_has_a_full_transform) {
-  BOOST_TEST(close(fft::fftshift(fft::fft(ones({4}))).real, tensor({0.f, 0.f, 4.f, 0.f})));
-  BOOST_TEST(close(fft::ifftshift(fft::fft2(ones({1, 4}))).real, tensor({{0.f, 0.f, 4.f, 0.f}})));
+  BOOST_TEST(close(fft::fftshift(fft::fft(ones({4}))).real, tensor({0.F, 0.F, 4.F, 0.F})));
+  BOOST_TEST(close(fft::ifftshift(fft::fft2(ones({1, 4}))).real, tensor({{0.F, 0.F, 4.F, 0.F}})));
 }
 
 BOOST_AUTO_TEST_CASE(distances_keep_their_digits_beside_a_far_point_and_far_from_the_origin) {
@@ -109,13 +109,13 @@ BOOST_AUTO_TEST_CASE(distances_keep_their_digits_beside_a_far_point_and_far_from
 
 BOOST_AUTO_TEST_CASE(only_a_power_has_a_whole_logarithm) {
   BOOST_TEST(
-      same(sign(log2(tensor({524287.f, 524288.f, 524289.f})) - 19), tensor({-1.f, 0.f, 1.f})));
-  BOOST_TEST(floor(log10(tensor(999997.f))).item() == 5);
+      same(sign(log2(tensor({524287.F, 524288.F, 524289.F})) - 19), tensor({-1.F, 0.F, 1.F})));
+  BOOST_TEST(floor(log10(tensor(999997.F))).item() == 5);
 }
 
 BOOST_AUTO_TEST_CASE(a_tie_for_the_median_of_all_shares_the_gradient) {
-  const Tensor x = track(tensor({2.f, 1.f, 2.f, 3.f}));
-  BOOST_TEST(same(backward(median(x))[x], tensor({0.5f, 0.f, 0.5f, 0.f})));
+  const Tensor x = track(tensor({2.F, 1.F, 2.F, 3.F}));
+  BOOST_TEST(same(backward(median(x))[x], tensor({0.5F, 0.F, 0.5F, 0.F})));
 }
 
 // The values are PyTorch's.

@@ -288,7 +288,7 @@ BOOST_AUTO_TEST_CASE(no_primitive_is_left_out) {
 
   const std::string rules = read(source_folder / "tensor/backends/batcher/batcher.hpp");
   for (const std::string& name : declared) {
-    if (header.find("Primitive<&Backend::" + name + ",") != header.npos)
+    if (header.find("Primitive<&Backend::" + name + ",") != std::string::npos)
       BOOST_TEST(rules.find(' ' + name + '(') != rules.npos, name << " has no rule for vmap");
   }
 }

@@ -23,8 +23,8 @@ namespace {
 using Floats = std::tuple<float, double>;
 using Sizes = std::vector<Size>;
 
-enum class Layout { rows, rows_apart, columns, columns_apart, scattered };
-enum class Start { none, for_each_column, for_each_row, result };
+enum class Layout : std::uint8_t { rows, rows_apart, columns, columns_apart, scattered };
+enum class Start : std::uint8_t { none, for_each_column, for_each_row, result };
 
 const std::vector<Layout> all_layouts{Layout::rows, Layout::rows_apart, Layout::columns,
                                       Layout::columns_apart, Layout::scattered};

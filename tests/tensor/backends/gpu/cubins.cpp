@@ -18,9 +18,10 @@ int main(int /*argc*/, char** argv) {
     try {
       const std::string name = file.path().stem().stem();
       const std::string cubin = cuda_image(name, source.str(), 90);
-      if (!cubin.starts_with("\177ELF") || cubin.find(name) == cubin.npos)
+      if (!cubin.starts_with("\177ELF") || cubin.find(name) == std::string::npos)
         throw std::runtime_error("no cubin");
-      if (compiled == 0 && cuda_image(name, source.str(), 990).find(".entry " + name) == cubin.npos)
+      if (compiled == 0 &&
+          cuda_image(name, source.str(), 990).find(".entry " + name) == std::string::npos)
         throw std::runtime_error("no PTX for a GPU of the future");
       ++compiled;
     } catch (const std::runtime_error& error) {

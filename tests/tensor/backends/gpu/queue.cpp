@@ -124,6 +124,7 @@ BOOST_AUTO_TEST_CASE(threads_share_a_device) {
   std::array<double, 4> totals{};
   {
     std::vector<std::jthread> threads;
+    threads.reserve(4);
     for (int k = 0; k < 4; ++k) {
       threads.emplace_back([&, k] {
         for (int turn = 0; turn < 100; ++turn)
