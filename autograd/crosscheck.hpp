@@ -16,7 +16,14 @@ struct CrosscheckOptions {
 /// Converts to `bool` and prints a report. After a failure, the fields say what the report says.
 struct CrosscheckResult : Verdict {
   /// What can depart.
-  enum class Part : std::uint8_t { none, value, gradient };
+  enum class Part : std::uint8_t {
+    /// The check passed.
+    none,
+    /// An op's result.
+    value,
+    /// A gradient that an op gave.
+    gradient,
+  };
 
   /// What departs from the reference.
   Part part = Part::none;

@@ -24,6 +24,7 @@ struct GradcheckOptions {
 struct GradcheckResult : Verdict {
   /// Why a check fails.
   enum class Cause : std::uint8_t {
+    /// The check passed.
     none,
     /// `op`'s backward function disagrees with its value, throws, or gives the wrong shape.
     wrong_backward,

@@ -5,7 +5,7 @@
 namespace spool {
 
 std::string to_string(const OpName& op) {
-  return fmt::format("{} ({})", op.text, to_string(op.location));
+  return fmt::format("{} ({})", op.text, detail::describe_place(op.location));
 }
 
 // The build shortens the paths of spool's own sources to start at these folders.

@@ -93,7 +93,8 @@ class Parameter : public detail::CellHandle {
   Parameter(const Shape& shape, Initializer initializer, DType dtype = default_dtype(),
             Location location = Location::here())
       : CellHandle(Role::parameter, shape, std::move(initializer), dtype, location) {}
-  template <std::same_as<Tensor> Value>
+  template <class Value>
+    requires(std::same_as<Value, Tensor> || detail::Number<Value>)
   detail::use_with_slice_or_assign operator=(const Value&) const = delete;  // w.assign(x)
 
   /// A frozen parameter's value is untracked, and optimizers pass over it.

@@ -49,13 +49,14 @@ struct MultiheadAttention {
                     const AttentionMasks& masks = {}) const;
   Tensor operator()(const Tensor& x, KVCache& cache, const AttentionMasks& masks = {}) const;
 
-  /// `[3 * width, width]` and `[3 * width]`: for the queries, the keys and the values.
+  /// For the queries, the keys and the values, in turn.
+  /// The weight is `[3 * width, width]`, and the bias `[3 * width]`.
   Parameter in_proj_weight, in_proj_bias;
   /// Mixes the heads.
   Linear out_proj;
   /// Of the attention weights.
   Dropout dropout;
-  /// How many.
+  /// The number of heads.
   Size heads;
   /// The batch axis comes before that of time.
   bool batch_first;

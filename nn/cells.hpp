@@ -8,7 +8,12 @@ namespace spool {
 namespace nn {
 
 /// What a plain RNN applies at each step.
-enum class Nonlinearity : std::uint8_t { tanh, relu };
+enum class Nonlinearity : std::uint8_t {
+  /// `tanh`.
+  tanh,
+  /// `relu`.
+  relu,
+};
 
 /// For `RNNCell`, `LSTMCell` and `GRUCell`.
 struct CellOptions {
@@ -20,7 +25,7 @@ struct CellOptions {
   DType dtype = default_dtype();
   /// By default, uniform in ±1/sqrt(hidden).
   Initializer weight_init = {};
-  /// Likewise.
+  /// By default, uniform in ±1/sqrt(hidden).
   Initializer bias_init = {};
 };
 

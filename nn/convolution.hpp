@@ -11,7 +11,7 @@ namespace spool::nn {
 struct ConvLayerOptions {
   /// The step between windows.
   Size2 stride = 1;
-  /// Zeros on each side.
+  /// Zeros on each side. A transposed convolution crops its result by as much instead.
   Padding padding = 0;
   /// For ConvTranspose2d alone.
   Size2 output_padding = 0;

@@ -23,7 +23,9 @@ class SkipInitializers {
 /// Initializers. A weight is `[out, in, kernel...]`, and its fans count the kernel.
 namespace spool::nn::init {
 
+/// Fills with 1.
 using spool::ones;
+/// Fills with 0.
 using spool::zeros;
 
 /// Makes an initializer that fills with `value`.

@@ -27,7 +27,7 @@ struct Linear {
   /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
 
-  /// `[out, in]` and `[out]`.
+  /// The weight is `[out, in]`, and the bias `[out]`.
   Parameter weight, bias;
   SPOOL_FIELDS(weight, bias)
 };
@@ -54,7 +54,7 @@ struct Affine {
   /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
 
-  /// `[out, in]` and `[out]`.
+  /// The weight is `[out, in]`, and the bias `[out]`.
   Parameter weight, bias;
   /// It comes last.
   Dropout dropout;
@@ -83,7 +83,7 @@ struct GeluLayer {
   /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
 
-  /// `[out, in]` and `[out]`.
+  /// The weight is `[out, in]`, and the bias `[out]`.
   Parameter weight, bias;
   /// Present if asked for.
   std::optional<LayerNorm1D> norm;

@@ -73,7 +73,7 @@ struct GroupNorm {
 
   /// The scale and the shift, each `[channels]`.
   Parameter weight, bias;
-  /// How many.
+  /// The number of groups.
   Size groups;
   /// Added to the variance.
   double epsilon;

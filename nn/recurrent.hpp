@@ -28,7 +28,7 @@ struct RecurrentOptions {
   DType dtype = default_dtype();
   /// By default, uniform in ±1/sqrt(hidden).
   Initializer weight_init = {};
-  /// Likewise.
+  /// By default, uniform in ±1/sqrt(hidden).
   Initializer bias_init = {};
 };
 

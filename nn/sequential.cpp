@@ -7,7 +7,11 @@ namespace spool::nn {
 
 Tensor Sequential::operator()(const Tensor& x) const {
   Tensor y = x;
-  for (const Layer& layer : layers) y = layer(y);
+  detail::RunningLayer running(*this, {});
+  for (const Layer& layer : layers) {
+    ++running.position;
+    y = layer(y);
+  }
   return y;
 }
 

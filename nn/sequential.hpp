@@ -12,7 +12,8 @@ struct LayerAccess;
 
 /// It is inline because an op may have one address in the library and another in the program.
 template <class Argument>
-auto with_default(Tensor (*op)(const Tensor&, Argument)) -> Tensor (*)(const Tensor&) {
+auto with_default(Tensor (*op)(const Tensor&, Argument), Location location)
+    -> Tensor (*)(const Tensor&) {
   if constexpr (std::same_as<Argument, Size>) {
     if (op == softmax) return [](const Tensor& x) { return softmax(x); };
     if (op == log_softmax) return [](const Tensor& x) { return log_softmax(x); };
@@ -23,8 +24,8 @@ auto with_default(Tensor (*op)(const Tensor&, Argument)) -> Tensor (*)(const Ten
     if (op == normalize) return [](const Tensor& x) { return normalize(x); };
   }
   throw_error(
-      "Layer: this function takes a second argument; wrap it in a lambda, as [](const Tensor& x) { "
-      "return f(x, 2); }");
+      "Layer: the function at " + describe_place(location) +
+      " takes a second argument; wrap it in a lambda, as [](const Tensor& x) { return f(x, 2); }");
 }
 
 }  // namespace spool::detail
@@ -44,7 +45,7 @@ class Layer {
   template <class Argument>
     requires(std::same_as<Argument, Size> || std::same_as<Argument, double>)
   Layer(Tensor (*op)(const Tensor&, Argument), Location location = Location::here())
-      : Layer(detail::with_default(op), location) {}
+      : Layer(detail::with_default(op, location), location) {}
 
   template <class F>
     requires(std::is_class_v<F> && !std::same_as<F, Layer> &&

@@ -22,7 +22,8 @@ class Buffer : public detail::CellHandle {
   explicit Buffer(const Tensor& value) : CellHandle(Role::buffer, value, {}) {}
   Buffer(const Shape& shape, Initializer initializer, DType dtype = default_dtype())
       : CellHandle(Role::buffer, shape, std::move(initializer), dtype, {}) {}
-  template <std::same_as<Tensor> Value>
+  template <class Value>
+    requires(std::same_as<Value, Tensor> || detail::Number<Value>)
   detail::use_with_slice_or_assign operator=(const Value&) const = delete;  // w.assign(x)
 };
 

@@ -11,7 +11,7 @@ namespace spool::nn {
 struct Conv3dLayerOptions {
   /// The step between windows.
   Size3 stride = 1;
-  /// Zeros on each side.
+  /// Zeros on each side. A transposed convolution crops its result by as much instead.
   Size3 padding = 0;
   /// For ConvTranspose3d alone.
   Size3 output_padding = 0;

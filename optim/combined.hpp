@@ -20,7 +20,7 @@ class Combined final : public Optimizer {
 
   /// That of `rest`.
   double learning_rate() const override { return members_[0].optimizer->learning_rate(); }
-  /// Sets that, and keeps the others' rates in proportion.
+  /// Sets the rate of `rest`, and keeps the others' rates in proportion.
   void set_learning_rate(double rate) override;
 
  private:

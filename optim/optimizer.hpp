@@ -79,7 +79,7 @@ class Optimizer {
 
   /// `options.lr`, for code that takes any optimizer.
   virtual double learning_rate() const = 0;
-  /// Sets that.
+  /// Sets the learning rate.
   virtual void set_learning_rate(double rate) = 0;
 
  protected:
@@ -120,7 +120,7 @@ class WithOptions : public Optimizer {
 
   /// `options.lr`.
   double learning_rate() const override { return options.lr; }
-  /// Sets that.
+  /// Sets the learning rate.
   void set_learning_rate(double rate) override { options.lr = rate; }
 
  protected:
@@ -155,6 +155,7 @@ struct Update {
 };
 
 /// The base of a new optimizer, which is `StateSize` tensors for each parameter, and a formula.
+/// Construct it as `Rule("Lion", options)`. The name goes into checkpoints.
 template <class Options, std::size_t StateSize>
 class Rule : public WithOptions<Options> {
  protected:

@@ -10,7 +10,20 @@ namespace spool {
 
 /// The type of a tensor's elements. `bf16` and `f16` are for storage: ops that only move elements
 /// keep them, and those that compute, and all gradients, are f32.
-enum class DType : std::uint8_t { f32, f64, i64, boolean, bf16, f16 };
+enum class DType : std::uint8_t {
+  /// `float`.
+  f32,
+  /// `double`.
+  f64,
+  /// `std::int64_t`.
+  i64,
+  /// `bool`.
+  boolean,
+  /// The range of f32, with 8 binary digits.
+  bf16,
+  /// IEEE half precision: 11 binary digits, up to 65504.
+  f16,
+};
 
 /// Whether it is f32, f64, bf16 or f16.
 constexpr bool is_floating(DType dtype) { return dtype != DType::i64 && dtype != DType::boolean; }

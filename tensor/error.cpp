@@ -1,5 +1,7 @@
 #include <mutex>
 
+#include <fmt/ranges.h>
+
 #include <spool/tensor/detail/call_stack.hpp>
 #include <spool/tensor/detail/rewording.hpp>
 #include <spool/tensor/detail/running_layer.hpp>
@@ -9,13 +11,21 @@ namespace detail {
 
 constinit thread_local const RunningLayer* RunningLayer::innermost = nullptr;
 
+struct LayerPlace {
+  std::optional<Location> made_at;
+  /// In the innermost Sequential. g++ gives all of a list's conversions one line.
+  int position = -1;
+};
+
 namespace {
 
-std::optional<Location> where_the_running_layer_was_made() {
+LayerPlace place_of_running_layer() {
+  LayerPlace place;
   for (const auto* layer = RunningLayer::innermost; layer != nullptr; layer = layer->outer) {
-    if (is_users(layer->made_at)) return layer->made_at;
+    if (!place.made_at && is_users(layer->made_at)) place.made_at = layer->made_at;
+    if (place.position < 0) place.position = layer->position;
   }
-  return {};
+  return place;
 }
 
 }  // namespace
@@ -23,7 +33,7 @@ std::optional<Location> where_the_running_layer_was_made() {
 /// Copies of an Error share this. Nothing changes it once its `text` may have been asked for.
 struct Whereabouts {
   CallStack stack = CallStack::here();
-  std::optional<Location> layer = where_the_running_layer_was_made();
+  LayerPlace layer = place_of_running_layer();
   bool is_spools_own = false;
   std::once_flag once = {};
   std::string text = {};
@@ -39,7 +49,7 @@ Error own_error(const std::string& message, const std::exception* cause) {
   own.is_spools_own = true;
   if (const auto* earlier = dynamic_cast<const Error*>(cause)) {
     own.stack = ErrorAccess::whereabouts(*earlier).stack;
-    own.layer = earlier->layer_location();
+    own.layer = ErrorAccess::whereabouts(*earlier).layer;
   }
   return error;
 }
@@ -54,11 +64,11 @@ const char* message_of(const std::exception& error) {
 
 void relocate_here(Error& error) {
   ErrorAccess::whereabouts(error).stack = CallStack::here();
-  ErrorAccess::whereabouts(error).layer = where_the_running_layer_was_made();
+  ErrorAccess::whereabouts(error).layer = place_of_running_layer();
 }
 
 void blame_layer(Error& error, Location made_at) {
-  if (is_users(made_at)) ErrorAccess::whereabouts(error).layer = made_at;
+  if (is_users(made_at)) ErrorAccess::whereabouts(error).layer = {made_at};
 }
 
 }  // namespace detail
@@ -69,15 +79,17 @@ Error::Error(const std::string& message)
 const char* Error::what() const noexcept try {
   if (!whereabouts_->is_spools_own) return message();
   std::call_once(whereabouts_->once, [this] {
-    std::string places;
-    const auto add = [&](std::string_view words, std::optional<Location> place) {
-      if (!place) return;
-      places += fmt::format("{}{} {}", places.empty() ? " (" : ", ", words,
-                            detail::printable(to_string(*place)));
-    };
-    add("layer made at", layer_location());
-    add("called from", location());
-    whereabouts_->text = message() + places + (places.empty() ? "" : ")");
+    const auto& [made_at, position] = whereabouts_->layer;
+    std::vector<std::string> places;
+    if (made_at) places.push_back("layer made at " + detail::describe_place(*made_at));
+    // A place in a config has no line, and already gives the position.
+    if (position >= 0 && !(made_at && made_at->line == 0))
+      places.push_back(fmt::format("in layer {} of a Sequential", position));
+    if (const auto line = location())
+      places.push_back("called from " + detail::describe_place(*line));
+    whereabouts_->text = message();
+    if (!places.empty())
+      whereabouts_->text += detail::printable(fmt::format(" ({})", fmt::join(places, ", ")));
   });
   return whereabouts_->text.c_str();
 } catch (const std::exception&) {
@@ -86,6 +98,6 @@ const char* Error::what() const noexcept try {
 
 std::optional<Location> Error::location() const { return whereabouts_->stack.users_line(); }
 
-std::optional<Location> Error::layer_location() const { return whereabouts_->layer; }
+std::optional<Location> Error::layer_location() const { return whereabouts_->layer.made_at; }
 
 }  // namespace spool

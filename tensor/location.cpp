@@ -6,7 +6,7 @@
 
 namespace spool {
 
-std::string to_string(const Location& location) {
+std::string detail::describe_place(const Location& location) {
   return location.file + (location.line == 0 ? "" : ':' + std::to_string(location.line));
 }
 

@@ -19,10 +19,9 @@ struct Location {
   }
 };
 
-/// As `model.cpp:12`.
-std::string to_string(const Location& location);
-
 namespace detail {
+/// As `model.cpp:12`.
+std::string describe_place(const Location& location);
 /// A copy that is made once, and kept until the process ends.
 const char* intern(std::string_view text);
 }  // namespace detail

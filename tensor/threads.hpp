@@ -7,7 +7,7 @@ namespace spool {
 /// of processors that this process may run on, or of the whole ones in its container's CPU quota
 /// if those are fewer.
 int num_threads();
-/// Sets that number, for the whole process.
+/// Sets how many threads one large op may use, for the whole process.
 void set_num_threads(int count);
 
 }  // namespace spool

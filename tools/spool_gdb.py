@@ -172,7 +172,9 @@ class PrintCommand(gdb.Command):  # type: ignore[misc]
         value = referent(gdb.parse_and_eval(argument))
         if type_of(value) == "spool::Tensor" and value.address is not None:
             address = int(value.address)
-        elif type_of(value) in ("spool::Parameter", "spool::nn::Buffer") and cell_in(value):
+        elif type_of(value) in ("spool::Parameter", "spool::nn::Buffer"):
+            if not cell_in(value):
+                raise gdb.GdbError(f"{argument} is absent")
             address = cell_in(value) + layout()["Cell.value"]
         else:
             raise gdb.GdbError(f"{argument} is no Tensor, Parameter or Buffer in memory")

@@ -19,7 +19,7 @@ struct Training {
   optim::Optimizer& optimizer;
   /// If there is one, its position is saved.
   optim::Schedule* schedule = nullptr;
-  /// Likewise.
+  /// If there are any, their position is saved.
   Batches* batches = nullptr;
   /// Its seed and position are saved.
   Generator& generator = default_generator();

@@ -60,7 +60,7 @@ void Report::locate(const Step& step, CrosscheckResult& result) const {
 
   std::vector<Location> places;
   const auto add = [&](std::string_view words, Location place) {
-    result.report += fmt::format("\n    {} {}", words, to_string(place));
+    result.report += fmt::format("\n    {} {}", words, describe_place(place));
     places.push_back(place);
   };
   if (!is_spools_own(step.op.location.file)) {

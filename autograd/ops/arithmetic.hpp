@@ -58,7 +58,8 @@ inline Tensor& operator*=(Tensor& a, const Operand& b) { return a = a * b; }
 /// Rebinds `a` to the quotient.
 inline Tensor& operator/=(Tensor& a, const Operand& b) { return a = a / b; }
 
-// Neither `x[0] += y` nor `weight -= step` compiles, and the lines that a compiler quotes say why.
+// Only a Tensor variable that is not const can be rebound. For `x[0] += y` and `weight -= step`,
+// the lines that a compiler quotes say what to write.
 template <detail::Unassignable T>
 detail::use_with_slice_or_assign operator+=(const T&, const Operand&) = delete;  // w.assign(w + y)
 template <detail::Unassignable T>

@@ -57,7 +57,7 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
 struct ConvTransposeOptions {
   /// The step between windows.
   Size2 stride = 1;
-  /// Zeros on each side.
+  /// Cropped from each side of the result.
   Size2 padding = 0;
   /// Extra size on one side, to choose between the inputs that a stride maps to the same output.
   Size2 output_padding = 0;

@@ -8,8 +8,15 @@
 /// Discrete Fourier transforms, in O(n log n) at any length.
 namespace spool::fft {
 
-/// Which direction is divided by the length. With `ortho`, each is by its root.
-enum class Norm : std::uint8_t { backward, forward, ortho };
+/// Which direction is divided by the length.
+enum class Norm : std::uint8_t {
+  /// The inverse.
+  backward,
+  /// The transform itself.
+  forward,
+  /// Both, by the root of the length.
+  ortho,
+};
 
 /// For the transforms along one axis.
 struct Options {

@@ -6,10 +6,13 @@
 /// nothing is 0.
 namespace spool {
 
-/// How the losses of the elements become one; `none` keeps them all.
+/// How the losses of the elements become one.
 enum class Reduction : std::uint8_t {
+  /// Their mean.
   mean,
+  /// Their sum.
   sum,
+  /// All are kept.
   none,
   /// The sum, divided by the size of the first axis.
   batchmean,

@@ -8,11 +8,16 @@ namespace spool {
 /// How a point between pixels is read. Any of `linear`, `bilinear` and `trilinear` suits any rank.
 // NOLINTNEXTLINE(readability-enum-initial-value)
 enum class Interpolation : std::uint8_t {
+  /// One pixel.
   nearest,
+  /// From two pixels along each axis.
   linear,
+  /// From four pixels along each axis.
   bicubic,
+  /// The same as `linear`.
   bilinear = linear,
-  trilinear = linear
+  /// The same as `linear`.
+  trilinear = linear,
 };
 
 /// For `interpolate`.
@@ -31,7 +36,14 @@ struct InterpolateOptions {
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
 
 /// What `grid_sample` reads outside the image.
-enum class GridPadding : std::uint8_t { zeros, border, reflection };
+enum class GridPadding : std::uint8_t {
+  /// Zero.
+  zeros,
+  /// The nearest pixel on the edge.
+  border,
+  /// A mirror image.
+  reflection,
+};
 
 /// For `grid_sample`.
 struct GridSampleOptions {

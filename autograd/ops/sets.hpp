@@ -10,7 +10,16 @@ namespace spool {
 Tensor scatter(const Tensor& x, Size axis, const Tensor& indices, const Tensor& source);
 
 /// How `scatter_reduce` combines the elements that reach one place.
-enum class ScatterReduction : std::uint8_t { sum, mean, amax, amin };
+enum class ScatterReduction : std::uint8_t {
+  /// Their sum.
+  sum,
+  /// Their mean.
+  mean,
+  /// The largest.
+  amax,
+  /// The smallest.
+  amin,
+};
 
 /// For `scatter_reduce`.
 struct ScatterReduceOptions {

@@ -40,7 +40,7 @@ Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
 struct ConvTranspose3dOptions {
   /// The step between windows.
   Size3 stride = 1;
-  /// Zeros on each side.
+  /// Cropped from each side of the result.
   Size3 padding = 0;
   /// Extra size on one side of the result.
   Size3 output_padding = 0;

@@ -34,6 +34,8 @@ struct RunningLayer {
 
   Footprint footprint;
   Location made_at;
+  /// In a Sequential, which of its layers is running.
+  int position = -1;
   const RunningLayer* outer;
 };
 

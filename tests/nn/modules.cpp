@@ -301,7 +301,7 @@ BOOST_AUTO_TEST_CASE(an_op_with_a_default_argument_is_a_layer) {
   const Tensor x = randn({3, 4});
   const nn::Sequential model{leaky_relu, normalize, elu, log_softmax, glu, softmax};
   BOOST_TEST(same(model(x), softmax(glu(log_softmax(elu(normalize(leaky_relu(x))))))));
-  CHECK_ERROR(nn::Layer(unsqueeze), "second argument", "lambda");
+  CHECK_ERROR(nn::Layer(unsqueeze), "modules.cpp:", "second argument", "lambda");
 }
 
 BOOST_AUTO_TEST_CASE(a_layers_members_can_be_bound_by_position) {

@@ -1,5 +1,7 @@
 // This file is compiled with line numbers.
 
+#include <future>
+
 #include <spool/nn/config.hpp>
 
 #include "support.hpp"
@@ -19,7 +21,7 @@ Error error_from(const std::function<void()>& body) {
 Verdict is_line(const std::optional<Location>& place, int line) {
   if (!place) return {false, "there is no location"};
   return {std::string_view(place->file).ends_with("tests/tensor/error.cpp") && place->line == line,
-          "it is " + to_string(*place)};
+          "it is " + detail::describe_place(*place)};
 }
 
 std::string line_text(int line) { return "error.cpp:" + std::to_string(line); }
@@ -125,6 +127,18 @@ BOOST_AUTO_TEST_CASE(the_innermost_layer_is_named_through_ties_and_copies) {
   const nn::Sequential model{relu, nn::Residual(nn::clone(head))};
   BOOST_TEST(is_line(error_from([&] { model(ones({5})); }).layer_location(), line));
   BOOST_TEST(!error_from([] { ones({2}) + ones({3}); }).layer_location());
+}
+
+BOOST_AUTO_TEST_CASE(a_layer_in_a_list_gives_its_position) {
+  const auto misfit = [](const Tensor& y) { return y + ones({2}); };
+  CHECK_ERROR((nn::Sequential{relu, relu, misfit}(ones({3}))), "in layer 2 of a Sequential");
+  CHECK_ERROR(nn::Sequential(nn::Flatten(0), misfit)(ones({3})), "in layer 1 of a Sequential");
+}
+
+BOOST_AUTO_TEST_CASE(a_thread_with_no_line_of_the_users_gives_none) {
+  const Error error =
+      error_from([] { std::async(std::launch::async, nn::Linear(3, 4), ones({5})).get(); });
+  BOOST_TEST(!error.location());
 }
 
 BOOST_AUTO_TEST_CASE(a_layer_from_a_config_gives_its_place_there) {

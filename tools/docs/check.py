@@ -1,6 +1,6 @@
 """Usage: check.py FOLDER. Finds the faults of the API reference in Doxygen's XML there.
 
-Each header, class, function, field and enum needs a comment. A header's overloads may share one,
+Each header, class, function, field, enum and enum value needs a comment. A header's overloads may share one,
 and a class's comment serves for its constructors.
 """
 
@@ -30,6 +30,8 @@ def declarations(compound: Element) -> Iterator[tuple[str, Element]]:
         is_borrowed = is_inherited and compound.get("kind") in ("class", "struct")
         if member.get("prot") != "private" and not is_special and not is_borrowed:
             yield name if compound.get("kind") == "group" else f"{scope}::{name}", member
+            for value in member.iter("enumvalue"):
+                yield f"{name}::{text_of(value, 'name')}", value
 
 
 def faults(folder: Path) -> Iterator[str]:
@@ -44,8 +46,16 @@ def faults(folder: Path) -> Iterator[str]:
                 comments[header, name.removeprefix("spool::")] += text_of(
                     declaration, "briefdescription"
                 )
-                shown = name + text_of(declaration, "type", "argsstring", "initializer")
-                if re.search(r"\b(detail|kernels|primitives)\b", shown):
+                shown = name + text_of(
+                    declaration,
+                    "type",
+                    "argsstring",
+                    "initializer",
+                    "templateparamlist",
+                    "requiresclause",
+                    "briefdescription",
+                )
+                if re.search(r"\b(detail|kernels|primitives)::", shown):
                     yield f"{header}: {name} shows what is internal"
     if not comments:
         yield f"{folder} has no declarations"

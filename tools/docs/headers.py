@@ -27,8 +27,20 @@ NAMESPACES = {
     "spool::tape": "Looking at the tape",
 }
 COMMENT = r"(?:^ *///.*\n)*"
-# What an argument of an internal type takes.
-ARGUMENT_TYPES = {"CellHandle": "ParameterOrBuffer", "Declaring": "nn::Module"}
+# The internal names that a public signature may have: what the reference shows in their place, and
+# what that means. check.py refuses any other.
+PLACEHOLDERS = {
+    "Number": ("AnyNumber", "any integer or floating-point type, or `bool`"),
+    "Stored": ("StoredAs", "`float`, `double`, `std::int64_t` or `bool`, whichever holds the type"),
+    "Literal": ("NumberOrList", "a number, or a braced list of those, or of lists"),
+    "CellHandle": ("ParameterOrBuffer", "a `Parameter` or an `nn::Buffer`"),
+    "Field": ("AnyField", "a module, Parameter, Buffer or Mode, or a container of those"),
+    "Declaring": ("AnyModel", "the same"),
+    "WholeModule": ("AnyModule", "the same, except for a lone Parameter or Buffer"),
+    "OwningArray": ("AnyArray", "a row-major `xt::xarray` or `xt::xtensor`"),
+    "Wrt": ("WrtResult", "what `wrt` returns, which is only for passing to `record`"),
+    "unknown_size": ("unspecified", "a value that no real size has"),
+}
 
 
 @dataclass
@@ -90,6 +102,20 @@ def one_field_a_line(text: str) -> str:
     return re.sub(rf"({COMMENT})^(  [\w:]+) (\w+(?:, \w+)+);\n", split, text, flags=re.MULTILINE)
 
 
+def with_friends_outside(text: str) -> str:
+    """Doxygen loses a friend function of a class that is in a group."""
+    friend = re.compile(
+        rf"({COMMENT})^  friend ([^;{{(]*\([^;{{]*\))(;| \{{\n(?s:.*?)^  \}})\n", re.MULTILINE
+    )
+
+    def moved(match: re.Match[str]) -> str:
+        # Those without a comment only grant access.
+        found = (f"{comment}{head};\n" for comment, head, _ in friend.findall(match[0]) if comment)
+        return friend.sub("", match[0]) + "".join(found)
+
+    return re.sub(r"^(class|struct) .*\{\n(?s:.*?)^\};\n", moved, text, flags=re.MULTILINE)
+
+
 def group_of(path: Path | str) -> str:
     return "api_" + re.sub(r"\W", "_", str(path).removesuffix(".hpp"))
 
@@ -102,12 +128,16 @@ def staged(header: Path, classes: dict[str, InternalClass]) -> str:
     text = without_detail_namespaces(text.replace(description, "", 1))
     text = one_field_a_line(with_internal_classes_spelled_out(text, classes))
     for hidden in (
-        rf"{COMMENT}(^ *template .*\n)?^.* = (delete|default);.*\n(?<!\(\) = default;\n)",
+        rf"{COMMENT}(^ *(template|requires)\b.*\n)*^.* = (delete|default);.*\n(?<!\(\) = default;\n)",
         r"^ */// For spool's own use\.\n(?s:.*?)[;}]\n(?=\n|  ///| pr)",
-        r"^ *(SPOOL_FIELDS\(.*\)|using (\w+)(<\w+>)?::\2;|#include .*|#pragma .*)\n",
+        r"^ *(SPOOL_FIELDS\(.*\)|using (\w+)(<\w+>)?::\2;|friend (class|struct) .*|#include .*|#pragma .*)\n",
     ):
         text = re.sub(hidden, "", text, flags=re.MULTILINE)
-    text = re.sub(r"(::spool::)?detail::(\w+)", lambda m: ARGUMENT_TYPES.get(m[2], m[2]), text)
+    for internal, (shown, _) in PLACEHOLDERS.items():
+        text = re.sub(rf"\b(detail::{internal}|(?<=<){internal}(?= T>))\b", shown, text)
+    text = with_friends_outside(text)
+    # The only such declarations are of initializers.
+    text = re.sub(r"using spool::(\w+);", r"Tensor \1(const Shape& shape, DType dtype);", text)
     text = re.sub(r"^(#define \S+) +\\\n(.*\\\n)*.*", r"\1", text, flags=re.MULTILINE)
     text = re.sub(r"\[\[\w+\]\] ", "", text)
 
@@ -137,4 +167,9 @@ def stage_headers(target: Path) -> None:
     namespaces = (
         f"/** \\namespace {name}\n\\brief {about}. */\n" for name, about in NAMESPACES.items()
     )
-    (target / "folders.dox").write_text("".join([*groups, *namespaces]))
+    placeholders = (
+        "/** \\defgroup api_placeholders placeholders\n\\brief Names in signatures that you never write.\n\n"
+        + "".join(f"- `{shown}`: {meaning}.\n" for shown, meaning in PLACEHOLDERS.values())
+        + "*/\n"
+    )
+    (target / "folders.dox").write_text("".join([*groups, *namespaces, placeholders]))

@@ -20,8 +20,9 @@ def anchor_of(heading: str) -> str:
 
 def staged_prose(text: str, page: Path, pages: list[Path]) -> str:
     def heading(match: re.Match[str]) -> str:
-        if match[1] == "#" and page == README:
-            return f"\\mainpage {match[2]}"
+        # Without labels, the README's sections stay out of the list of pages.
+        if page == README:
+            return f"\\mainpage {match[2]}" if match[1] == "#" else match[0][1:]
         if match[1] == "#":
             return f"# {match[2]} {{#{label_of(page)}}}"
         return f"{match[1][1:]} {match[2]} {{#{label_of(page, anchor_of(match[2]))}}}"
@@ -38,6 +39,8 @@ def staged_prose(text: str, page: Path, pages: list[Path]) -> str:
         plain = words.replace("`", "").replace("\n", " ")
         return f'\\ref {label_of(target, anchor or "")} "{plain}"'
 
+    # Doxygen does not see emphasis around code.
+    text = re.sub(r"\*\*([^*]+)\*\*", r"<b>\1</b>", text)
     text = re.sub(r"^(#+) (.*)", heading, text, flags=re.MULTILINE)
     return re.sub(r"(!?)\[([^\[\]]+)\]\(([\w./-]*)(?:#([\w-]+))?\)", link, text)
 
