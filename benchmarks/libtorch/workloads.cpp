@@ -17,13 +17,14 @@ using torch::Tensor;
 
 // libtorch's C++ has no default device.
 torch::Device device = torch::kCPU;
-Tensor arange(int64_t start, int64_t end) { return torch::arange(start, end, device); }
+torch::TensorOptions integers() { return torch::dtype(torch::kLong).device(device); }
+Tensor arange(int64_t start, int64_t end) { return torch::arange(start, end, integers()); }
 Tensor full(IntArrayRef shape, double value) { return torch::full(shape, value, device); }
 Tensor ones(IntArrayRef shape) { return full(shape, 1); }
 Tensor zeros(IntArrayRef shape) { return full(shape, 0); }
 Tensor rand(IntArrayRef shape) { return torch::rand(shape, device); }
 Tensor randn(IntArrayRef shape) { return torch::randn(shape, device); }
-Tensor randint(int64_t end, IntArrayRef shape) { return torch::randint(end, shape, device); }
+Tensor randint(int64_t end, IntArrayRef shape) { return torch::randint(end, shape, integers()); }
 
 /// Makes layers, and trains all that it has made.
 struct Trainer {
