@@ -25,7 +25,7 @@ SGDOptions checked(const SGDOptions& o) {
 
 template <class Options>
   requires requires(Options o) { o.betas; }
-const Options& checked(const Options& o) {
+Options checked(const Options& o) {
   check_limits(std::same_as<Options, AdamOptions> ? "Adam" : "AdamW",
                {{"lr", o.lr},
                 {"betas[0]", o.betas[0], 1},
