@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <functional>
 #include <new>
 
@@ -31,6 +32,8 @@ class Closure {
  public:
   virtual ~Closure() = default;
   virtual void apply(Upstream dy, const Tensor& y, Accumulator& total) const = 0;
+  /// The first word that it captured, which is most often a tensor's array. Only for prefetching.
+  virtual const Array* likely_saved() const = 0;
 };
 
 template <class F, class... Result>
@@ -56,6 +59,15 @@ class ClosureOf final : public Closure {
     } else {
       accumulate(total, call(dy));
     }
+  }
+
+  const Array* likely_saved() const override {
+    const Array* word = nullptr;
+    if constexpr (sizeof(F) >= sizeof(std::uintptr_t)) {
+      const auto* captures = reinterpret_cast<const std::byte*>(std::addressof(function_));
+      std::memcpy(reinterpret_cast<std::byte*>(&word), captures, sizeof(std::uintptr_t));
+    }
+    return word;
   }
 
  private:

@@ -31,10 +31,7 @@ class Frontier {
     if (Slot* slot = is_only_way ? nullptr : table_.find(entry)) return *slot;
     edge.owns_target = false;
     Slot& slot = reach(Shared<Link>(&entry));
-    if (!is_only_way) return table_.insert(slot);
-    pool::prefetch(entry.result.get());
-    for (const Edge& next : entry.edges()) pool::prefetch(next.target);
-    return slot;
+    return is_only_way ? slot : table_.insert(slot);
   }
 
   /// The newest entry that is not a leaf, or null.
@@ -47,6 +44,15 @@ class Frontier {
   std::span<const Owner> leaves() const { return leaves_; }
 
  private:
+  /// Starts to load what sweeping `entry` will read, while the op that reached it is swept.
+  static void prefetch_for(Entry& entry) {
+    if (entry.result) pool::prefetch<array_lines>(entry.result.get());
+    for (const Edge& edge : entry.edges()) {
+      pool::prefetch(edge.target);
+      if (edge.has_captures) pool::prefetch<array_lines>(edge.closure->likely_saved());
+    }
+  }
+
   Slot& reach(Shared<Link> link) {
     Owner owner = pool::make<Slot>(link);
     Slot& slot = *owner;
@@ -54,9 +60,13 @@ class Frontier {
       leaves_.push_back(std::move(owner));
     } else {
       heap_.push(owner.release());
+      prefetch_for(slot.entry());
     }
     return slot;
   }
+
+  /// An array's header, and enough of its elements for the processor to go on by itself.
+  static constexpr std::size_t array_lines = 6;
 
   SlotTable table_;
   /// The frontier owns these.

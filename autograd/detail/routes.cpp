@@ -28,6 +28,7 @@ Routes::Routes(TensorList outputs, TensorList targets, bool stop_at_targets) {
     Role& role = writable_role(entry);
     if (role.search == Search::unopened) {
       role.search = Search::opened;
+      for (const Edge& edge : entry.edges()) pool::prefetch(edge.target);
       for (const Edge& edge : entry.edges()) meet(&edge.input());
       continue;
     }

@@ -14,11 +14,12 @@ inline constexpr std::size_t alignment = 64;
 /// Size classes go in steps of `alignment` up to 1 KiB, and then four to each doubling.
 inline constexpr std::size_t small_classes = 16, class_count = 136;
 
-/// Starts to load the headers in a block, which may be null. A long tape does not fit the caches.
-template <class T>
+/// Starts to load a block, at any address: by default, its headers. A long tape does not fit the
+/// caches.
+template <std::size_t Lines = 3, class T>
 void prefetch(const T* block) {
   const auto start = reinterpret_cast<std::uintptr_t>(block);
-  for (std::size_t line = 0; line < 3; ++line)
+  for (std::size_t line = 0; line < Lines; ++line)
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     __builtin_prefetch(reinterpret_cast<const char*>(start + line * alignment));
 }
