@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <fstream>
+#include <set>
 
 #include <fmt/format.h>
 #include <sys/mman.h>
@@ -15,6 +16,11 @@ using namespace spool;
 namespace {
 std::atomic<Size> allocations = 0;
 bool all_met = true;
+
+/// Whether the three fastest times agree. On a shared machine, all of a few rounds can be slow.
+bool has_settled(const std::multiset<double>& times) {
+  return *std::next(times.begin(), 2) <= 1.03 * *times.begin();
+}
 }  // namespace
 
 // These stand in front of glibc's, to count the calls.
@@ -62,11 +68,16 @@ Cost measure(const std::function<Step()>& make, bool is_timed) {
 
 std::pair<Cost, Cost> measure_both(const std::function<Step()>& first,
                                    const std::function<Step()>& second) {
+  constexpr int fewest_rounds = 5, most_rounds = 20;
   std::pair costs(measure(first), measure(second));
-  for (int round = 1; round < 5; ++round) {
-    costs.first.microseconds = std::min(costs.first.microseconds, measure(first).microseconds);
-    costs.second.microseconds = std::min(costs.second.microseconds, measure(second).microseconds);
+  std::multiset firsts{costs.first.microseconds}, seconds{costs.second.microseconds};
+  for (int round = 1; round < most_rounds; ++round) {
+    if (round >= fewest_rounds && has_settled(firsts) && has_settled(seconds)) break;
+    firsts.insert(measure(first).microseconds);
+    seconds.insert(measure(second).microseconds);
   }
+  costs.first.microseconds = *firsts.begin();
+  costs.second.microseconds = *seconds.begin();
   return costs;
 }
 

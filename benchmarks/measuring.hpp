@@ -15,7 +15,7 @@ struct Cost {
 
 Cost measure(const std::function<Step()>& make, bool is_timed = true);
 
-/// Two costs, measured in turn for some rounds, with the fastest time of each.
+/// Two costs, measured in turn until the fastest time of each has been repeated, with those times.
 std::pair<Cost, Cost> measure_both(const std::function<Step()>& first,
                                    const std::function<Step()>& second);
 
