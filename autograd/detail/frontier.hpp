@@ -44,12 +44,19 @@ class Frontier {
   std::span<const Owner> leaves() const { return leaves_; }
 
  private:
+  /// Its header, and enough of its elements for the processor to go on by itself. A word that is no
+  /// array's address is left out, since it would cost a walk through the page tables.
+  static void prefetch_array(const Array* array) {
+    if (array != nullptr && reinterpret_cast<std::uintptr_t>(array) % alignof(Array) == 0)
+      pool::prefetch<6>(array);
+  }
+
   /// Starts to load what sweeping `entry` will read, while the op that reached it is swept.
   static void prefetch_for(Entry& entry) {
-    if (entry.result) pool::prefetch<array_lines>(entry.result.get());
+    prefetch_array(entry.result.get());
     for (const Edge& edge : entry.edges()) {
       pool::prefetch(edge.target);
-      if (edge.has_captures) pool::prefetch<array_lines>(edge.closure->likely_saved());
+      if (edge.has_captures) prefetch_array(edge.closure->likely_saved());
     }
   }
 
@@ -64,9 +71,6 @@ class Frontier {
     }
     return slot;
   }
-
-  /// An array's header, and enough of its elements for the processor to go on by itself.
-  static constexpr std::size_t array_lines = 6;
 
   SlotTable table_;
   /// The frontier owns these.
