@@ -10,7 +10,7 @@ class Frontier {
  public:
   using Owner = pool::Owner<Slot>;
 
-  Frontier() = default;
+  explicit Frontier(bool retains_graph) : retains_graph_(retains_graph) {}
   Frontier(const Frontier&) = delete;
   Frontier& operator=(const Frontier&) = delete;
   ~Frontier() {
@@ -67,11 +67,13 @@ class Frontier {
       leaves_.push_back(std::move(owner));
     } else {
       heap_.push(owner.release());
-      prefetch_for(slot.entry());
+      // Until this thread has marked a shared entry as swept, another may free its closures.
+      if (retains_graph_ || slot.entry().has_one_owner()) prefetch_for(slot.entry());
     }
     return slot;
   }
 
+  bool retains_graph_;
   SlotTable table_;
   /// The frontier owns these.
   SlotHeap heap_;

@@ -201,7 +201,7 @@ class Sweep {
   bool retain_;
   bool is_in_vmap_ = !open_levels.empty();
   std::optional<Routes> routes_;
-  Frontier frontier_;
+  Frontier frontier_{retain_};
   pool::Vector<LeafGradient> results_;
 };
 

@@ -1,3 +1,4 @@
+#include <latch>
 #include <thread>
 
 #include <pthread.h>
@@ -64,6 +65,29 @@ BOOST_AUTO_TEST_CASE(eight_threads_share_one_model) {
     }
   }
   for (Size i = 0; i < 8; ++i) BOOST_TEST(same(results[i], gradient(5 * i + 2)));
+}
+
+BOOST_AUTO_TEST_CASE(of_two_threads_that_sweep_one_op_the_second_is_refused) {
+  for (int round = 0; round < 100; ++round) {
+    const Tensor x = track(tensor({3.0})), cube = x * x * x;
+    std::atomic<int> right = 0, refused = 0;
+    std::latch start(2);
+    const auto run = [&] {
+      const Tensor loss = sum(2 * cube);
+      start.arrive_and_wait();
+      try {
+        right += backward(loss)[x].item() == 54 ? 1 : 0;
+      } catch (const Error& error) {
+        refused +=
+            std::string_view(error.what()).find("already swept") != std::string::npos ? 1 : 0;
+      }
+    };
+    {
+      const std::jthread first(run), second(run);
+    }
+    BOOST_TEST(right == 1);
+    BOOST_TEST(refused == 1);
+  }
 }
 
 BOOST_AUTO_TEST_CASE(threads_may_train_one_batch_norm) {
