@@ -19,8 +19,9 @@ class Frontier {
   }
 
   Slot& operator[](Entry& entry) {
-    Slot* slot = table_.find(entry);
-    return slot != nullptr ? *slot : table_.insert(reach(Shared<Link>::join(&entry)));
+    if (Slot* slot = table_.find(entry)) return *slot;
+    if (retains_graph_) prefetch_for(entry);
+    return table_.insert(reach(Shared<Link>::join(&entry)));
   }
 
   /// The same for an edge that is about to be dropped, whose ownership the slot takes over. An
@@ -30,6 +31,7 @@ class Frontier {
     const bool is_only_way = entry.has_one_owner();
     if (Slot* slot = is_only_way ? nullptr : table_.find(entry)) return *slot;
     edge.owns_target = false;
+    if (is_only_way) prefetch_for(entry);
     Slot& slot = reach(Shared<Link>(&entry));
     return is_only_way ? slot : table_.insert(slot);
   }
@@ -51,7 +53,8 @@ class Frontier {
       pool::prefetch<6>(array);
   }
 
-  /// Starts to load what sweeping `entry` will read, while the op that reached it is swept.
+  /// Starts to load what sweeping `entry` will read, while the op that reached it is swept. Not
+  /// for a shared entry that sweeps free: another thread may be freeing its closures.
   static void prefetch_for(Entry& entry) {
     prefetch_array(entry.result.get());
     for (const Edge& edge : entry.edges()) {
@@ -67,8 +70,6 @@ class Frontier {
       leaves_.push_back(std::move(owner));
     } else {
       heap_.push(owner.release());
-      // Until this thread has marked a shared entry as swept, another may free its closures.
-      if (retains_graph_ || slot.entry().has_one_owner()) prefetch_for(slot.entry());
     }
     return slot;
   }
