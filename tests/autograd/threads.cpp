@@ -78,8 +78,7 @@ BOOST_AUTO_TEST_CASE(of_two_threads_that_sweep_one_op_the_second_is_refused) {
       try {
         right += backward(loss)[x].item() == 54 ? 1 : 0;
       } catch (const Error& error) {
-        refused +=
-            std::string_view(error.what()).find("already swept") != std::string::npos ? 1 : 0;
+        if (mentions(error.what(), {"already swept"})) ++refused;
       }
     };
     {
