@@ -44,12 +44,15 @@ Backend& Meeting::backend() const {
   return has_batch_ ? batcher::Batcher::instance() : Backend::of(device());
 }
 
-void Meeting::admit(const Tensor& x) {
+void Meeting::admit(const Tensor& x, const Tensor*& placed) {
   has_batch_ |= array_of(x).is_batched();
   if (follows_others(x, x.device())) return;
-  if (!placed_.defined()) placed_ = x;
-  if (x.device() != placed_.device() && !mixes_freely)
-    refuse_mixing("", placed_, placed_.device(), x, x.device());
+  if (placed == nullptr) {
+    placed = &x;
+    device_ = x.device();
+  } else if (x.device() != device_ && !mixes_freely) {
+    refuse_mixing("", *placed, device_, x, x.device());
+  }
 }
 
 std::vector<Tensor> Meeting::lifted(std::span<const Tensor> parts) const {

@@ -39,11 +39,13 @@ inline bool follows_others(const Tensor& x, Device device) {
 /// they stay where they are, and go to `vmap`'s backend.
 class Meeting {
  public:
+  /// It keeps no operand, since a second owner would make a backend copy what it could write over.
   explicit Meeting(const auto&... arguments) {
-    (for_each_tensor(arguments, [this](const Tensor& x) { admit(x); }), ...);
+    const Tensor* placed = nullptr;
+    (for_each_tensor(arguments, [&](const Tensor& x) { admit(x, placed); }), ...);
   }
 
-  Device device() const { return placed_.defined() ? placed_.device() : Device::cpu(); }
+  Device device() const { return device_; }
   Backend& backend() const;
 
   Tensor lifted(const Tensor& x) const { return stays(x) ? x : moved(x, device()); }
@@ -53,17 +55,17 @@ class Meeting {
   }
   std::vector<Tensor> lifted(std::span<const Tensor> parts) const;
   template <class T>
-    requires(!std::convertible_to<T&, std::span<const Tensor>> && !std::convertible_to<T&, Tensor>)
-  static T& lifted(T& other) {
+  requires(!std::convertible_to<T&, std::span<const Tensor>> &&
+           !std::convertible_to<T&, Tensor>) static T& lifted(T& other) {
     return other;  // NOLINT(bugprone-return-const-ref-from-parameter)
   }
 
  private:
-  void admit(const Tensor& x);
+  /// `placed` is the first operand that cannot move.
+  void admit(const Tensor& x, const Tensor*& placed);
   bool stays(const Tensor& x) const { return has_batch_ || !x.defined() || x.device() == device(); }
 
-  /// The first operand that cannot move.
-  Tensor placed_;
+  Device device_ = Device::cpu();
   bool has_batch_ = false;
 };
 
@@ -118,14 +120,15 @@ struct Maker<Method, Kernel> {
 /// The terms of `formula`, which takes `Count` inputs and gives one result or an array of them.
 template <std::size_t Count>
 std::vector<Term> terms_of(const auto& formula) {
-  return [&]<std::size_t... I>(std::index_sequence<I...>) -> std::vector<Term> {
+  return [&]<std::size_t... I>(std::index_sequence<I...>)->std::vector<Term> {
     const auto results = formula(Term::input(I)...);
     if constexpr (std::same_as<decltype(results), const Term>) {
       return {results};
     } else {
       return {results.begin(), results.end()};
     }
-  }(std::make_index_sequence<Count>{});
+  }
+  (std::make_index_sequence<Count>{});
 }
 
 /// `Backend::map`, for inputs of which at least one is not on the CPU.
