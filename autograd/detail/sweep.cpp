@@ -12,6 +12,7 @@
 #include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/kernels/denormals.hpp>
+#include <spool/tensor/primitives/backend.hpp>
 
 namespace spool::detail {
 namespace {
@@ -221,6 +222,8 @@ Gradients sweep(TensorList outputs, TensorList seeds, const SweepOptions& option
   const kernels::FlushDenormals flush;
   std::optional<SweepLevels> levels;
   if (!options.continues_outer) levels.emplace(outputs, seeds);
+  if (!outputs.empty() && outputs[0].device() != Device::cpu())
+    Backend::of(outputs[0].device()).note_step();
   Sweep sweep(outputs, options);
   for (std::size_t k = 0; k < outputs.size(); ++k) sweep.seed(outputs[k], seeds[k]);
   return sweep.run();

@@ -17,6 +17,7 @@ constexpr std::string_view dialect = R"(
 #define FUNCTION static __device__ inline
 #define GLOBAL
 #define LOCAL __shared__
+#define IN_LOCAL
 #define BARRIER __syncthreads()
 #define THREAD ((int)threadIdx.x)
 #define GROUP blockIdx.x

@@ -234,6 +234,7 @@ void spool_offer_devices(std::vector<Offer>& offers) {
                       .is_gpu = true,
                       .has_f64 = true,
                       .group_size = 256,
+                      .most_arguments = 4096 / 8,
                       .memory = memory,
                       .largest_block = memory,
                       .open = [device] { return std::make_unique<Cuda>(device); }});

@@ -16,15 +16,18 @@
 namespace spool::detail::gpu {
 namespace {
 
+/// A function that is not inlined may get a kernel's LOCAL array as a constant, which PoCL then
+/// shares among all groups.
 constexpr std::string_view dialect = R"(
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
-#define FUNCTION static inline
+#define FUNCTION static inline __attribute__((always_inline))
 #define GLOBAL __global
 #define LOCAL __local
-#define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
+#define IN_LOCAL __local
+#define BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define THREAD ((int)get_local_id(0))
 #define GROUP get_group_id(0)
 FUNCTION float from_f16(ushort bits) { return vload_half(0, (const __private half*)&bits); }
@@ -220,6 +223,7 @@ void spool_offer_devices(std::vector<Offer>& offers) {
                         .is_gpu = (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0,
                         .has_f64 = device.getInfo<CL_DEVICE_DOUBLE_FP_CONFIG>() != 0,
                         .group_size = group_size_of(device),
+                        .most_arguments = device.getInfo<CL_DEVICE_MAX_PARAMETER_SIZE>() / 8,
                         .memory = device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>(),
                         .largest_block = device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>(),
                         .open = [device] { return std::make_unique<OpenCl>(device); }});

@@ -35,6 +35,9 @@ class Backend {
   }
   void count_launch() { ++launches_; }
   virtual void synchronize() {}
+  /// A sweep begins. A device that groups its work by what recurs then finds the same groups in
+  /// each step of a training loop.
+  virtual void note_step() {}
   virtual void allow_tf32(bool /*allowed*/) {}
 
   /// From any tensor on the CPU, and to a new, contiguous one.

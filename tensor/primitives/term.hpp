@@ -1,9 +1,10 @@
 #pragma once
 
-#include <memory>
+#include <span>
 
 #include <spool/tensor/detail/function_ref.hpp>
 #include <spool/tensor/detail/pool.hpp>
+#include <spool/tensor/detail/shared.hpp>
 #include <spool/tensor/shape.hpp>
 
 namespace spool::detail::terms {
@@ -26,15 +27,11 @@ class Term {
   // clang-format on
 
   /// A term that is used twice is one node.
-  struct Node {
-    Operation operation;
-    pool::Vector<Term> operands;
-    /// A constant's value, or an input's position.
-    double number;
-  };
+  struct Node;
 
   Term(double value) : Term(Operation::constant, {}, value) {}
-  Term(Operation operation, pool::Vector<Term> operands, double number = 0);
+  /// The operands that an operation lacks are null.
+  Term(Operation operation, const std::array<const Term*, 3>& operands, double number = 0);
   static Term input(std::size_t position) {
     return {Operation::input, {}, static_cast<double>(position)};
   }
@@ -42,8 +39,20 @@ class Term {
   const Node& node() const { return *node_; }
 
  private:
-  std::shared_ptr<const Node> node_;
+  Shared<Node> node_;
 };
+
+struct Term::Node : Counted {
+  std::span<const Shared<Node>> operands() const { return {slots.data(), arity}; }
+
+  Operation operation;
+  std::uint8_t arity = 0;
+  /// A constant's value, or an input's position.
+  double number;
+  std::array<Shared<Node>, 3> slots;
+};
+
+void destroy(Term::Node* node) noexcept;
 
 /// `term` with `replacement(position)` for each of its inputs, which is asked once for each node.
 Term with_inputs(const Term& term, FunctionRef<Term(std::size_t)> replacement);

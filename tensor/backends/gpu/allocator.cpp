@@ -6,6 +6,9 @@
 namespace spool::detail::gpu {
 namespace {
 
+/// The most that a call in a bundle is likely to write.
+constexpr std::size_t largest_resting = 1 << 20;
+
 /// Eight sizes to each doubling, so that tensors whose shapes vary a little share blocks.
 std::size_t size_class(std::size_t bytes, std::size_t largest) {
   if (bytes > largest) throw std::bad_alloc();
@@ -25,6 +28,7 @@ Allocator::Block::Block(Allocator& allocator, std::size_t bytes)
 
 std::unique_ptr<Memory> Allocator::take(std::size_t bytes) {
   std::unique_lock lock(mutex_);
+  if (resting_since_ != queue_.bundle_number()) wake_resting();
   if (auto& blocks = kept_[bytes]; !blocks.empty()) {
     std::unique_ptr<Memory> memory = std::move(blocks.back());
     blocks.pop_back();
@@ -51,13 +55,25 @@ std::unique_ptr<Memory> Allocator::reserve(std::size_t bytes) {
 
 void Allocator::keep(std::size_t bytes, std::unique_ptr<Memory> memory) {
   const std::scoped_lock lock(mutex_);
-  kept_[bytes].push_back(std::move(memory));
+  if (resting_since_ != queue_.bundle_number()) wake_resting();
+  if (bytes <= largest_resting) {
+    resting_.emplace_back(bytes, std::move(memory));
+  } else {
+    kept_[bytes].push_back(std::move(memory));
+  }
   kept_bytes_ += bytes;
+}
+
+void Allocator::wake_resting() {
+  for (auto& [bytes, memory] : resting_) kept_[bytes].push_back(std::move(memory));
+  resting_.clear();
+  resting_since_ = queue_.bundle_number();
 }
 
 void Allocator::release() {
   std::vector<std::unique_ptr<Memory>> all;
   std::unique_lock lock(mutex_);
+  wake_resting();
   for (auto& [bytes, blocks] : std::exchange(kept_, {}))
     std::ranges::move(blocks, std::back_inserter(all));
   reserved_ -= std::exchange(kept_bytes_, 0);

@@ -5,7 +5,8 @@
 namespace spool::detail::gpu {
 
 /// Keeps freed blocks for later tensors. The queue runs in order, so a block can be given out again
-/// at once, though kernels that use it are still waiting.
+/// though kernels that use it are still waiting. A small one first rests until the queue has sent
+/// its bundle, which writing over it would cut short.
 class Allocator {
  public:
   /// A loan, which returns itself.
@@ -42,12 +43,16 @@ class Allocator {
   std::unique_ptr<Memory> take(std::size_t bytes);
   std::unique_ptr<Memory> reserve(std::size_t bytes);
   void keep(std::size_t bytes, std::unique_ptr<Memory> memory);
+  void wake_resting();
 
   Queue& queue_;
   std::atomic<std::size_t> reserved_ = 0;
 
   std::mutex mutex_;
   std::unordered_map<std::size_t, std::vector<std::unique_ptr<Memory>>> kept_;
+  std::vector<std::pair<std::size_t, std::unique_ptr<Memory>>> resting_;
+  std::int64_t resting_since_ = 0;
+  /// The first counts those that rest.
   std::size_t kept_bytes_ = 0, most_lent_ = 0;
 };
 

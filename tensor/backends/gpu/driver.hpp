@@ -93,6 +93,8 @@ struct Offer {
   bool has_f64;
   /// The threads in each group: a power of two.
   Size group_size;
+  /// Of one kernel, at 8 bytes each.
+  std::size_t most_arguments;
   /// In bytes.
   std::size_t memory, largest_block;
   std::function<std::unique_ptr<Driver>()> open;

@@ -42,7 +42,7 @@ Tensor Gpu::copy_out(const Tensor& x) {
   // device.
   if (extent > 4 * x.numel()) return copy_out(cast(x, x.dtype()));
   const Tensor span = uninitialized({extent}, x.dtype());
-  queue_.download(memory_of(x), array_of(x).start(), span);
+  allocator_.with_room([&] { queue_.download(memory_of(x), array_of(x).start(), span); });
   faults_.report();
   return kernels::packed(kernels::view(span, x.shape(), strides));
 }
@@ -56,7 +56,7 @@ DeviceStatistics Gpu::statistics() const {
 
 void Gpu::synchronize() {
   primitives::within_memory(*this, [&] {
-    queue_.finish();
+    allocator_.with_room([&] { queue_.finish(); });
     faults_.report();
   });
 }

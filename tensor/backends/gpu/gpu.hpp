@@ -24,6 +24,7 @@ class Gpu final : public Backend {
   DType widest_float() const override { return queue_.offer().has_f64 ? DType::f64 : DType::f32; }
   DeviceStatistics statistics() const override;
   void synchronize() override;
+  void note_step() override { queue_.end_bundle(); }
   void allow_tf32(bool allowed) override { allows_tf32_ = allowed; }
 
   // pointwise.cpp
@@ -77,6 +78,8 @@ class Gpu final : public Backend {
   // windows.cpp
   Tensor unfolded(const Tensor& x, const Window& window, double padding) override;
   Tensor folded(const Tensor& patches, const Window& window) override;
+  Maxima window_maxima(const Tensor& x, const Window& window) override;
+  Tensor add_to_winners(const Tensor& dy, const Tensor& winners, const Window& window) override;
 
  private:
   Tensor copy_in(const Tensor& x) override;

@@ -20,6 +20,13 @@ Size power_of_two_from(Size count) {
   return static_cast<Size>(std::bit_ceil(std::uint64_t(count)));
 }
 
+/// The `magic` and the `shift` with which prelude.hpp divides by `divisor`.
+std::array<Size, 2> reciprocal_of(Size divisor) {
+  __extension__ using Wide = unsigned __int128;
+  const Size shift = std::bit_width(std::uint64_t(divisor - 1));
+  return {static_cast<Size>((((Wide{1} << shift) - divisor) << 64) / divisor), shift};
+}
+
 /// An axis that repeats its elements counts as the outermost.
 std::uint64_t distance(Size stride) { return stride - 1; }
 
@@ -29,43 +36,51 @@ Tensor pinned(const Tensor& x, Size axis) {
   return kernels::view(x, resized(x.shape(), axis, 1), array_of(x).strides());
 }
 
-Launch& Launch::add(std::string name, Role role, const Tensor& x) {
-  key_ += static_cast<char>(x.dtype());
+Launch::Launch(Gpu& gpu, std::string_view name, const Shape& shape, AxisSet along)
+    : gpu_(gpu), name_(name), shape_(shape), along_(along) {
+  key_.reserve(255);
+  operands_.reserve(4);
+  numbers_.reserve(8);
+  key_ = name;
+}
+
+Launch& Launch::add(Name name, Role role, const Tensor& x) {
   operands_.push_back(
-      {std::move(name), role, x, kernels::broadcast_strides(x, shape_), array_of(x).start()});
+      {name, role, value_of(x), kernels::broadcast_strides(x, shape_), array_of(x).start()});
+  return depends_on(static_cast<char>(x.dtype()));
+}
+
+Launch& Launch::read(Name name, const Tensor& x) { return add(name, Role::read, x); }
+
+Launch& Launch::write(Name name, const Tensor& x) { return add(name, Role::written, x); }
+
+Launch& Launch::ramp(Name name, const Strides& steps, Size start) {
+  operands_.push_back({name, Role::ramp, {}, steps, start});
   return *this;
 }
 
-Launch& Launch::read(std::string name, const Tensor& x) {
-  return add(std::move(name), Role::read, x);
+Launch& Launch::position(Name name, Size axis) {
+  return ramp(name, resized(std::vector<Size>(shape_.size(), 0), axis, 1));
 }
 
-Launch& Launch::write(std::string name, const Tensor& x) {
-  return add(std::move(name), Role::written, x);
-}
-
-Launch& Launch::ramp(std::string name, const Strides& steps, Size start) {
-  operands_.push_back({std::move(name), Role::ramp, {}, steps, start});
-  return *this;
-}
-
-Launch& Launch::position(std::string name, Size axis) {
-  return ramp(std::move(name), resized(std::vector<Size>(shape_.size(), 0), axis, 1));
-}
-
-Launch& Launch::number(std::string name, Scalar value, DType dtype) {
+Launch& Launch::number(Name name, Scalar value, DType dtype) {
   const auto argument = [dtype](auto given) -> Argument {
     if (dtype == DType::f32) return static_cast<float>(given);
     if (dtype == DType::f64) return static_cast<double>(given);
     return static_cast<Size>(given);
   };
-  key_ += static_cast<char>(dtype);
-  numbers_.push_back({std::move(name), dtype, std::visit(argument, value)});
+  numbers_.push_back({name, dtype, std::visit(argument, value)});
+  return depends_on(static_cast<char>(dtype));
+}
+
+Launch& Launch::divisor(Name name, Size value, Size largest) {
+  largest_counter_ = std::max({largest_counter_, value, largest});
+  divisors_.push_back({name, value});
   return *this;
 }
 
-Launch& Launch::depends_on(std::string_view bytes) {
-  key_ += bytes;
+Launch& Launch::depends_on(std::span<const std::byte> bytes) {
+  key_.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   return *this;
 }
 
@@ -82,6 +97,7 @@ Launch::Walk Launch::walk(AxisSet axes) const {
     const auto continues = [&](const Operand& x) {
       return x.strides[result.axes[-1]] == x.strides[axis] * shape_[axis];
     };
+    result.count *= shape_[axis];
     if (!result.axes.empty() && std::ranges::all_of(operands_, continues)) {
       result.sizes[-1] *= shape_[axis];
       result.axes[-1] = axis;
@@ -99,70 +115,97 @@ Launch::Team Launch::team(const Walk& items, const Walk& line) const {
   };
   const Size group = gpu_.queue().offer().group_size;
   // Where lines lie side by side in memory, so do their threads.
-  const Size spread = nearest(items) < nearest(line)
-                          ? std::min({power_of_two_from(items.sizes.numel()), warp, group})
-                          : 1;
-  return {std::min(power_of_two_from(line.sizes.numel() / least_per_lane), group / spread), spread};
+  const Size spread =
+      nearest(items) < nearest(line) ? std::min({power_of_two_from(items.count), warp, group}) : 1;
+  return {std::min(power_of_two_from(line.count / least_per_lane), group / spread), spread};
 }
 
 Size Launch::useful_parts() const {
   const Walk items = walk(~along_), line = walk(along_);
   const Size lanes = team(items, line).lanes;
-  const Size groups = groups_for(items.sizes.numel() * lanes, gpu_.queue().offer().group_size);
-  return std::max<Size>(std::min(line.sizes.numel() / (4 * least_per_lane * lanes),
-                                 many_groups / std::max<Size>(groups, 1)),
-                        1);
+  const Size groups = groups_for(items.count * lanes, gpu_.queue().offer().group_size);
+  return std::max<Size>(
+      std::min(line.count / (4 * least_per_lane * lanes), many_groups / std::max<Size>(groups, 1)),
+      1);
 }
 
 void Launch::for_each_element(Body body) {
-  const Size count = shape_.numel();
-  if (count == 0) return;
-  integer("items", count);
-  run(walk(~along_), {}, groups_for(count, gpu_.queue().offer().group_size), R"(
-  const long item = (long)GROUP * GROUP_SIZE + THREAD;
-  if (item >= items) return;)",
+  const Walk items = walk(~along_);
+  if (items.count == 0) return;
+  integer("items", items.count);
+  run(items, {}, items.count, R"(
+  const counter item = (counter)GROUP * GROUP_SIZE + THREAD;
+  if (item >= (counter)items) return;)",
       body);
+}
+
+void Launch::pointwise(Body body) {
+  is_pointwise_ = true;
+  for_each_element(body);
 }
 
 void Launch::for_each_line(Body body, Size parts) {
   const Walk items = walk(~along_), line = walk(along_);
-  const Size count = items.sizes.numel(), length = line.sizes.numel();
-  if (count == 0) return;
+  if (items.count == 0) return;
   const auto [lanes, spread] = team(items, line);
-  integer("items", count).integer("length", length).integer("parts", parts);
-  integer("share", groups_for(length, parts))
-      .integer("lane_count", lanes)
-      .integer("lane_gap", spread);
-  run(items, line, groups_for(count * parts * lanes, gpu_.queue().offer().group_size), R"(
-  const int lanes = (int)lane_count, spread = (int)lane_gap, thread = THREAD;
-  const int lane = thread / spread % lanes;
-  const long task = (long)GROUP * (GROUP_SIZE / lanes) + thread / (spread * lanes) * spread + thread % spread;
-  const long item = task % items, part = task / items;
-  const bool is_idle = part >= parts;
-  const long first = part * share, last = is_idle ? 0 : first + share < length ? first + share : length;)",
+  const auto bits = [](Size power) { return Size{std::countr_zero(std::uint64_t(power))}; };
+  divisor("items", items.count, line.count).integer("length", line.count).integer("parts", parts);
+  integer("share", groups_for(line.count, parts));
+  integer("lane_bits", bits(lanes)).integer("spread_bits", bits(spread));
+  run(items, line, items.count * parts * lanes, R"(
+  const int thread = THREAD, lanes = 1 << (int)lane_bits, spread = 1 << (int)spread_bits;
+  const int lane = thread >> (int)spread_bits & (lanes - 1);
+  const counter task = (counter)GROUP * (GROUP_SIZE >> (int)lane_bits) +
+                       (thread >> (int)lane_bits & -spread) + (thread & (spread - 1));
+  const counter item = modulo_items(task), part = over_items(task);
+  const bool is_idle = part >= (counter)parts;
+  const counter first = is_idle ? 0 : part * (counter)share;
+  const counter last = is_idle ? 0 : min(first + (counter)share, (counter)length);)",
       body);
 }
 
-void Launch::run(const Walk& items, const Walk& line, Size groups, std::string_view opening,
+Access Launch::access_to(const Operand& x, const Walk& items) const {
+  bool is_in_order = is_pointwise_;
+  for (Size k = items.axes.size(), inner = 1; k-- > 0; inner *= items.sizes[k])
+    is_in_order &= x.strides[items.axes[k]] == inner;
+  Access access{&memory_of(x.tensor), x.role == Role::written, {}};
+  if (is_in_order) access.in_order = {x.start, item_size(x.tensor.dtype())};
+  return access;
+}
+
+void Launch::run(const Walk& items, const Walk& line, Size threads, std::string_view opening,
                  Body body) {
-  // In the order of the parameters that `source` writes.
+  for (const auto& [walk, stem] : {std::pair(&items, "item_size"), {&line, "line_size"}}) {
+    for (Size k = 1; k < walk->sizes.size(); ++k)
+      divisor(Name(stem, k), walk->sizes[k], walk->count);
+    depends_on(static_cast<char>(walk->sizes.size()));
+  }
+  largest_counter_ = std::max(largest_counter_, threads);
+  depends_on(needs_long_counters() ? 'l' : 'i');
+
+  // In the order of the parameters that `routine` writes.
   pool::Vector<Argument> arguments;
+  pool::Vector<Access> accesses;
   arguments.reserve(64);
+  accesses.reserve(operands_.size());
   for (const Operand& x : operands_) {
-    if (x.role != Role::ramp) arguments.emplace_back(&memory_of(x.tensor));
+    if (x.role != Role::ramp)
+      arguments.emplace_back(accesses.emplace_back(access_to(x, items)).memory);
     arguments.emplace_back(x.start);
     for (const Walk* each : {&items, &line}) {
       for (const Size axis : each->axes) arguments.emplace_back(x.strides[axis]);
     }
   }
-  for (const Walk* each : {&items, &line}) {
-    for (Size k = 1; k < each->sizes.size(); ++k) arguments.emplace_back(each->sizes[k]);
-    key_ += static_cast<char>(each->sizes.size());
+  for (const Divisor& divisor : divisors_) {
+    const auto [magic, shift] = reciprocal_of(divisor.value);
+    arguments.insert(arguments.end(), {divisor.value, magic, shift});
   }
   for (const Number& number : numbers_) arguments.push_back(number.value);
+
+  const Call call{arguments, accesses, groups_for(threads, gpu_.queue().offer().group_size)};
   gpu_.allocator().with_room([&] {
     gpu_.queue().launch(
-        key_, [&] { return source(items, line, opening, body); }, arguments, groups);
+        key_, [&] { return routine(items, line, opening, body); }, call);
   });
 }
 

@@ -17,12 +17,13 @@ class LineKernel {
              AxisSet axes, DType dtype)
       : formula_(formula),
         dtype_(dtype),
+        reads_at_once_(gpu.queue().offer().is_gpu ? 4 : 1),
         launch_(gpu, name, shape, axes),
         listing_(launch_, dtype) {
     for (std::size_t k = 0; k < formula.inputs.size(); ++k)
-      launch_.read('x' + std::to_string(k), formula.inputs[k]);
+      launch_.read({"x", k}, formula.inputs[k]);
     for (const auto& [reducer, term] : formula.steps) {
-      launch_.depends_on(std::string{';', reducer ? static_cast<char>(*reducer) : '-'});
+      launch_.depends_on(';').depends_on(reducer ? static_cast<char>(*reducer) : '-');
       steps_.push_back(listing_.add(term));
     }
   }
@@ -32,11 +33,11 @@ class LineKernel {
   /// With several parts, each result of rows has room for one set after another.
   void run(const RowResults& results, Size parts = 1) {
     if (formula_.of_elements) {
-      launch_.depends_on("y").write("y", results.of_elements);
+      launch_.depends_on('y').write("y", results.of_elements);
       of_elements_ = listing_.add(*formula_.of_elements);
     }
     for (std::size_t k = 0; k < formula_.of_rows.size(); ++k) {
-      launch_.depends_on("z").write('z' + std::to_string(k), results.of_rows[k]);
+      launch_.depends_on('z').write({"z", k}, results.of_rows[k]);
       of_rows_.push_back(listing_.add(formula_.of_rows[k]));
     }
     launch_.for_each_line([this] { return text(); }, parts);
@@ -51,12 +52,34 @@ class LineKernel {
     });
   }
 
+  /// Does something with the `value` of a term at each of this lane's elements `i`. It works out
+  /// several at a time, so that it waits only once for their reads.
+  std::string loop_text(std::size_t place, std::string_view use) const {
+    return fmt::format(R"(
+  for (counter from = first + lane; from < last; from += {count} * lanes) {{
+    {type} values[{count}];
+#pragma unroll
+    for (int turn = 0; turn < {count}; ++turn) {{
+    const counter i = from + turn * lanes < last ? from + turn * lanes : from;{work}
+    values[turn] = {value};
+    }}
+#pragma unroll
+    for (int turn = 0; turn < {count}; ++turn) {{
+      const counter i = from + turn * lanes;
+      const {type} value = values[turn];
+      if (i < last) {use};
+    }}
+  }})",
+                       fmt::arg("count", reads_at_once_), fmt::arg("type", c_type(dtype_)),
+                       fmt::arg("work", statements(place)),
+                       fmt::arg("value", Listing::variable(place)), fmt::arg("use", use));
+  }
+
   std::string step_text(std::size_t k) const {
     const std::optional<Reducer> reducer = formula_.steps[k].reducer;
-    const std::string work = statements(steps_[k]), value = Listing::variable(steps_[k]);
     if (!reducer)
       return fmt::format("\n  {0} step{1};\n  {{{2}\n    step{1} = {3};\n  }}", c_type(dtype_), k,
-                         work, value);
+                         statements(steps_[k]), Listing::variable(steps_[k]));
     const bool is_real = is_floating(dtype_);
     const auto [identity, combined] =
         reducer == Reducer::sum ? std::pair("0", is_real ? "a + b" : "(long)((ulong)a + (ulong)b)")
@@ -67,42 +90,39 @@ class LineKernel {
         R"(
 #define combined{k}(a, b) ({combined})
   {type} step{k} = {identity};
-  for (long i = first + lane; i < last; i += lanes) {{{work}
-    step{k} = combined{k}(step{k}, {value});
-  }}
+{loop}
   shared[thread] = step{k};
-  BARRIER;
-  for (int reach = lanes / 2; reach > 0; reach /= 2) {{
-    if (lane < reach) shared[thread] = combined{k}(shared[thread], shared[thread + reach * spread]);
+  reach = lanes;
+  do {{
     BARRIER;
-  }}
+    reach /= 2;
+    if (lane < reach) shared[thread] = combined{k}(shared[thread], shared[thread + reach * spread]);
+  }} while (reach > 0);
   step{k} = shared[thread - lane * spread];
   BARRIER;)",
         fmt::arg("k", k), fmt::arg("combined", combined), fmt::arg("identity", identity),
         fmt::arg("type", reducer == Reducer::sum && is_real ? "wide" : c_type(dtype_)),
-        fmt::arg("work", work), fmt::arg("value", value));
+        fmt::arg("loop",
+                 loop_text(steps_[k], fmt::format("step{0} = combined{0}(step{0}, value)", k))));
   }
 
   std::string text() const {
     std::string text =
-        fmt::format("\n  LOCAL {} shared[GROUP_SIZE];", is_floating(dtype_) ? "wide" : "long");
+        fmt::format("\n  IN_LOCAL {0}* shared = (IN_LOCAL {0}*)scratch;\n  int reach;",
+                    is_floating(dtype_) ? "wide" : "long");
     for (std::size_t k = 0; k < steps_.size(); ++k) text += step_text(k);
-    if (formula_.of_elements) {
-      text += fmt::format(
-          "\n  for (long i = first + lane; i < last; i += lanes) {{{}\n    set_y(y_along(i), "
-          "{});\n  }}",
-          statements(of_elements_), Listing::variable(of_elements_));
-    }
+    if (formula_.of_elements) text += loop_text(of_elements_, "set_y(y_along(i), value)");
     for (std::size_t k = 0; k < of_rows_.size(); ++k) {
-      text +=
-          fmt::format("\n  if (lane == 0 && !is_idle) {{{}\n    set_z{}(part * items, {});\n  }}",
-                      statements(of_rows_[k]), k, Listing::variable(of_rows_[k]));
+      text += fmt::format(
+          "\n  if (lane == 0 && !is_idle) {{{}\n    set_z{}((long)part * items, {});\n  }}",
+          statements(of_rows_[k]), k, Listing::variable(of_rows_[k]));
     }
     return text;
   }
 
   const RowFormula& formula_;
   DType dtype_;
+  int reads_at_once_;
   Launch launch_;
   Listing listing_;
   pool::Vector<std::size_t> steps_, of_rows_;
@@ -174,20 +194,23 @@ Tensor Gpu::running_sums(const Tensor& x, Size axis) {
       .write("y", y)
       .for_each_line([&] {
         return fmt::format("\n  typedef {} total;", total_type(x.dtype())) + R"(
-  LOCAL total shared[GROUP_SIZE];
+  IN_LOCAL total* shared = (IN_LOCAL total*)scratch;
   total carried = 0;
-  for (long tile = 0; tile < length; tile += lanes) {
-    const long i = tile + lane;
+  counter tile = 0;
+  do {
+    const counter i = tile + lane;
     total own = i < last ? x(x_along(i)) : 0;
-    for (int reach = 1; reach < 2 * lanes; reach *= 2) {
+    int reach = 1;
+    do {
       BARRIER;
       shared[thread] = own;
       BARRIER;
       if (lane >= reach) own += shared[thread - reach * spread];
-    }
+    } while ((reach *= 2) < 2 * lanes);
     if (i < last) set_y(y_along(i), carried + own);
     carried += shared[thread + (lanes - 1 - lane) * spread];
-  })";
+  } while ((tile += lanes) < length);
+  BARRIER;)";
       });
   return y;
 }

@@ -67,7 +67,7 @@ std::string_view spelling(const Term::Node& node, DType dtype) {
   __builtin_unreachable();
 }
 
-std::string constant_name(std::size_t place) { return 'c' + std::to_string(place); }
+Name constant_name(std::size_t place) { return {"c", place}; }
 
 }  // namespace
 
@@ -78,43 +78,51 @@ DType working_type(TensorList inputs, DType dtype) {
   return has_f64 ? DType::f64 : DType::f32;
 }
 
+Listing::Listing(Launch& launch, DType dtype) : launch_(launch), dtype_(dtype) {
+  nodes_.reserve(64);
+  codes_.reserve(64);
+}
+
 std::size_t Listing::add(const Term& term) {
-  const std::size_t place = listed(term);
-  launch_.depends_on('=' + std::to_string(place) + ';');
+  const std::size_t known = codes_.size();
+  const std::uint16_t place = listed(term.node());
+  const std::array ends{static_cast<std::uint16_t>(codes_.size()), place};
+  launch_.depends_on(std::as_bytes(std::span(ends)))
+      .depends_on(std::as_bytes(std::span(codes_).subspan(known)));
   return place;
 }
 
-std::size_t Listing::listed(const Term& term) {
-  const Term::Node& node = term.node();
-  const auto found = std::ranges::find(statements_, &node, &Statement::node);
-  if (found != statements_.end()) return found - statements_.begin();
-  Statement statement{&node, {}};
-  for (std::size_t k = 0; const Term& operand : node.operands)
-    statement.operands[k++] = listed(operand);
+std::uint16_t Listing::listed(const Term::Node& node) {
+  // A node with one owner is met once.
+  if (!node.has_one_owner()) {
+    const auto found = std::ranges::find(nodes_, &node);
+    if (found != nodes_.end()) return found - nodes_.begin();
+  }
   const bool is_constant = node.operation == Op::constant;
-  if (is_constant) launch_.number(constant_name(statements_.size()), node.number, dtype_);
-  const auto [a, b, c] = statement.operands;
-  const std::array code{std::uint16_t(node.operation), std::uint16_t(is_constant ? 0 : node.number),
-                        std::uint16_t(a), std::uint16_t(b), std::uint16_t(c)};
-  launch_.depends_on({reinterpret_cast<const char*>(code.data()), sizeof(code)});
-  statements_.push_back(statement);
-  return statements_.size() - 1;
+  Code code{std::uint16_t(node.operation), std::uint16_t(is_constant ? 0 : node.number), {}};
+  for (std::size_t k = 0; const auto& operand : node.operands())
+    code.operands[k++] = listed(*operand);
+  if (is_constant) launch_.number(constant_name(nodes_.size()), node.number, dtype_);
+  nodes_.push_back(&node);
+  codes_.push_back(code);
+  return nodes_.size() - 1;
 }
 
 std::string Listing::variable(std::size_t place) { return fmt::format("v{}", place); }
 
 std::string Listing::statements(std::span<const std::size_t> places,
                                 FunctionRef<std::string(std::size_t)> input) const {
-  std::vector<bool> is_needed(statements_.size());
+  std::vector<bool> is_needed(nodes_.size());
   for (const std::size_t place : places) is_needed[place] = true;
   std::string text;
-  for (std::size_t place = statements_.size(); place-- > 0;) {
+  for (std::size_t place = nodes_.size(); place-- > 0;) {
     if (!is_needed[place]) continue;
-    const auto& [node, operands] = statements_[place];
-    for (std::size_t k = 0; k < node->operands.size(); ++k) is_needed[operands[k]] = true;
+    const Term::Node* node = nodes_[place];
+    const auto& operands = codes_[place].operands;
+    for (std::size_t k = 0; k < node->arity; ++k) is_needed[operands[k]] = true;
     const std::string first = node->operation == Op::input
                                   ? input(static_cast<std::size_t>(node->number))
-                              : node->operation == Op::constant ? constant_name(place)
+                              : node->operation == Op::constant ? constant_name(place).text()
                                                                 : variable(operands[0]);
     text.insert(
         0, fmt::format("\n    const {} {} = {};", c_type(dtype_), variable(place),

@@ -11,7 +11,7 @@ DType working_type(TensorList inputs, DType dtype);
 /// learning rate needs no new kernel.
 class Listing {
  public:
-  Listing(Launch& launch, DType dtype) : launch_(launch), dtype_(dtype) { statements_.reserve(32); }
+  Listing(Launch& launch, DType dtype);
 
   /// Lists whatever of `term` is new, and returns its place.
   std::size_t add(const Term& term);
@@ -22,16 +22,19 @@ class Listing {
   static std::string variable(std::size_t place);
 
  private:
-  std::size_t listed(const Term& term);
-
-  struct Statement {
-    const Term::Node* node;
-    std::array<std::size_t, 3> operands;
+  /// All of a node but a constant's value, which makes it part of the kernel's key.
+  struct Code {
+    std::uint16_t operation, number;
+    /// Their places.
+    std::array<std::uint16_t, 3> operands;
   };
+
+  std::uint16_t listed(const Term::Node& node);
 
   Launch& launch_;
   DType dtype_;
-  pool::Vector<Statement> statements_;
+  pool::Vector<const Term::Node*> nodes_;
+  pool::Vector<Code> codes_;
 };
 
 }  // namespace spool::detail::gpu

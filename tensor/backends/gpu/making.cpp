@@ -56,7 +56,7 @@ Tensor Gpu::filled(const Shape& shape, Scalar value, DType dtype) {
         .write("y", y)
         .number("value", is_floating(dtype) ? Scalar(std::bit_cast<double>(bits)) : bits,
                 computed_type(dtype))
-        .for_each_element("\n  set_y(0, value);");
+        .pointwise([] { return std::string("\n  set_y(0, value);"); });
     return y;
   };
   if (shape.numel() != 1) return make(shape);

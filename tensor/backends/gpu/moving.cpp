@@ -21,10 +21,9 @@ void join_columns(Gpu& gpu, std::span<const Tensor> parts, const Tensor& y, Size
   Size first = 0;
   for (std::size_t k = 0; k < parts_in_launch; ++k) {
     const Tensor& part = parts[std::min(k, parts.size() - 1)];
-    const std::string number = std::to_string(k);
-    launch.read('x' + number, pinned(part, 1))
-        .integer("first" + number, first)
-        .integer("gap" + number, stride_of(part, 1));
+    launch.read({"x", k}, pinned(part, 1))
+        .integer({"first", k}, first)
+        .integer({"gap", k}, stride_of(part, 1));
     first = std::min(first + part.size(1), width);
   }
   launch.for_each_element([] {

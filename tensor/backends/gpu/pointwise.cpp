@@ -8,30 +8,31 @@
 namespace spool::detail::gpu {
 namespace {
 
-/// The order of axes in which to store a result of `x`: row-major, unless neighbouring threads
-/// would then read `x` far apart.
+/// The order of axes in which to store a result of `x`, or none for row-major. It is that of `x` if
+/// that has no gaps, or if neighbouring threads would otherwise read far apart.
 Axes order_for(const Tensor& x) {
-  return array_of(x).base && x.rank() > 1 && stride_of(x, -1) > 1 ? kernels::memory_order(x)
-                                                                  : Axes();
+  const Array& array = array_of(x);
+  if (!array.base || x.rank() < 2 || (array.numel != array.base->numel && stride_of(x, -1) <= 1))
+    return {};
+  const Axes order = kernels::memory_order(x);
+  return std::ranges::is_sorted(order) ? Axes() : order;
 }
 
 }  // namespace
 
 void Gpu::map_into(std::span<const Tensor> results, std::span<const Term> terms,
                    TensorList inputs) {
-  const auto input_name = [](std::size_t k) { return 'x' + std::to_string(k); };
   Launch launch(*this, "map", results[0].shape());
-  for (std::size_t k = 0; k < results.size(); ++k)
-    launch.write('y' + std::to_string(k), results[k]);
-  launch.depends_on(",");
-  for (std::size_t k = 0; k < inputs.size(); ++k) launch.read(input_name(k), inputs[k]);
-  launch.depends_on(",");
+  for (std::size_t k = 0; k < results.size(); ++k) launch.write({"y", k}, results[k]);
+  launch.depends_on(',');
+  for (std::size_t k = 0; k < inputs.size(); ++k) launch.read({"x", k}, inputs[k]);
+  launch.depends_on(',');
   Listing listing(launch, working_type(inputs, results[0].dtype()));
   pool::Vector<std::size_t> places;
   for (const Term& term : terms) places.push_back(listing.add(term));
-  launch.for_each_element([&] {
+  launch.pointwise([&] {
     std::string text =
-        listing.statements(places, [&](std::size_t k) { return input_name(k) + "(0)"; });
+        listing.statements(places, [](std::size_t k) { return fmt::format("x{}(0)", k); });
     for (std::size_t k = 0; k < places.size(); ++k)
       text += fmt::format("\n  set_y{}(0, {});", k, Listing::variable(places[k]));
     return text;

@@ -8,8 +8,9 @@ namespace spool::detail::gpu {
 /// defines:
 ///
 ///   KERNEL, FUNCTION     before the definition of a kernel, and of a function that one calls
-///   GLOBAL, LOCAL        before a pointer to the device's memory, and an array that a group shares
-///   BARRIER              waits for the whole group, and for its writes to LOCAL arrays
+///   GLOBAL               before a pointer to the device's memory
+///   LOCAL, IN_LOCAL      before an array that a group shares, and a pointer into one
+///   BARRIER              waits for the whole group, and for all its writes
 ///   THREAD, GROUP        this thread's number in its group, and the group's number
 ///   from_f16, to_f16     between a float and the bits of a half, rounding to the nearest
 ///
@@ -20,6 +21,15 @@ FUNCTION float from_bf16(ushort bits) { return as_float((uint)bits << 16); }
 FUNCTION ushort to_bf16(float x) {
   const uint word = as_uint(x);
   return (ushort)((x != x ? word | 0x400000 : word + 0x7fff + (word >> 16 & 1)) >> 16);
+}
+
+// Granlund and Montgomery's division of a number that is not negative, by `Launch::divisor`.
+FUNCTION int int_quotient(int n, long magic, long shift) {
+  const uint factor = (uint)((ulong)magic >> 32) + 1;
+  return (int)(((uint)((ulong)(uint)n * factor >> 32) + (uint)n) >> (int)shift);
+}
+FUNCTION long long_quotient(long n, long magic, long shift) {
+  return (long)((mul_hi((ulong)n, (ulong)magic + 1) + (ulong)n) >> shift);
 }
 
 FUNCTION long whole_power(long base, long exponent) {

@@ -39,6 +39,12 @@ bool is_thin(const Tensor& a, const Tensor& b) {
   return a.size(-2) <= 1 || a.size(-1) == 0 || b.size(-1) <= 1;
 }
 
+/// Calling a GPU's library takes longer than these, and a reduction can share its launch.
+bool is_tiny(const Offer& offer, const Tensor& a, const Tensor& b, const Shape& batch) {
+  constexpr Size most = 1 << 18;
+  return offer.is_gpu && batch.numel() * a.size(-2) * b.size(-1) <= most / a.size(-1);
+}
+
 }  // namespace
 
 bool Gpu::multiply_into(const Tensor& result, const Tensor& a, const Tensor& b, bool accumulates) {
@@ -98,7 +104,7 @@ Tensor Gpu::product_by_slabs(const Tensor& a, const Tensor& b, const Shape& batc
 }
 
 Tensor Gpu::batched_product(const Tensor& a, const Tensor& b, const Shape& batch) {
-  if (!is_thin(a, b) && batch.numel() > 0) {
+  if (!is_thin(a, b) && batch.numel() > 0 && !is_tiny(queue_.offer(), a, b, batch)) {
     if (a.size(-1) > deepest_product && batch.size() + 3 <= Shape::max_rank)
       return product_by_slabs(a, b, batch);
     Tensor result = blank(with_matrix(batch, a.size(-2), b.size(-1)), a.dtype());

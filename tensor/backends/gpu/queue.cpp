@@ -1,8 +1,3 @@
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
-
-#include <spool/tensor/backends/gpu/prelude.hpp>
 #include <spool/tensor/backends/gpu/queue.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/primitives/backend.hpp>
@@ -15,17 +10,6 @@ constexpr std::size_t most_milestones = 32;
 
 std::span<std::byte> bytes_of(const Tensor& x) {
   return {array_of(x).data, static_cast<std::size_t>(x.numel() * item_size(x.dtype()))};
-}
-
-void keep_if_asked(const std::string& name, const std::string& text) {
-  const char* folder = std::getenv("SPOOL_KERNEL_FOLDER");
-  if (folder == nullptr || *folder == '\0') return;
-  const auto path = std::filesystem::path(folder) /
-                    fmt::format("{}.{:016x}.cl", name, std::hash<std::string>()(text));
-  std::error_code found_by_the_write;
-  std::filesystem::create_directories(folder, found_by_the_write);
-  if (!(std::ofstream(path) << text << std::flush))
-    fail("SPOOL_KERNEL_FOLDER: cannot write {}", path.string());
 }
 
 }  // namespace
@@ -48,14 +32,20 @@ std::unique_ptr<Memory> Queue::allocate(std::size_t bytes) {
 
 void Queue::free(std::vector<std::unique_ptr<Memory>> blocks) {
   exclusively([&] {
+    std::ranges::move(blocks, std::back_inserter(retired_));
+    try {
+      send_bundle();
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it goes once there is room.
+    }
     wait_for_all();
-    blocks.clear();
+    std::erase_if(retired_, [&](const auto& block) { return !bundle_.uses(*block); });
   });
 }
 
 void Queue::upload(const Tensor& source, const Memory& target) {
   if (source.numel() == 0) return;
   exclusively([&] {
+    send_bundle();
     driver().upload(bytes_of(source), target);
     add_milestone(source);
   });
@@ -64,44 +54,64 @@ void Queue::upload(const Tensor& source, const Memory& target) {
 void Queue::download(const Memory& source, Size start, const Tensor& target) {
   if (target.numel() == 0) return;
   exclusively([&] {
+    send_bundle();
     driver().download(source, start * item_size(target.dtype()), bytes_of(target));
     milestones_.clear();
   });
 }
 
-std::unique_ptr<Kernel> Queue::compiled(const KernelSource& source) {
-  const std::string text =
-      fmt::format("#define GROUP_SIZE {}\ntypedef {} wide;\n{}\n{}", offer_.group_size,
-                  offer_.has_f64 ? "double" : "float", prelude, source.text);
-  keep_if_asked(source.name, text);
-  ++compilations_;
-  return driver().compile(source.name, text);
-}
-
-void Queue::launch(const std::string& key, FunctionRef<KernelSource()> source,
-                   std::span<const Argument> arguments, Size groups) {
+void Queue::launch(std::string_view key, FunctionRef<Routine()> routine, const Call& call) {
   exclusively([&] {
-    std::unique_ptr<Kernel>& kernel = kernels_[key];
-    if (!kernel) kernel = compiled(source());
-    submit([&] { driver().launch(*kernel, arguments, groups, offer_.group_size); });
+    const Routine& known = kernels_.routine(driver(), key, routine);
+    const bool waits =
+        offer_.is_gpu && call.groups <= Bundle::most_groups && device_seconds == nullptr;
+    if (!waits || !bundle_.has_room_for(call)) send_bundle();
+    waits ? bundle_.add(known, call) : timed([&] { send(KernelCache::kernel(known), call); });
   });
 }
 
 bool Queue::multiply(const Product& product) {
   return exclusively([&] {
+    send_bundle();
     bool is_done = false;
-    submit([&] { is_done = driver().multiply(product); });
+    timed([&] {
+      pace();
+      is_done = driver().multiply(product);
+    });
     return is_done;
   });
 }
 
+void Queue::end_bundle() {
+  exclusively([&] { bundle_.close(); });
+}
+
 void Queue::finish() {
-  exclusively([&] { wait_for_all(); });
+  exclusively([&] {
+    send_bundle();
+    wait_for_all();
+  });
+}
+
+void Queue::send(Kernel& kernel, const Call& call) {
+  pace();
+  driver().launch(kernel, call.arguments, call.groups, offer_.group_size);
+}
+
+void Queue::send_bundle() {
+  const auto send_front = [&](Kernel& kernel, std::size_t count) {
+    send(kernel, bundle_.front(count));
+    bundle_.pop(count);
+  };
+  if (const auto routines = bundle_.routines(); routines.size() > 1) {
+    if (Kernel* whole = kernels_.kernel(driver(), routines)) send_front(*whole, routines.size());
+  }
+  while (!bundle_.routines().empty()) send_front(KernelCache::kernel(*bundle_.routines()[0]), 1);
+  bundle_number_.store(bundle_number() + 1, std::memory_order_relaxed);
 }
 
 // Whoever gets a `std::bad_alloc` may try again, so none may come once the work is queued.
-void Queue::submit(FunctionRef<void()> work) {
-  if (++since_milestone_ > kernels_between_milestones) add_milestone({});
+void Queue::timed(FunctionRef<void()> work) {
   if (device_seconds == nullptr) return work();
   const std::unique_ptr<Marker> before = driver().mark();
   work();
@@ -112,6 +122,10 @@ void Queue::submit(FunctionRef<void()> work) {
   } catch (const std::bad_alloc&) {
     fail("Profiler: the device is out of memory");
   }
+}
+
+void Queue::pace() {
+  if (++since_milestone_ > kernels_between_milestones) add_milestone({});
 }
 
 void Queue::add_milestone(Tensor source) {

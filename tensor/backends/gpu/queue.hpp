@@ -1,28 +1,24 @@
 #pragma once
 
-#include <atomic>
 #include <deque>
 #include <mutex>
-#include <unordered_map>
 
-#include <spool/tensor/backends/gpu/driver.hpp>
-#include <spool/tensor/detail/function_ref.hpp>
+#include <spool/tensor/backends/gpu/bundle.hpp>
+#include <spool/tensor/backends/gpu/kernel_cache.hpp>
 #include <spool/tensor/tensor.hpp>
 
 namespace spool::detail::gpu {
 
-struct KernelSource {
-  std::string name, text;
-};
-
-/// A driver that any thread may use, with its compiled kernels. It is started on first use, and the
-/// program never gets more than a few thousand kernels ahead of it.
+/// A driver that any thread may use. It is started on first use, and the program never gets more
+/// than a few thousand kernels ahead of it. On a GPU, small calls wait here to share a kernel.
 class Queue {
  public:
   explicit Queue(Offer offer) : offer_(std::move(offer)) {}
 
   const Offer& offer() const { return offer_; }
-  std::int64_t compilations() const { return compilations_; }
+  std::int64_t compilations() const { return kernels_.compilations(); }
+  /// Changes whenever the calls that were waiting have been sent.
+  std::int64_t bundle_number() const { return bundle_number_.load(std::memory_order_relaxed); }
 
   std::unique_ptr<Memory> allocate(std::size_t bytes);
   /// Waits for whatever may still use them.
@@ -32,11 +28,12 @@ class Queue {
   void upload(const Tensor& source, const Memory& target);
   void download(const Memory& source, Size start, const Tensor& target);
 
-  /// `source` is called only for a `key` that is new.
-  void launch(const std::string& key, FunctionRef<KernelSource()> source,
-              std::span<const Argument> arguments, Size groups);
+  /// `routine` is called only for a `key` that is new.
+  void launch(std::string_view key, FunctionRef<Routine()> routine, const Call& call);
   bool multiply(const Product& product);
 
+  /// No later call joins those that wait.
+  void end_bundle();
   void finish();
 
  private:
@@ -49,17 +46,22 @@ class Queue {
   /// All use of the driver is inside this.
   auto exclusively(const auto& work);
   Driver& driver();
-  std::unique_ptr<Kernel> compiled(const KernelSource& source);
-  void submit(FunctionRef<void()> work);
+  void send(Kernel& kernel, const Call& call);
+  void send_bundle();
+  void timed(FunctionRef<void()> work);
+  void pace();
   void add_milestone(Tensor source);
   void wait_for_all();
 
   const Offer offer_;
-  std::atomic<std::int64_t> compilations_ = 0;
+  std::atomic<std::int64_t> bundle_number_ = 0;
 
   std::mutex mutex_;
   std::unique_ptr<Driver> driver_;
-  std::unordered_map<std::string, std::unique_ptr<Kernel>> kernels_;
+  KernelCache kernels_{offer_};
+  Bundle bundle_{offer_.most_arguments};
+  /// Freed, but needed by a bundle that could not be sent.
+  std::vector<std::unique_ptr<Memory>> retired_;
   std::deque<Milestone> milestones_;
   Size since_milestone_ = 0;
 };

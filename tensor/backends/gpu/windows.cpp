@@ -1,9 +1,62 @@
-// The two kernels under convolution and pooling.
+// The kernels under convolution and pooling.
 
 #include <spool/tensor/backends/gpu/launch.hpp>
 
 namespace spool::detail::gpu {
+namespace {
 
+/// Gives each pixel of `y` the sum of `owed(window, tap)` over the windows that cover it.
+void collect(Launch& launch, const Window& window, std::string_view owed) {
+  launch.ramp("place0", {0, 0, 1, 0}, window.rows.padding)
+      .ramp("place1", {0, 0, 0, 1}, window.columns.padding);
+  for (std::size_t axis = 0; const Slide& slide : {window.rows, window.columns}) {
+    const Size reach = slide.input + slide.padding + slide.stride;
+    launch.divisor({"dilation", axis}, slide.dilation, std::max(reach, slide.kernel))
+        .divisor({"stride", axis}, slide.stride, std::max(reach, slide.output))
+        .integer({"taps", axis}, slide.kernel)
+        .integer({"windows", axis}, slide.output);
+    ++axis;
+  }
+  launch.for_each_element([&] {
+    return "\n#define owed(window, tap) " + std::string(owed) + R"(
+#define for_each_cover(k, window, tap)                                                    \
+  for (counter window = min(over_stride##k((counter)place##k), (counter)windows##k - 1),  \
+               reach, tap;                                                                \
+       reach = (counter)place##k - window * stride##k, tap = over_dilation##k(reach),     \
+       window >= 0 && tap < (counter)taps##k; --window)                                   \
+    if (tap * dilation##k == reach)
+  y_type total = 0;
+  for_each_cover(0, i, down) {
+    for_each_cover(1, j, across) total += owed((i * windows1 + j), (down * taps1 + across));
+  }
+  set_y(0, total);)";
+  });
+}
+
+/// Lets a kernel ask whether a row and a column are inside `x`, and read there.
+Launch& read_pixels(Launch& launch, const Tensor& planes, const Tensor& x) {
+  return launch.read("x", planes)
+      .integer("height", x.size(2))
+      .integer("width", x.size(3))
+      .integer("row_gap", stride_of(x, 2))
+      .integer("column_gap", stride_of(x, 3));
+}
+
+constexpr std::string_view pixel_macros = R"(
+#define is_inside(row, column) ((ulong)(row) < (ulong)height && (ulong)(column) < (ulong)width)
+#define pixel(row, column) x((row) * row_gap + (column) * column_gap))";
+
+Tensor planes_of(const Tensor& x) { return pinned(pinned(x, 2), 3); }
+
+/// `[batch, channels, height, width]`, whose first two axes lie in the order of those of `like`.
+Tensor blank_images(Gpu& gpu, const Tensor& like, const Shape& shape) {
+  if (stride_of(like, 0) >= stride_of(like, 1)) return gpu.blank(shape, like.dtype());
+  return gpu.transposed(gpu.blank({shape[1], shape[0], shape[2], shape[3]}, like.dtype()), 0, 1);
+}
+
+}  // namespace
+
+// The images lie side by side, as convolution's products want them.
 Tensor Gpu::unfolded(const Tensor& x, const Window& window, double padding) {
   const Slide &rows = window.rows, &columns = window.columns;
   const Size batch = x.size(0), channels = x.size(1);
@@ -13,54 +66,77 @@ Tensor Gpu::unfolded(const Tensor& x, const Window& window, double padding) {
            slide.padding == 0;
   };
   if (is_whole(rows) && is_whole(columns)) return reshaped(x, shape);
-  const Tensor y =
-      blank({batch, channels, rows.kernel, columns.kernel, rows.output, columns.output}, x.dtype());
-  Launch(*this, "unfold", y.shape())
-      .write("y", y)
-      .read("x", reshaped(pinned(pinned(x, 2), 3), {batch, channels, 1, 1, 1, 1}))
+  const Tensor y = permuted(
+      blank({channels, rows.kernel, columns.kernel, batch, rows.output, columns.output}, x.dtype()),
+      {3, 0, 1, 2, 4, 5});
+  Launch launch(*this, "unfold", y.shape(), AxisSet().set(2).set(3));
+  read_pixels(launch.write("y", y), reshaped(planes_of(x), {batch, channels, 1, 1, 1, 1}), x)
       .ramp("row", {0, 0, rows.dilation, 0, rows.stride, 0}, -rows.padding)
       .ramp("column", {0, 0, 0, columns.dilation, 0, columns.stride}, -columns.padding)
-      .integer("height", rows.input)
-      .integer("width", columns.input)
-      .integer("row_gap", stride_of(x, 2))
-      .integer("column_gap", stride_of(x, 3))
       .number("padding", padding, x.dtype())
-      .for_each_element(R"(
-  const bool is_inside = row >= 0 && row < height && column >= 0 && column < width;
-  set_y(0, is_inside ? x(row * row_gap + column * column_gap) : padding);)");
+      .for_each_line([] {
+        return std::string(pixel_macros) + R"(
+  for (counter i = first + lane; i < last; i += lanes) {
+    const long down = row + row_along(i), across = column + column_along(i);
+    set_y(y_along(i), is_inside(down, across) ? pixel(down, across) : padding);
+  })";
+      });
   return reshaped(y, shape);
 }
 
-// Each thread gathers what one pixel is owed, from the windows that cover it.
 Tensor Gpu::folded(const Tensor& patches, const Window& window) {
-  Tensor y = blank({patches.size(0), patches.size(1), window.rows.input, window.columns.input},
-                   patches.dtype());
+  const Tensor y = blank_images(
+      *this, patches, {patches.size(0), patches.size(1), window.rows.input, window.columns.input});
   Launch launch(*this, "fold", y.shape());
   launch.write("y", y)
-      .read("x", pinned(pinned(patches, 2), 3))
-      .ramp("row", {0, 0, 1, 0}, window.rows.padding)
-      .ramp("column", {0, 0, 0, 1}, window.columns.padding)
+      .read("x", planes_of(patches))
       .integer("tap_gap", stride_of(patches, 2))
       .integer("window_gap", stride_of(patches, 3));
-  for (const auto& [axis, slide] : {std::pair("row", window.rows), {"column", window.columns}}) {
-    const std::string name = axis;
-    launch.integer(name + "_taps", slide.kernel)
-        .integer(name + "_dilation", slide.dilation)
-        .integer(name + "_stride", slide.stride)
-        .integer(name + "_windows", slide.output);
+  collect(launch, window, "x(tap * tap_gap + window * window_gap)");
+  return y;
+}
+
+Maxima Gpu::window_maxima(const Tensor& x, const Window& window) {
+  const Slide &rows = window.rows, &columns = window.columns;
+  const Shape shape{x.size(0), x.size(1), rows.output, columns.output};
+  const Tensor y = blank_images(*this, x, shape), winners = blank(shape, DType::i64);
+  Launch launch(*this, "window_maxima", shape);
+  read_pixels(launch.write("y", y).write("winners", winners), planes_of(x), x)
+      .ramp("row", {0, 0, rows.stride, 0}, -rows.padding)
+      .ramp("column", {0, 0, 0, columns.stride}, -columns.padding)
+      .integer("row_taps", rows.kernel)
+      .integer("column_taps", columns.kernel)
+      .integer("row_dilation", rows.dilation)
+      .integer("column_dilation", columns.dilation)
+      .for_each_element([] {
+        return std::string(pixel_macros) + R"(
+  y_type best = -INFINITY;
+  int winner = -1;
+  for (int i = 0, tap = 0; i < (int)row_taps; ++i) {
+    for (int j = 0; j < (int)column_taps; ++j, ++tap) {
+      const long down = row + i * row_dilation, across = column + j * column_dilation;
+      if (!is_inside(down, across)) continue;
+      const y_type value = pixel(down, across);
+      if (winner < 0 || (best == best && !(value <= best))) best = value, winner = tap;
+    }
   }
-  launch.for_each_element(R"(
-#define for_each_cover(axis, window, tap)                                                   \
-  for (long window = min(axis / axis##_stride, axis##_windows - 1), reach, tap;             \
-       reach = axis - window * axis##_stride, tap = reach / axis##_dilation,                \
-       window >= 0 && tap < axis##_taps; --window)                                          \
-    if (tap * axis##_dilation == reach)
-  y_type total = 0;
-  for_each_cover(row, i, down) {
-    for_each_cover(column, j, across)
-      total += x((down * column_taps + across) * tap_gap + (i * column_windows + j) * window_gap);
-  }
-  set_y(0, total);)");
+  set_y(0, best);
+  set_winners(0, max(winner, 0));)";
+      });
+  return {y, reshaped(winners, {shape[0], shape[1], 1, rows.output * columns.output})};
+}
+
+Tensor Gpu::add_to_winners(const Tensor& dy, const Tensor& winners, const Window& window) {
+  const Tensor shares = reshaped(dy, winners.shape());
+  const Tensor y =
+      blank_images(*this, dy, {dy.size(0), dy.size(1), window.rows.input, window.columns.input});
+  Launch launch(*this, "add_to_winners", y.shape());
+  launch.write("y", y)
+      .read("x", planes_of(shares))
+      .read("winners", planes_of(winners))
+      .integer("x_gap", stride_of(shares, 3))
+      .integer("winner_gap", stride_of(winners, 3));
+  collect(launch, window, "(winners(window * winner_gap) == tap ? x(window * x_gap) : 0)");
   return y;
 }
 

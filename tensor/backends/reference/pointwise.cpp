@@ -54,8 +54,7 @@ class Evaluation {
     }
   }
 
-  const Flat<T>& operator()(const Term& term) {
-    const Term::Node& node = term.node();
+  const Flat<T>& operator()(const Term::Node& node) {
     if (node.operation == Op::input) return inputs_[static_cast<std::size_t>(node.number)];
     const auto found = known_.find(&node);
     return found != known_.end() ? found->second
@@ -66,7 +65,9 @@ class Evaluation {
   Flat<T> value_of(const Term::Node& node) {
     if (node.operation == Op::constant)
       return xt::full_like(inputs_[0], static_cast<T>(node.number));
-    const auto operand = [&](std::size_t k) -> const Flat<T>& { return (*this)(node.operands[k]); };
+    const auto operand = [&](std::size_t k) -> const Flat<T>& {
+      return (*this)(*node.operands()[k]);
+    };
     const Flat<T>& a = operand(0);
     switch (node.operation) {
       case Op::negate: return -a;
@@ -107,7 +108,7 @@ std::vector<Tensor> Reference::map(std::span<const Term> terms, TensorList input
   const auto results_in = [&]<class T>(T) {
     Evaluation<T> evaluate(*this, inputs, shape);
     std::vector<Tensor> results;
-    for (const Term& term : terms) results.push_back(rounded(evaluate(term), shape, dtype));
+    for (const Term& term : terms) results.push_back(rounded(evaluate(term.node()), shape, dtype));
     return results;
   };
   const bool is_real = std::ranges::any_of(inputs, is_floating, &Tensor::dtype);

@@ -38,16 +38,34 @@ Shape images_shape(const Window& window, Size batch, Size channels) {
   return {batch, channels, window.rows.output, window.columns.output};
 }
 
-/// A convolution as products, `[groups, out, depth]` times `[batch, groups, depth, positions]`.
-struct Lowering {
-  Lowering(const Window& window, Size batch, Size in_channels, Size out_channels)
-      : leading{batch, window.groups},
-        filters{window.groups, out_channels / window.groups,
-                in_channels / window.groups * taps_of(window)},
-        inputs(with_matrix(leading, filters[2], positions_of(window))),
-        outputs(with_matrix(leading, filters[1], positions_of(window))) {}
+/// A convolution as one product for each group, of `[out, depth]` and `[depth, batch * positions]`.
+/// Small images would each leave most of a GPU idle.
+class Lowering {
+ public:
+  Lowering(Backend& backend, const Window& window) : backend_(backend), window_(window) {}
 
-  Shape leading, filters, inputs, outputs;
+  Tensor filters(const Tensor& weight) const {
+    return backend_.reshaped(weight, {window_.groups, weight.size(0) / window_.groups,
+                                      weight.size(1) * taps_of(window_)});
+  }
+  Tensor patches(const Tensor& x) const { return side_by_side(backend_.unfolded(x, window_, 0)); }
+  Tensor outputs(const Tensor& y) const {
+    return side_by_side(backend_.reshaped(y, {y.size(0), y.size(1), 1, positions_of(window_)}));
+  }
+  Tensor product(const Tensor& a, const Tensor& b) const {
+    return backend_.batched_product(a, b, {window_.groups});
+  }
+
+ private:
+  /// Of `[batch, channels, taps, positions]`.
+  Tensor side_by_side(const Tensor& all) const {
+    return backend_.reshaped(
+        backend_.permuted(all, {1, 2, 0, 3}),
+        {window_.groups, all.size(1) / window_.groups * all.size(2), all.size(0) * all.size(3)});
+  }
+
+  Backend& backend_;
+  const Window& window_;
 };
 
 }  // namespace
@@ -69,42 +87,26 @@ Tensor Backend::folded(const Tensor& patches, const Window& window) {
 
 Tensor Backend::convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
                          const Window& window) {
-  const Lowering as(window, x.size(0), x.size(1), weight.size(0));
-  const Tensor product = batched_product(reshaped(weight, as.filters),
-                                         reshaped(unfolded(x, window, 0), as.inputs), as.leading);
-  const Tensor y = reshaped(product, images_shape(window, x.size(0), weight.size(0)));
+  const Lowering as(*this, window);
+  const Tensor product = as.product(as.filters(weight), as.patches(x));
+  const Tensor y =
+      transposed(reshaped(product, images_shape(window, weight.size(0), x.size(0))), 0, 1);
   return bias.defined() ? mapped(std::plus{}, y, reshaped(bias, {bias.size(0), 1, 1})) : y;
 }
 
 Tensor Backend::convolve_to_input(const Tensor& dy, const Tensor& weight, const Window& window) {
-  const Size batch = dy.size(0), channels = weight.size(1) * window.groups;
-  const Lowering as(window, batch, channels, weight.size(0));
-  const Tensor product = batched_product(transposed(reshaped(weight, as.filters), 1, 2),
-                                         reshaped(dy, as.outputs), as.leading);
-  return folded(reshaped(product, {batch, channels, taps_of(window), positions_of(window)}),
-                window);
+  const Lowering as(*this, window);
+  const Tensor product = as.product(transposed(as.filters(weight), 1, 2), as.outputs(dy));
+  const Shape shape{weight.size(1) * window.groups, taps_of(window), dy.size(0),
+                    positions_of(window)};
+  return folded(permuted(reshaped(product, shape), {2, 0, 1, 3}), window);
 }
 
 Tensor Backend::convolve_to_weight(const Tensor& dy, const Tensor& x, const Window& window) {
-  const Lowering as(window, x.size(0), x.size(1), dy.size(1));
-  const Shape shape{dy.size(1), x.size(1) / window.groups, window.rows.kernel,
-                    window.columns.kernel};
-  const Tensor outputs = reshaped(dy, as.outputs),
-               patches = reshaped(unfolded(x, window, 0), as.inputs);
-  const Size out = as.filters[1], depth = as.filters[2], positions = positions_of(window);
-  // A gradient for each image would be larger than a copy of both factors that joins the images.
-  if (out * depth > (out + depth) * positions) {
-    const auto side_by_side = [&](const Tensor& all) {
-      return reshaped(permuted(all, {1, 2, 0, 3}),
-                      {window.groups, all.size(2), x.size(0) * positions});
-    };
-    return reshaped(batched_product(side_by_side(outputs), transposed(side_by_side(patches), 1, 2),
-                                    {window.groups}),
-                    shape);
-  }
+  const Lowering as(*this, window);
   return reshaped(
-      reduced(Reducer::sum, batched_product(outputs, transposed(patches, 2, 3), as.leading), 0),
-      shape);
+      as.product(as.outputs(dy), transposed(as.patches(x), 1, 2)),
+      {dy.size(1), x.size(1) / window.groups, window.rows.kernel, window.columns.kernel});
 }
 
 Maxima Backend::window_maxima(const Tensor& x, const Window& window) {

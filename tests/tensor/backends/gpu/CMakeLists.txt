@@ -1,6 +1,6 @@
 # These run on the device that SPOOL_DEVICE names. CTest runs them on OpenCL, and scripts/check-gpu
 # on any device.
-spool_test_program(gpu_tests kernels.cpp queue.cpp training.cpp $<TARGET_OBJECTS:test_main>)
+spool_test_program(gpu_tests bundles.cpp kernels.cpp queue.cpp training.cpp $<TARGET_OBJECTS:test_main>)
 target_link_libraries(gpu_tests PRIVATE Boost::unit_test_framework)
 spool_compile_in_units(gpu_tests)
 
@@ -20,7 +20,7 @@ function(spool_opencl_test name)
 endfunction()
 
 spool_opencl_test(backends spool_tests --run_test=backends)
-foreach(suite kernels queue training)
+foreach(suite bundles kernels queue training)
   spool_opencl_test(${suite} gpu_tests --run_test=${suite})
 endforeach()
 

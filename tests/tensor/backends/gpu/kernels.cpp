@@ -1,5 +1,7 @@
 // The sizes and values at which a generated kernel takes a path that the `backends` suite does not.
 
+#include <spool/tensor/backends/gpu/launch.hpp>
+
 #include "on_gpu.hpp"
 
 namespace {
@@ -72,6 +74,26 @@ BOOST_AUTO_TEST_CASE(the_gamma_functions_derivatives_match_boosts) {
       tensor({1e-9, 0.3, 1.0, 14.9, 300.0, 1e12, inf, 0.0, -1e-9, -0.3, -2.0, -7.6, -1e6 - 0.25},
              DType::f64);
   BOOST_TEST(close(derivatives(put(x)), derivatives(x), 1e-12));
+}
+
+BOOST_AUTO_TEST_CASE(a_kernel_divides_exactly_with_counters_of_either_width) {
+  gpu::Gpu& backend = backend_of(chosen);
+  for (const Size largest : {Size{1} << 30, INT64_MAX}) {
+    for (const Size divisor : {Size{1}, Size{2}, Size{3}, Size{7}, Size{641}, largest / 3,
+                               largest / 2 + 1, largest - 1, largest}) {
+      std::vector<Size> dividends = randint(largest, {100}).to_vector<Size>(), expected;
+      const Size multiple = largest / divisor * divisor;
+      dividends.insert(dividends.end(), {0, divisor - 1, divisor, multiple - 1, multiple, largest});
+      for (const Size dividend : dividends) expected.push_back(dividend / divisor);
+      const Tensor quotients = backend.blank({dividends.size()}, DType::i64);
+      gpu::Launch(backend, "divide", quotients.shape())
+          .write("y", quotients)
+          .read("x", put(tensor(dividends)))
+          .divisor("d", divisor, largest)
+          .for_each_element("set_y(0, over_d((counter)x(0)));");
+      BOOST_TEST(quotients.to_vector<Size>() == expected, boost::test_tools::per_element());
+    }
+  }
 }
 
 BOOST_AUTO_TEST_CASE(offsets_have_64_bits) {

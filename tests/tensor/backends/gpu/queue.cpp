@@ -13,40 +13,6 @@ Tensor mebibytes(Size count, Device device) {
   return ones({count, mebibyte / 4});
 }
 
-namespace gpu = detail::gpu;
-
-/// Fails to make every third marker.
-struct ShortOfMarkers final : gpu::Driver {
-  explicit ShortOfMarkers(std::unique_ptr<Driver> its_real) : real(std::move(its_real)) {}
-
-  std::unique_ptr<gpu::Marker> mark() override {
-    if (++markers % 3 == 0) throw std::bad_alloc();
-    return real->mark();
-  }
-  std::unique_ptr<gpu::Memory> allocate(std::size_t bytes) override {
-    return real->allocate(bytes);
-  }
-  void upload(std::span<const std::byte> bytes, const gpu::Memory& target) override {
-    real->upload(bytes, target);
-  }
-  void download(const gpu::Memory& source, std::size_t offset,
-                std::span<std::byte> bytes) override {
-    real->download(source, offset, bytes);
-  }
-  std::unique_ptr<gpu::Kernel> compile(const std::string& name,
-                                       const std::string& source) override {
-    return real->compile(name, source);
-  }
-  void launch(gpu::Kernel& kernel, std::span<const gpu::Argument> arguments, Size groups,
-              Size group_size) override {
-    real->launch(kernel, arguments, groups, group_size);
-  }
-  bool multiply(const gpu::Product& product) override { return real->multiply(product); }
-
-  std::unique_ptr<Driver> real;
-  int markers = 0;
-};
-
 }  // namespace
 
 BOOST_FIXTURE_TEST_SUITE(queue, OnGpu)
@@ -109,14 +75,26 @@ BOOST_AUTO_TEST_CASE(a_view_can_be_read_from_a_full_device) {
 }
 
 BOOST_AUTO_TEST_CASE(work_is_not_done_twice_when_a_marker_finds_no_memory) {
-  const Tensor rows = track(to(ones({200, 2}), variant([](auto& limits) {
-                                 limits.open = [open = limits.open] {
-                                   return std::make_unique<ShortOfMarkers>(open());
-                                 };
-                               })));
+  static int markers = 0;
+  const Device device = watched(offer().is_gpu, {.before_marker = [] {
+                                  if (++markers % 3 == 0) throw std::bad_alloc();
+                                }});
+  const Tensor rows = track(to(ones({200, 2}), device));
   Tensor total = sum(rows[0]);
   for (Size k = 1; k < 200; ++k) total = total + sum(rows[k]);
   BOOST_TEST(same(grad(total, rows), ones({200, 2})));
+}
+
+BOOST_AUTO_TEST_CASE(a_gradient_of_many_slices_is_not_copied_for_each) {
+  static Size threads = 0;
+  const Device device = watched(false, {.before_launch = [](Size count) { threads += count; }});
+  const Tensor rows = track(to(ones({100, 1024}), device));
+  Tensors sums;
+  for (Size k = 0; k < 100; ++k) sums.push_back(sum(rows[k]));
+  const Tensor total = sum(stack(sums));
+  threads = 0;
+  BOOST_TEST(same(grad(total, rows), ones({100, 1024})));
+  BOOST_TEST(threads < 5 * rows.numel());
 }
 
 BOOST_AUTO_TEST_CASE(threads_share_a_device) {

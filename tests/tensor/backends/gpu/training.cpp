@@ -52,14 +52,16 @@ std::vector<Task> tasks() {
        randint(20, {6, 70})}};
 }
 
-/// Trains a copy for four steps. After the first two, the device must need nothing of the CPU.
+/// Trains a copy for five steps. After the first two, the device must need nothing of the CPU, but
+/// a GPU compiles bundles until the steps have repeated themselves from one sweep to the next.
 nn::Sequential trained(const Task& task, auto optimizer, Device device) {
+  const bool bundles = device != Device::cpu() && OnGpu::backend_of(device).queue().offer().is_gpu;
   const nn::Sequential model = nn::to(nn::clone(task.model), device);
   const Tensor x = to(task.x, device), labels = to(arange(6) / 2 > 1, DType::i64);
   DeviceStatistics warm;
   manual_seed(1);
-  for (int step = 0; step < 4; ++step) {
-    if (step == 2) warm = device.statistics();
+  for (int step = 0; step < 5; ++step) {
+    if (step == (bundles ? 4 : 2)) warm = device.statistics();
     optimizer.options.lr *= 0.9;
     optimizer.step(model, backward(cross_entropy(model(x), labels)));
   }
@@ -84,19 +86,23 @@ const optim::AdamW steady({.lr = 0.01, .eps = 1e-3});
 BOOST_FIXTURE_TEST_SUITE(training, OnGpu)
 
 BOOST_AUTO_TEST_CASE(each_kind_of_model_trains_as_on_the_cpu_and_stays_on_the_device) {
-  for (const Task& task : tasks()) check_beside_cpu(task, steady, chosen);
+  for (const Task& task : tasks()) check_beside_cpu(task, steady, unworn());
+}
+
+BOOST_AUTO_TEST_CASE(so_does_one_whose_launches_are_bundled) {
+  check_beside_cpu(convolutional(), steady, watched(true));
 }
 
 BOOST_AUTO_TEST_CASE(so_does_each_optimizer) {
   using namespace optim;
   const Task task = perceptron();
-  check_beside_cpu(task, SGD({.lr = 0.1}), chosen);
-  check_beside_cpu(task, SGD({.lr = 0.1, .momentum = 0.9, .nesterov = true}), chosen);
+  check_beside_cpu(task, SGD({.lr = 0.1}), unworn());
+  check_beside_cpu(task, SGD({.lr = 0.1, .momentum = 0.9, .nesterov = true}), unworn());
   check_beside_cpu(task, Adam({.lr = 0.01, .eps = 1e-3, .weight_decay = 0.1, .amsgrad = true}),
-                   chosen);
-  check_beside_cpu(task, RMSprop({.eps = 1e-2}), chosen);
-  check_beside_cpu(task, RMSprop({.eps = 1e-2, .momentum = 0.5, .centered = true}), chosen);
-  check_beside_cpu(task, Adagrad({.eps = 1e-3}), chosen);
+                   unworn());
+  check_beside_cpu(task, RMSprop({.eps = 1e-2}), unworn());
+  check_beside_cpu(task, RMSprop({.eps = 1e-2, .momentum = 0.5, .centered = true}), unworn());
+  check_beside_cpu(task, Adagrad({.eps = 1e-3}), unworn());
 }
 
 BOOST_AUTO_TEST_CASE(a_device_without_f64_and_with_small_groups_trains_and_refuses_only_f64) {
