@@ -64,11 +64,23 @@ Tensor means_of(const Moments& moments) {
   return converted(map(std::plus{}, origin, moments.offset), moments.origin.dtype());
 }
 
-/// One pass is enough unless it starts several deviations from some mean, which costs digits.
+/// About the mean, as near as the input's dtype has it.
+Moments recentered(const Moments& moments) {
+  const Tensor origin = means_of(moments);
+  const DType wide = moments.offset.dtype();
+  return {origin,
+          map([](auto from, auto to, auto offset) { return from - to + offset; },
+              converted(moments.origin, wide), converted(origin, wide), moments.offset),
+          moments.variance};
+}
+
+/// One pass is enough unless it starts several deviations from some mean, which costs digits. Off
+/// the CPU it is all in the widest float, which has those to spare if the input is narrower.
 Moments moments_of(const Tensor& x) {
   Tensor first = primitives::selected(x, 0, 0);
   while (first.rank() > 1) first = primitives::selected(first, 1, 0);
   const Moments rough = moments_about(x, primitives::copied(first));
+  if (x.device() != Device::cpu() && rough.offset.dtype() != x.dtype()) return recentered(rough);
   const Tensor is_near =
       map([](auto offset, auto variance) { return where(offset * offset > 25 * variance, 0, 1); },
           rough.offset, rough.variance);

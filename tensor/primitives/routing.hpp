@@ -55,8 +55,8 @@ class Meeting {
   }
   std::vector<Tensor> lifted(std::span<const Tensor> parts) const;
   template <class T>
-  requires(!std::convertible_to<T&, std::span<const Tensor>> &&
-           !std::convertible_to<T&, Tensor>) static T& lifted(T& other) {
+    requires(!std::convertible_to<T&, std::span<const Tensor>> && !std::convertible_to<T&, Tensor>)
+  static T& lifted(T& other) {
     return other;  // NOLINT(bugprone-return-const-ref-from-parameter)
   }
 
@@ -120,15 +120,14 @@ struct Maker<Method, Kernel> {
 /// The terms of `formula`, which takes `Count` inputs and gives one result or an array of them.
 template <std::size_t Count>
 std::vector<Term> terms_of(const auto& formula) {
-  return [&]<std::size_t... I>(std::index_sequence<I...>)->std::vector<Term> {
+  return [&]<std::size_t... I>(std::index_sequence<I...>) -> std::vector<Term> {
     const auto results = formula(Term::input(I)...);
     if constexpr (std::same_as<decltype(results), const Term>) {
       return {results};
     } else {
       return {results.begin(), results.end()};
     }
-  }
-  (std::make_index_sequence<Count>{});
+  }(std::make_index_sequence<Count>{});
 }
 
 /// `Backend::map`, for inputs of which at least one is not on the CPU.

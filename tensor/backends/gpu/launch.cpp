@@ -204,8 +204,7 @@ void Launch::run(const Walk& items, const Walk& line, Size threads, std::string_
 
   const Call call{arguments, accesses, groups_for(threads, gpu_.queue().offer().group_size)};
   gpu_.allocator().with_room([&] {
-    gpu_.queue().launch(
-        key_, [&] { return routine(items, line, opening, body); }, call);
+    gpu_.queue().launch(key_, [&] { return routine(items, line, opening, body); }, call);
   });
 }
 
