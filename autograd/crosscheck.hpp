@@ -64,10 +64,8 @@ template <class F, class... Inputs>
 }
 
 /// These two pick out spool's `tanh`, say, from the C library's.
-[[nodiscard]] inline CrosscheckResult crosscheck(const CrosscheckOptions& options,
-                                                 Tensor (*f)(const Tensor&), const Tensor& x) {
-  return crosscheck(options, [f](const Tensor& input) { return f(input); }, x);
-}
+[[nodiscard]] CrosscheckResult crosscheck(const CrosscheckOptions& options,
+                                          Tensor (*f)(const Tensor&), const Tensor& x);
 [[nodiscard]] inline CrosscheckResult crosscheck(Tensor (*f)(const Tensor&), const Tensor& x) {
   return crosscheck({}, f, x);
 }

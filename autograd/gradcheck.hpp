@@ -98,10 +98,8 @@ template <class F, class... Inputs>
 }
 
 /// These two pick out spool's `tanh`, say, from the C library's.
-[[nodiscard]] inline GradcheckResult gradcheck(const GradcheckOptions& options,
-                                               Tensor (*f)(const Tensor&), const Tensor& x) {
-  return gradcheck(options, [f](const Tensor& input) { return f(input); }, x);
-}
+[[nodiscard]] GradcheckResult gradcheck(const GradcheckOptions& options, Tensor (*f)(const Tensor&),
+                                        const Tensor& x);
 [[nodiscard]] inline GradcheckResult gradcheck(Tensor (*f)(const Tensor&), const Tensor& x) {
   return gradcheck({}, f, x);
 }

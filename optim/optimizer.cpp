@@ -16,6 +16,15 @@ std::vector<std::shared_ptr<Cell>> parameter_cells(nn::ModuleRef model) {
   return cells;
 }
 
+void Adjustments::add(nn::ModuleRef part, std::size_t change) {
+  for (const auto& cell : parameter_cells(part)) changes_[cell].push_back(change);
+}
+
+std::span<const std::size_t> Adjustments::of(const UpdateJob& job) const {
+  const auto found = changes_.find(job.cell);
+  return found == changes_.end() ? std::span<const std::size_t>() : found->second;
+}
+
 void apply_staged(
     std::span<UpdateJob> jobs,
     FunctionRef<void(const UpdateJob&, Tensor&, const Tensor&, ParameterState&)> advance) {

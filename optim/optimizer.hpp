@@ -57,6 +57,17 @@ struct OptimizerAccess;
 /// The cells of a model's parameters.
 std::vector<std::shared_ptr<Cell>> parameter_cells(nn::ModuleRef model);
 
+/// For each parameter, the numbers of the changes to its options. It is apart from those, so that a
+/// program does not compile a table for each kind of optimizer.
+class Adjustments {
+ public:
+  void add(nn::ModuleRef part, std::size_t change);
+  std::span<const std::size_t> of(const UpdateJob& job) const;
+
+ private:
+  std::unordered_map<std::shared_ptr<Cell>, std::vector<std::size_t>> changes_;
+};
+
 /// Lets `advance` edit a copy of each job's value and state, and then stores them all, or none.
 void apply_staged(
     std::span<UpdateJob> jobs,
@@ -115,7 +126,8 @@ class WithOptions : public Optimizer {
   /// At every step, `change` edits a copy of the options for this parameter or module:
   /// `adam.adjust(model.bias, [](auto& options) { options.weight_decay = 0; })`.
   void adjust(nn::ModuleRef part, const std::function<void(Options&)>& change) {
-    for (const auto& cell : detail::parameter_cells(part)) adjustments_[cell].push_back(change);
+    changes_.push_back(change);
+    adjustments_.add(part, changes_.size() - 1);
   }
 
   /// `options.lr`.
@@ -130,15 +142,13 @@ class WithOptions : public Optimizer {
   /// For spool's own use.
   Options options_for(const detail::UpdateJob& job) const {
     Options own = options;
-    if (const auto found = adjustments_.find(job.cell); found != adjustments_.end()) {
-      for (const auto& change : found->second) change(own);
-    }
+    for (const std::size_t change : adjustments_.of(job)) changes_[change](own);
     return own;
   }
 
  private:
-  std::unordered_map<std::shared_ptr<detail::Cell>, std::vector<std::function<void(Options&)>>>
-      adjustments_;
+  std::vector<std::function<void(Options&)>> changes_;
+  detail::Adjustments adjustments_;
 };
 
 /// One parameter, as the formula of a `Rule` sees it.

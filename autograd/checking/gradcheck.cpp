@@ -266,3 +266,8 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
 }
 
 }  // namespace spool::detail
+
+spool::GradcheckResult spool::gradcheck(const GradcheckOptions& options, Tensor (*f)(const Tensor&),
+                                        const Tensor& x) {
+  return gradcheck(options, [f](const Tensor& input) { return f(input); }, x);
+}

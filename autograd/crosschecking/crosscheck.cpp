@@ -293,3 +293,8 @@ CrosscheckResult check_against_reference(const CrosscheckOptions& options,
 }
 
 }  // namespace spool::detail
+
+spool::CrosscheckResult spool::crosscheck(const CrosscheckOptions& options,
+                                          Tensor (*f)(const Tensor&), const Tensor& x) {
+  return crosscheck(options, [f](const Tensor& input) { return f(input); }, x);
+}

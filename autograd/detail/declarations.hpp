@@ -28,6 +28,8 @@ struct Declared {
   std::vector<const Cell*> cells;
   /// It, and the modules in it, each before its own fields.
   std::vector<NamedModule> modules;
+
+  void add_argument(int position, const Declared& own);
 };
 
 /// If `F` is a module, `of(module)` is its `Declared`. nn/ specialises this.
@@ -40,13 +42,7 @@ concept Declaring = requires(const F& module) { Declarations<F>::of(module); };
 /// Adds what an argument declares, under its position.
 template <class T>
 void declare_argument(Declared& declared, int position, const T& argument) {
-  if constexpr (Declaring<T>) {
-    const Declared own = Declarations<T>::of(argument);
-    declared.cells.insert(declared.cells.end(), own.cells.begin(), own.cells.end());
-    for (const auto& [path, parameter] : own.parameters)
-      declared.parameters.push_back(
-          {"argument " + std::to_string(position) + (path.empty() ? "" : '.' + path), parameter});
-  }
+  if constexpr (Declaring<T>) declared.add_argument(position, Declarations<T>::of(argument));
 }
 
 /// What a module and its arguments declare; nothing for a plain function.
