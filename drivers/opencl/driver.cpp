@@ -219,14 +219,16 @@ void spool_offer_devices(std::vector<Offer>& offers) {
       if (device.getInfo<CL_DEVICE_AVAILABLE>() == 0 ||
           device.getInfo<CL_DEVICE_COMPILER_AVAILABLE>() == 0)
         continue;
-      offers.push_back({.description = device.getInfo<CL_DEVICE_NAME>(),
-                        .is_gpu = (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0,
-                        .has_f64 = device.getInfo<CL_DEVICE_DOUBLE_FP_CONFIG>() != 0,
-                        .group_size = group_size_of(device),
-                        .most_arguments = device.getInfo<CL_DEVICE_MAX_PARAMETER_SIZE>() / 8,
-                        .memory = device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>(),
-                        .largest_block = device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>(),
-                        .open = [device] { return std::make_unique<OpenCl>(device); }});
+      offers.push_back(
+          {.description = device.getInfo<CL_DEVICE_NAME>(),
+           .is_gpu = (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0,
+           .has_f64 = device.getInfo<CL_DEVICE_DOUBLE_FP_CONFIG>() != 0,
+           .group_size = group_size_of(device),
+           .most_arguments =
+               std::min<std::size_t>(device.getInfo<CL_DEVICE_MAX_PARAMETER_SIZE>(), 4096) / 8,
+           .memory = device.getInfo<CL_DEVICE_GLOBAL_MEM_SIZE>(),
+           .largest_block = device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>(),
+           .open = [device] { return std::make_unique<OpenCl>(device); }});
     }
   }
   if (offers.empty()) fail("no OpenCL platform has a device");

@@ -78,7 +78,7 @@ void Allocator::release() {
     std::ranges::move(blocks, std::back_inserter(all));
   reserved_ -= std::exchange(kept_bytes_, 0);
   lock.unlock();
-  if (!all.empty()) queue_.free(std::move(all));
+  queue_.free(std::move(all));
 }
 
 }  // namespace spool::detail::gpu

@@ -10,6 +10,14 @@ constexpr std::size_t most_calls = 24;
 
 }  // namespace
 
+// With this room, `add` cannot fail half-way.
+Bundle::Bundle(std::size_t most_arguments) : most_arguments_(most_arguments) {
+  routines_.reserve(most_calls);
+  parts_.reserve(most_calls);
+  arguments_.reserve(most_arguments);
+  accesses_.reserve(most_arguments);
+}
+
 bool Bundle::has_room_for(const Call& call) const {
   if (is_closed_ || parts_.size() == most_calls ||
       arguments_.size() + call.arguments.size() > most_arguments_)

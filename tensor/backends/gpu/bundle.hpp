@@ -35,8 +35,10 @@ class Bundle {
   /// A larger call gains nothing, and should not share its registers.
   static constexpr Size most_groups = 256;
 
-  explicit Bundle(std::size_t most_arguments) : most_arguments_(most_arguments) {}
+  explicit Bundle(std::size_t most_arguments);
 
+  /// Two calls may share what one of them writes if each has a single group, or if both take it in
+  /// the same order, which gives each element to the same thread.
   bool has_room_for(const Call& call) const;
   void add(const Routine& routine, const Call& call);
   /// It has no room until its calls have been dropped.

@@ -17,6 +17,10 @@ Size requests_to_compile(std::size_t compiled) {
   return Size{2} << std::min<std::size_t>(compiled / 64, 11);
 }
 
+std::string_view key_of(std::span<const Routine* const> routines) {
+  return {reinterpret_cast<const char*>(routines.data()), routines.size_bytes()};
+}
+
 void keep_if_asked(const std::string& name, const std::string& text) {
   const char* folder = std::getenv("SPOOL_KERNEL_FOLDER");
   if (folder == nullptr || *folder == '\0') return;
@@ -30,31 +34,33 @@ void keep_if_asked(const std::string& name, const std::string& text) {
 
 }  // namespace
 
-const Routine& KernelCache::routine(Driver& driver, std::string_view key,
-                                    FunctionRef<Routine()> write) {
+KernelCache::Compiled& KernelCache::compiled(Driver& driver, std::string_view key,
+                                             FunctionRef<Routine()> write) {
   if (const auto found = routines_.find(key); found != routines_.end()) return found->second;
   Compiled fresh{write(), nullptr};
-  const Routine* const alone = &fresh;
-  fresh.kernel = compile(driver, {&alone, 1});
+  fresh.alone = compile(driver, std::array<const Routine*, 1>{&fresh});
   return routines_.emplace(key, std::move(fresh)).first->second;
 }
 
-Kernel& KernelCache::kernel(const Routine& routine) {
-  return *static_cast<const Compiled&>(routine).kernel;
-}
-
-Kernel* KernelCache::kernel(Driver& driver, std::span<const Routine* const> routines) {
-  const std::string_view key(reinterpret_cast<const char*>(routines.data()), routines.size_bytes());
+Kernel* KernelCache::ask_for_bundle(Driver& driver, std::span<const Routine* const> routines) {
+  const std::string_view key = key_of(routines);
   if (const auto found = bundles_.find(key); found != bundles_.end()) return found->second.get();
   if (requests_.size() > most_counted_bundles) requests_.clear();
   Size& requests = requests_[std::string(key)];
   if (++requests < requests_to_compile(bundles_.size())) return nullptr;
+  requests = 0;
   try {
     return bundles_.emplace(key, compile(driver, routines)).first->second.get();
   } catch (const std::bad_alloc&) {
-    requests = 0;
+    return nullptr;
+  } catch (const DriverFailure&) {
+    give_up_bundle(routines);
     return nullptr;
   }
+}
+
+void KernelCache::give_up_bundle(std::span<const Routine* const> routines) {
+  bundles_[std::string(key_of(routines))] = nullptr;
 }
 
 std::unique_ptr<Kernel> KernelCache::compile(Driver& driver,

@@ -16,19 +16,24 @@ class KernelCache {
 
   std::int64_t compilations() const { return compilations_; }
 
-  /// `write` is called only for a `key` that is new, whose kernel is then compiled.
-  const Routine& routine(Driver& driver, std::string_view key, FunctionRef<Routine()> write);
-
-  /// Of one of those alone.
-  static Kernel& kernel(const Routine& routine);
-  /// Of several. It is null until they have been asked for often enough to be worth compiling.
-  Kernel* kernel(Driver& driver, std::span<const Routine* const> routines);
-
- private:
   struct Compiled : Routine {
-    std::unique_ptr<Kernel> kernel;
+    std::unique_ptr<Kernel> alone;
+    bool has_launched = false;
   };
 
+  /// `write` is called only for a `key` that is new.
+  Compiled& compiled(Driver& driver, std::string_view key, FunctionRef<Routine()> write);
+  /// For one that `compiled` gave.
+  static Kernel& alone(const Routine& routine) {
+    return *static_cast<const Compiled&>(routine).alone;
+  }
+
+  /// The kernel of several such. It is null until they have been asked for often enough to be worth
+  /// compiling, and for good if the driver refuses it.
+  Kernel* ask_for_bundle(Driver& driver, std::span<const Routine* const> routines);
+  void give_up_bundle(std::span<const Routine* const> routines);
+
+ private:
   /// Finds a string by a view.
   struct Hash : std::hash<std::string_view> {
     using is_transparent = void;

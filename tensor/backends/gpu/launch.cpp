@@ -177,7 +177,7 @@ void Launch::run(const Walk& items, const Walk& line, Size threads, std::string_
                  Body body) {
   for (const auto& [walk, stem] : {std::pair(&items, "item_size"), {&line, "line_size"}}) {
     for (Size k = 1; k < walk->sizes.size(); ++k)
-      divisor(Name(stem, k), walk->sizes[k], walk->count);
+      divisor(Name(stem, k), std::max<Size>(walk->sizes[k], 1), walk->count);
     depends_on(static_cast<char>(walk->sizes.size()));
   }
   largest_counter_ = std::max(largest_counter_, threads);

@@ -120,7 +120,8 @@ class Launch {
   Walk walk(AxisSet axes) const;
   Team team(const Walk& items, const Walk& line) const;
   Access access_to(const Operand& x, const Walk& items) const;
-  bool needs_long_counters() const { return largest_counter_ > Size{1} << 30; }
+  /// An `int` must also hold the sum of two counters.
+  bool needs_long_counters() const { return largest_counter_ >= Size{1} << 30; }
   void run(const Walk& items, const Walk& line, Size threads, std::string_view opening, Body body);
   Routine routine(const Walk& items, const Walk& line, std::string_view opening, Body body) const;
 

@@ -62,11 +62,14 @@ void Queue::download(const Memory& source, Size start, const Tensor& target) {
 
 void Queue::launch(std::string_view key, FunctionRef<Routine()> routine, const Call& call) {
   exclusively([&] {
-    const Routine& known = kernels_.routine(driver(), key, routine);
-    const bool waits =
-        offer_.is_gpu && call.groups <= Bundle::most_groups && device_seconds == nullptr;
+    KernelCache::Compiled& known = kernels_.compiled(driver(), key, routine);
+    // A first call does not wait, so that a kernel that the driver refuses is its own op's error.
+    const bool waits = offer_.is_gpu && known.has_launched && call.groups <= Bundle::most_groups &&
+                       device_seconds == nullptr;
     if (!waits || !bundle_.has_room_for(call)) send_bundle();
-    waits ? bundle_.add(known, call) : timed([&] { send(KernelCache::kernel(known), call); });
+    if (waits) return bundle_.add(known, call);
+    timed([&] { send(*known.alone, call); });
+    known.has_launched = true;
   });
 }
 
@@ -98,15 +101,21 @@ void Queue::send(Kernel& kernel, const Call& call) {
   driver().launch(kernel, call.arguments, call.groups, offer_.group_size);
 }
 
+// If this throws, the calls that were not sent go on waiting.
 void Queue::send_bundle() {
   const auto send_front = [&](Kernel& kernel, std::size_t count) {
     send(kernel, bundle_.front(count));
     bundle_.pop(count);
   };
-  if (const auto routines = bundle_.routines(); routines.size() > 1) {
-    if (Kernel* whole = kernels_.kernel(driver(), routines)) send_front(*whole, routines.size());
+  const auto routines = bundle_.routines();
+  if (Kernel* whole = routines.size() > 1 ? kernels_.ask_for_bundle(driver(), routines) : nullptr) {
+    try {
+      send_front(*whole, routines.size());
+    } catch (const DriverFailure&) {
+      kernels_.give_up_bundle(routines);
+    }
   }
-  while (!bundle_.routines().empty()) send_front(KernelCache::kernel(*bundle_.routines()[0]), 1);
+  while (!bundle_.routines().empty()) send_front(KernelCache::alone(*bundle_.routines()[0]), 1);
   bundle_number_.store(bundle_number() + 1, std::memory_order_relaxed);
 }
 

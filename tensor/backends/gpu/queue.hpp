@@ -21,7 +21,8 @@ class Queue {
   std::int64_t bundle_number() const { return bundle_number_.load(std::memory_order_relaxed); }
 
   std::unique_ptr<Memory> allocate(std::size_t bytes);
-  /// Waits for whatever may still use them.
+  /// Waits for whatever may still use them. One that an unsent call needs stays until the next
+  /// time.
   void free(std::vector<std::unique_ptr<Memory>> blocks);
 
   /// Both are contiguous tensors on the CPU.

@@ -5,29 +5,39 @@
 namespace spool::detail::gpu {
 namespace {
 
-/// Gives each pixel of `y` the sum of `owed(window, tap)` over the windows that cover it.
+/// Gives each pixel of `y` the sum of `owed(window, tap)` over the windows that cover it. On each
+/// axis its place is `window * stride + tap * dilation`. The loop is over whichever of those two
+/// takes the longer steps, and the other follows by division.
 void collect(Launch& launch, const Window& window, std::string_view owed) {
   launch.ramp("place0", {0, 0, 1, 0}, window.rows.padding)
-      .ramp("place1", {0, 0, 0, 1}, window.columns.padding);
+      .ramp("place1", {0, 0, 0, 1}, window.columns.padding)
+      .integer("taps_across", window.columns.kernel)
+      .integer("windows_across", window.columns.output);
   for (std::size_t axis = 0; const Slide& slide : {window.rows, window.columns}) {
-    const Size reach = slide.input + slide.padding + slide.stride;
-    launch.divisor({"dilation", axis}, slide.dilation, std::max(reach, slide.kernel))
-        .divisor({"stride", axis}, slide.stride, std::max(reach, slide.output))
-        .integer({"taps", axis}, slide.kernel)
-        .integer({"windows", axis}, slide.output);
+    const bool by_taps = slide.dilation > slide.stride;
+    const auto [short_step, long_step] = std::minmax(slide.stride, slide.dilation);
+    const Size largest =
+        std::max({slide.input + slide.padding + long_step, slide.kernel, slide.output});
+    launch.divisor({"long_step", axis}, long_step, largest)
+        .divisor({"short_step", axis}, short_step, largest)
+        .integer({"longs", axis}, by_taps ? slide.kernel : slide.output)
+        .integer({"shorts", axis}, by_taps ? slide.output : slide.kernel)
+        .integer({"by_taps", axis}, Size{by_taps});
     ++axis;
   }
   launch.for_each_element([&] {
     return "\n#define owed(window, tap) " + std::string(owed) + R"(
-#define for_each_cover(k, window, tap)                                                    \
-  for (counter window = min(over_stride##k((counter)place##k), (counter)windows##k - 1),  \
-               reach, tap;                                                                \
-       reach = (counter)place##k - window * stride##k, tap = over_dilation##k(reach),     \
-       window >= 0 && tap < (counter)taps##k; --window)                                   \
-    if (tap * dilation##k == reach)
+#define for_each_cover(k, window, tap)                                                       \
+  for (counter a = min(over_long_step##k((counter)place##k), (counter)longs##k - 1),         \
+               b, rest, window, tap;                                                         \
+       rest = (counter)place##k - a * long_step##k, b = over_short_step##k(rest),            \
+       window = by_taps##k ? b : a, tap = by_taps##k ? a : b, a >= 0 && b < (counter)shorts##k; \
+       --a)                                                                                  \
+    if (b * short_step##k == rest)
   y_type total = 0;
   for_each_cover(0, i, down) {
-    for_each_cover(1, j, across) total += owed((i * windows1 + j), (down * taps1 + across));
+    for_each_cover(1, j, across)
+      total += owed((i * windows_across + j), (down * taps_across + across));
   }
   set_y(0, total);)";
   });

@@ -89,8 +89,8 @@ Tensor Backend::convolve(const Tensor& x, const Tensor& weight, const Tensor& bi
                          const Window& window) {
   const Lowering as(*this, window);
   const Tensor product = as.product(as.filters(weight), as.patches(x));
-  const Tensor y =
-      transposed(reshaped(product, images_shape(window, weight.size(0), x.size(0))), 0, 1);
+  const Shape shape{weight.size(0), x.size(0), window.rows.output, window.columns.output};
+  const Tensor y = transposed(reshaped(product, shape), 0, 1);
   return bias.defined() ? mapped(std::plus{}, y, reshaped(bias, {bias.size(0), 1, 1})) : y;
 }
 

@@ -33,7 +33,7 @@ BOOST_AUTO_TEST_CASE(a_run_of_small_ops_is_one_launch_once_it_has_recurred) {
   static int launches = 0;
   const Device device = watched(true, {.before_launch = [](Size) { ++launches; }});
   const Tensor x = to(zeros({3000}), device);
-  for (int turn = 0; turn < 3; ++turn) {
+  for (int turn = 0; turn < 4; ++turn) {
     launches = 0;
     BOOST_TEST(same(chain(x, 4), full({3000}, 1.875)));
     if (turn == 0) BOOST_TEST(launches >= 8);
@@ -81,6 +81,39 @@ BOOST_AUTO_TEST_CASE(a_late_lack_of_memory_loses_no_work_and_repeats_none) {
   for (Size k = 1; k < 60; ++k) total = total + sum(rows[k]);
   BOOST_TEST(total.item() == 120);
   BOOST_TEST(same(grad(total, rows), ones({60, 2})));
+}
+
+BOOST_AUTO_TEST_CASE(a_bundle_that_the_driver_refuses_goes_call_by_call) {
+  static std::string latest;
+  static int refusals = 0;
+  const auto refuse_bundle = [] {
+    if (std::exchange(latest, {}) != "spool_bundle") return;
+    ++refusals;
+    throw gpu::DriverFailure("too large");
+  };
+  const Watchers at_compiling{.before_compiling = [=](const std::string& name) {
+    latest = name;
+    refuse_bundle();
+  }};
+  const Watchers at_launching{.before_launch = [=](Size) { refuse_bundle(); },
+                              .before_compiling = [](const std::string& name) { latest = name; }};
+  for (const Watchers& watchers : {at_compiling, at_launching}) {
+    refusals = 0;
+    const Tensor x = to(zeros({3000}), watched(true, watchers));
+    for (int turn = 0; turn < 8; ++turn) BOOST_TEST(same(chain(x, 4), full({3000}, 1.875)));
+    BOOST_TEST(refusals == 1);
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_kernel_that_the_driver_refuses_fails_its_own_op_alone) {
+  static bool refuses = false;
+  const Tensor x = to(zeros({8}), watched(true, {.before_launch = [](Size) {
+                                            if (refuses) throw gpu::DriverFailure("too large");
+                                          }}));
+  refuses = true;
+  CHECK_ERROR(exp(x), "too large");
+  refuses = false;
+  BOOST_TEST(same(x + 1, ones({8})));
 }
 
 BOOST_AUTO_TEST_CASE(memory_that_waiting_calls_use_outlives_its_release) {

@@ -78,7 +78,7 @@ BOOST_AUTO_TEST_CASE(the_gamma_functions_derivatives_match_boosts) {
 
 BOOST_AUTO_TEST_CASE(a_kernel_divides_exactly_with_counters_of_either_width) {
   gpu::Gpu& backend = backend_of(chosen);
-  for (const Size largest : {Size{1} << 30, INT64_MAX}) {
+  for (const Size largest : {(Size{1} << 30) - 1, INT64_MAX}) {
     for (const Size divisor : {Size{1}, Size{2}, Size{3}, Size{7}, Size{641}, largest / 3,
                                largest / 2 + 1, largest - 1, largest}) {
       std::vector<Size> dividends = randint(largest, {100}).to_vector<Size>(), expected;
