@@ -23,7 +23,7 @@ Size power_of_two_from(Size count) {
 /// The `magic` and the `shift` with which prelude.hpp divides by `divisor`.
 std::array<Size, 2> reciprocal_of(Size divisor) {
   __extension__ using Wide = unsigned __int128;
-  const Size shift = std::bit_width(std::uint64_t(divisor - 1));
+  const auto shift = static_cast<Size>(std::bit_width(std::uint64_t(divisor - 1)));
   return {static_cast<Size>((((Wide{1} << shift) - divisor) << 64) / divisor), shift};
 }
 

@@ -15,7 +15,7 @@ std::string function_text(const Routine& routine, std::string_view name) {
     text += fmt::format(",\n    {} {}", type, parameter);
   text += fmt::format(") {{{}\n}}\n", routine.body);
   constexpr std::string_view define = "#define ";
-  for (std::string_view rest = routine.body; rest.find(define) != rest.npos;) {
+  for (std::string_view rest = routine.body; rest.find(define) != std::string_view::npos;) {
     rest.remove_prefix(rest.find(define) + define.size());
     text += fmt::format("#undef {}\n", rest.substr(0, rest.find_first_of("( ")));
   }
