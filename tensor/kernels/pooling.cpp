@@ -1,3 +1,4 @@
+#include <spool/tensor/kernels/caches.hpp>
 #include <spool/tensor/kernels/layout.hpp>
 #include <spool/tensor/kernels/map.hpp>
 #include <spool/tensor/kernels/windows.hpp>
@@ -57,13 +58,24 @@ Tensor batched_like(const Tensor& x, const Tensor& result) {
   return reshaped(result, {x.size(0), x.size(1), result.size(2), result.size(3)});
 }
 
+/// The taps hop between rows, which a processor does not foresee. So each window starts to load its
+/// share of what lies ahead, unless the input is so small that it is likely to be in a cache.
+template <class T>
+Size elements_to_prefetch(const Taps& taps, Size windows, Size channels) {
+  const Size share = std::min(divide_up(taps.input_area, taps.output_area), taps.count) * channels;
+  return windows * share * sizeof(T) > 8 << 20 ? share : 0;
+}
+
 template <class T>
 [[gnu::flatten]] void find_maxima(const Taps& taps, Size begin, Size end, Size channels,
                                   const T* images, T* values, T* winners) {
   using V = Lanes<T>;
   const Size count = taps.count, area = taps.output_area;
   const T* image = images + begin / area * taps.input_area * channels;
+  const Size share = elements_to_prefetch<T>(taps, end - begin, channels), lead = 32768 / sizeof(T);
   for (Size place = begin, position = begin % area; place < end; ++place) {
+    for (Size i = 0; i < share; i += cache_line_bytes / sizeof(T))
+      __builtin_prefetch(image + position * share + lead + i, 0, 2);
     const Size* sources = taps.of(position);
     for (Size done = 0; done < channels;) {
       done = std::min(done + V::width, channels);

@@ -133,14 +133,16 @@ void reduce_columns(Combine combine, const Matrix<const T>& rows, T* out) {
   constexpr Size few = 64;
   const Size count = rows.rows, width = rows.columns;
   if (count <= few) return combine_rows(combine, rows, out);
-  if (width < short_row && rows.row_stride == width && count >= 4 * few) {
-    // Short rows are read `few` at a time as long ones. The last few join their combination.
-    const Size rest = count % few;
-    const Scratch<T> partial((few + rest) * width);
-    reduce_columns<Combine, T>(combine, {rows.data, count / few, few * width, few * width},
+  // Under four vectors, each addition would wait for the one before.
+  constexpr Size long_row = std::max<Size>(short_row, 4 * vector_bytes / sizeof(T));
+  if (width < long_row && rows.row_stride == width && count >= 4 * few) {
+    // Short rows are read some at a time as long ones. The last few join their combination.
+    const Size some = width < short_row ? few : few / 4, rest = count % some;
+    const Scratch<T> partial((some + rest) * width);
+    reduce_columns<Combine, T>(combine, {rows.data, count / some, some * width, some * width},
                                partial.data());
-    std::copy_n(rows.at(count - rest, 0), rest * width, &partial[few * width]);
-    return combine_rows<Combine, T>(combine, {partial.data(), few + rest, width, width}, out);
+    std::copy_n(rows.at(count - rest, 0), rest * width, &partial[some * width]);
+    return combine_rows<Combine, T>(combine, {partial.data(), some + rest, width, width}, out);
   }
   const Scratch<T> halves(2 * width);
   reduce_columns(combine, rows.row_range(0, count / 2), halves.data());
