@@ -47,8 +47,10 @@ class SlotTable {
   }
 
  private:
+  /// Entries that were made together are looked up together, so a run of numbers stays a run.
   Slot*& bucket(std::uint64_t number) {
-    return buckets_[(number * 0x9e3779b97f4a7c15 >> 32) & (capacity_ - 1)];
+    const std::uint64_t start_of_run = number / 256 * 0x9e3779b97f4a7c15 >> 32;
+    return buckets_[(start_of_run + number) & (capacity_ - 1)];
   }
 
   void file(Slot& slot) { slot.next_in_bucket = std::exchange(bucket(slot.number), &slot); }
