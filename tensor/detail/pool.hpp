@@ -29,6 +29,8 @@ void prefetch(const T* block) {
 struct Cache {
   struct FreeBlock {
     FreeBlock* next;
+    /// Only to prefetch. An op often takes two blocks of one size at once.
+    FreeBlock* after_next;
   };
 
   std::array<FreeBlock*, class_count> lists{};
@@ -41,12 +43,13 @@ struct Cache {
     FreeBlock* block = lists[size_class];
     lists[size_class] = block->next;
     room += bytes;
-    prefetch(block->next);
+    prefetch(block->after_next);
     return reinterpret_cast<std::byte*>(block);
   }
 
   void push(std::size_t size_class, std::size_t bytes, std::byte* block) {
-    lists[size_class] = new (block) FreeBlock{lists[size_class]};
+    FreeBlock* next = lists[size_class];
+    lists[size_class] = new (block) FreeBlock{next, next == nullptr ? nullptr : next->next};
     room -= bytes;
   }
 };
