@@ -10,7 +10,7 @@ class Frontier {
  public:
   using Owner = pool::Owner<Slot>;
 
-  explicit Frontier(bool retains_graph) : retains_graph_(retains_graph) {}
+  Frontier() = default;
   Frontier(const Frontier&) = delete;
   Frontier& operator=(const Frontier&) = delete;
   ~Frontier() {
@@ -18,9 +18,10 @@ class Frontier {
     }
   }
 
-  Slot& operator[](Entry& entry) {
+  /// `stays_whole` says that no sweep, on any thread, is to free the entry's closures.
+  Slot& slot_of(Entry& entry, bool stays_whole) {
     if (Slot* slot = table_.find(entry)) return *slot;
-    if (retains_graph_) prefetch_for(entry);
+    if (stays_whole) prefetch_for(entry);
     return table_.insert(reach(Shared<Link>::join(&entry)));
   }
 
@@ -74,7 +75,6 @@ class Frontier {
     return slot;
   }
 
-  bool retains_graph_;
   SlotTable table_;
   /// The frontier owns these.
   SlotHeap heap_;

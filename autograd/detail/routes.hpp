@@ -19,12 +19,12 @@ class Routes {
   Routes(TensorList outputs, TensorList targets, bool stop_at_targets);
 
   Role role_of(const Entry& entry) const;
-  bool includes(const Entry& entry) const;
 
  private:
   /// Roles lie in pages, by their entries' numbers, so that a long tape reads them in order.
   static constexpr std::uint64_t page_size = 64;
 
+  bool includes(const Entry& entry) const;
   Role& writable_role(const Entry& entry);
 
   pool::Map<std::uint64_t, std::array<Role, page_size>> pages_;

@@ -148,7 +148,10 @@ class Sweep {
 
  private:
   Accumulator* total_of(Entry& entry) {
-    return routes_ && !routes_->includes(entry) ? nullptr : &frontier_[entry].total;
+    const Routes::Role role = routes_ ? routes_->role_of(entry) : Routes::Role{.leads_on = true};
+    if (!role.is_target && !role.leads_on) return nullptr;
+    // Where this sweep stops, another may go on, and free the graph.
+    return &frontier_.slot_of(entry, retain_ && role.leads_on).total;
   }
 
   [[gnu::noinline]] void keep(const Slot& slot, Gradient gradient) {
@@ -192,7 +195,7 @@ class Sweep {
 
   /// Passes an output's gradient to its joint op.
   [[gnu::noinline]] void hand_over(const Edge& edge, Tensor dy) {
-    auto& gradients = frontier_[edge.input()].total.of_outputs();
+    auto& gradients = frontier_.slot_of(edge.input(), retain_).total.of_outputs();
     if (std::ssize(gradients) <= edge.position) gradients.resize(edge.position + 1);
     Tensor& total = gradients[edge.position];
     total = total.defined() ? sum_of(total, dy) : std::move(dy);
@@ -202,7 +205,7 @@ class Sweep {
   bool retain_;
   bool is_in_vmap_ = !open_levels.empty();
   std::optional<Routes> routes_;
-  Frontier frontier_{retain_};
+  Frontier frontier_;
   pool::Vector<LeafGradient> results_;
 };
 

@@ -89,6 +89,22 @@ BOOST_AUTO_TEST_CASE(of_two_threads_that_sweep_one_op_the_second_is_refused) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_sweep_may_stop_at_an_op_that_another_thread_is_freeing) {
+  const Tensor a = track(tensor({2.0})), b = track(tensor({3.0}));
+  std::latch half_freed(1), stopped(1);
+  std::shared_ptr<int> pause(nullptr, [&](int*) { half_freed.count_down(), stopped.wait(); });
+  const Tensor product = record(
+      "product", detach(a) * detach(b),
+      wrt(a, [b = detach(b)](const Tensor& dy) { return dy * b; }),
+      wrt(b, [a = detach(a), pause = std::move(pause)](const Tensor& dy) { return dy * a; }));
+  const Tensor loss = sum(square(product));
+  const std::jthread freeing([&] { backward(sum(product)); });
+  half_freed.wait();
+  const Tensor slope = grad(loss, product, {.create_graph = true});
+  stopped.count_down();
+  BOOST_TEST(slope.item() == 12);
+}
+
 BOOST_AUTO_TEST_CASE(threads_may_train_one_batch_norm) {
   const nn::BatchNorm1d norm(1, {.momentum = 1});
   const auto run = [&] {
