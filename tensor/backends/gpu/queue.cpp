@@ -68,7 +68,10 @@ void Queue::launch(std::string_view key, FunctionRef<Routine()> routine, const C
                        device_seconds == nullptr;
     if (!waits || !bundle_.has_room_for(call)) send_bundle();
     if (waits) return bundle_.add(known, call);
-    timed([&] { send(*known.alone, call); });
+    timed([&] {
+      pace();
+      send(*known.alone, call);
+    });
     known.has_launched = true;
   });
 }
@@ -97,7 +100,6 @@ void Queue::finish() {
 }
 
 void Queue::send(Kernel& kernel, const Call& call) {
-  pace();
   driver().launch(kernel, call.arguments, call.groups, offer_.group_size);
 }
 
@@ -109,13 +111,18 @@ void Queue::send_bundle() {
   };
   const auto routines = bundle_.routines();
   if (Kernel* whole = routines.size() > 1 ? kernels_.ask_for_bundle(driver(), routines) : nullptr) {
+    // It reports the failures of earlier work, which are no refusal.
+    pace();
     try {
       send_front(*whole, routines.size());
     } catch (const DriverFailure&) {
       kernels_.give_up_bundle(routines);
     }
   }
-  while (!bundle_.routines().empty()) send_front(KernelCache::alone(*bundle_.routines()[0]), 1);
+  while (!bundle_.routines().empty()) {
+    pace();
+    send_front(KernelCache::alone(*bundle_.routines()[0]), 1);
+  }
   bundle_number_.store(bundle_number() + 1, std::memory_order_relaxed);
 }
 

@@ -105,6 +105,21 @@ BOOST_AUTO_TEST_CASE(a_bundle_that_the_driver_refuses_goes_call_by_call) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_failure_of_earlier_work_is_not_taken_for_a_refusal) {
+  static bool has_failed = false;
+  const Watchers failing{.before_marker = [] {
+    if (std::exchange(has_failed, false)) throw gpu::DriverFailure("earlier work failed");
+  }};
+  const Tensor x = to(zeros({3000}), watched(true, failing));
+  const auto turns = [&](int count) {
+    for (int turn = 0; turn < count; ++turn) chain(x, 4).to_vector<float>();
+  };
+  turns(8);
+  has_failed = true;
+  BOOST_CHECK_THROW(turns(200), Error);
+  BOOST_TEST(same(chain(x, 4), full({3000}, 1.875)));
+}
+
 BOOST_AUTO_TEST_CASE(a_kernel_that_the_driver_refuses_fails_its_own_op_alone) {
   static bool refuses = false;
   const Tensor x = to(zeros({8}), watched(true, {.before_launch = [](Size) {
