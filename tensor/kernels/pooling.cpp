@@ -59,10 +59,10 @@ Tensor batched_like(const Tensor& x, const Tensor& result) {
 }
 
 /// The taps hop between rows, which a processor does not foresee. So each window starts to load its
-/// share of what lies ahead, unless the input is so small that it is likely to be in a cache.
+/// share of the input that lies ahead, unless a thread's windows read little enough to be cached.
 template <class T>
 Size elements_to_prefetch(const Taps& taps, Size windows, Size channels) {
-  const Size share = std::min(divide_up(taps.input_area, taps.output_area), taps.count) * channels;
+  const Size share = std::clamp<Size>(taps.input_area / taps.output_area, 1, taps.count) * channels;
   return windows * share * sizeof(T) > 8 << 20 ? share : 0;
 }
 
@@ -72,7 +72,9 @@ template <class T>
   using V = Lanes<T>;
   const Size count = taps.count, area = taps.output_area;
   const T* image = images + begin / area * taps.input_area * channels;
-  const Size share = elements_to_prefetch<T>(taps, end - begin, channels), lead = 32768 / sizeof(T);
+  const Size share = elements_to_prefetch<T>(taps, end - begin, channels);
+  // Past the rows that a window spans in most images, and well within the second-level cache.
+  constexpr Size lead = 32768 / sizeof(T);
   for (Size place = begin, position = begin % area; place < end; ++place) {
     for (Size i = 0; i < share; i += cache_line_bytes / sizeof(T))
       __builtin_prefetch(image + position * share + lead + i, 0, 2);
