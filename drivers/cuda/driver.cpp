@@ -233,7 +233,7 @@ void spool_offer_devices(std::vector<Offer>& offers) {
     offers.push_back({.description = name.data(),
                       .is_gpu = true,
                       .has_f64 = true,
-                      .group_size = 512,
+                      .group_size = 256,
                       .most_arguments = 4096 / 8,
                       .memory = memory,
                       .largest_block = memory,
