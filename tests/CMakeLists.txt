@@ -64,12 +64,21 @@ target_compile_definitions(xtensor_views PRIVATE XTENSOR_DEFAULT_LAYOUT=xt::layo
 target_link_libraries(xtensor_views PRIVATE Boost::unit_test_framework xtensor-blas "${SPOOL_OPENBLAS}")
 add_test(NAME xtensor_views COMMAND xtensor_views)
 
-# The sanitizers need all the address space.
+# The sanitizers need all the address space, and their runtime in the main program.
 if(SPOOL_POOLS)
   spool_test_program(memory_limit tensor/memory_limit.cpp $<TARGET_OBJECTS:test_main>)
   target_link_libraries(memory_limit PRIVATE Boost::unit_test_framework)
   add_test(NAME memory_limit COMMAND memory_limit)
   set_tests_properties(memory_limit PROPERTIES TIMEOUT 120 ENVIRONMENT OPENBLAS_NUM_THREADS=1)
+
+  # The host does not link spool, which so comes in by dlopen, as under a Python extension.
+  add_library(extension MODULE package/extension.cpp)
+  spool_compile_options(extension)
+  target_link_libraries(extension PRIVATE spool::spool)
+  add_executable(extension_host package/extension_host.cpp)
+  spool_compile_options(extension_host)
+  target_link_libraries(extension_host PRIVATE ${CMAKE_DL_LIBS})
+  add_test(NAME extension COMMAND extension_host $<TARGET_FILE:extension>)
 endif()
 
 if(SPOOL_MPI)

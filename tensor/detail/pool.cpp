@@ -92,6 +92,22 @@ void to_system(std::byte* block, std::size_t size_class) {
   if (slab->blocks_out.fetch_sub(1, std::memory_order_acq_rel) == 1) std::free(slab);
 }
 
+/// What a thread keeps for each size class. It is on the heap, since `dlopen` refuses a library
+/// whose fast thread-local variables take much more than a kilobyte.
+struct Shelves {
+  std::array<FreeList, class_count - small_classes> large_lists{};
+  std::array<std::uint32_t, class_count> given_up{};
+};
+
+/// For the threads that keep nothing, so it is never written.
+constinit Shelves no_shelves;
+constinit thread_local Shelves* shelves = &no_shelves;
+
+FreeList& list_of(std::size_t size_class) {
+  return size_class < small_classes ? cache.lists[size_class]
+                                    : shelves->large_lists[size_class - small_classes];
+}
+
 /// How much a thread's cache may keep. Before it takes new memory, it gives up what would carry it
 /// past its peak, which changing shapes would otherwise do for every size class. If it then needs
 /// such blocks again, it learns to hold that much more, up to twice the peak.
@@ -100,7 +116,6 @@ struct Budget {
   std::size_t allowance = 0;
   std::size_t most_used = 0;
   std::size_t missed = 0;
-  std::array<std::uint32_t, class_count> given_up{};
   bool closed = false;
 
   std::size_t kept() const { return allowance - cache.room; }
@@ -113,15 +128,16 @@ struct Budget {
   void shrink_to(std::size_t bytes) {
     const std::size_t before = kept();
     for (std::size_t size_class = class_count; size_class-- > 0;) {
-      for (; kept() > bytes && cache.lists[size_class] != nullptr; ++given_up[size_class])
-        to_system(cache.pop(size_class, bytes_of(size_class)), size_class);
+      FreeList& list = list_of(size_class);
+      for (; kept() > bytes && !list.empty(); ++shelves->given_up[size_class])
+        to_system(cache.pop(list, bytes_of(size_class)), size_class);
     }
     set_allowance(allowance - (before - kept()));
   }
 
   void grow_by(std::size_t bytes, std::size_t size_class) {
-    if (given_up[size_class] > 0) {
-      --given_up[size_class];
+    if (std::uint32_t& given_up = shelves->given_up[size_class]; given_up > 0) {
+      --given_up;
       missed += bytes;
     }
     const std::size_t used = cache.room + bytes;
@@ -141,8 +157,8 @@ class Bequests {
     const std::scoped_lock lock(mutex_);
     for (std::size_t size_class = 0; size_class < small_classes; ++size_class) {
       const std::size_t bytes = bytes_of(size_class);
-      while (cache.lists[size_class] != nullptr && blocks_.room >= bytes)
-        blocks_.push(size_class, bytes, cache.pop(size_class, bytes));
+      for (FreeList& own = cache.lists[size_class]; !own.empty() && blocks_.room >= bytes;)
+        blocks_.push(blocks_.lists[size_class], bytes, cache.pop(own, bytes));
     }
   }
 
@@ -150,18 +166,18 @@ class Bequests {
   std::byte* give(std::size_t size_class, std::size_t count) {
     const std::scoped_lock lock(mutex_);
     const std::size_t bytes = bytes_of(size_class);
-    if (blocks_.lists[size_class] == nullptr) return nullptr;
-    std::byte* first = blocks_.pop(size_class, bytes);
-    for (; count > 0 && blocks_.lists[size_class] != nullptr; --count)
-      deallocate_any(blocks_.pop(size_class, bytes), bytes);
+    FreeList& list = blocks_.lists[size_class];
+    if (list.empty()) return nullptr;
+    std::byte* first = blocks_.pop(list, bytes);
+    for (; count > 0 && !list.empty(); --count) deallocate_any(blocks_.pop(list, bytes), bytes);
     return first;
   }
 
   void release() {
     const std::scoped_lock lock(mutex_);
     for (std::size_t size_class = 0; size_class < small_classes; ++size_class) {
-      while (blocks_.lists[size_class] != nullptr)
-        to_system(blocks_.pop(size_class, bytes_of(size_class)), size_class);
+      for (FreeList& list = blocks_.lists[size_class]; !list.empty();)
+        to_system(blocks_.pop(list, bytes_of(size_class)), size_class);
     }
   }
 
@@ -172,13 +188,20 @@ class Bequests {
 
 constinit Bequests bequests;
 
-struct CacheCloser {
-  ~CacheCloser() {
+/// Lets its thread keep blocks, until that ends.
+class OpenCache {
+ public:
+  OpenCache() { shelves = own_.get(); }
+  ~OpenCache() {
     bequests.take_all_from_thread();
     budget.shrink_to(0);
     budget.set_allowance(0);
     budget.closed = true;
+    shelves = &no_shelves;
   }
+
+ private:
+  std::unique_ptr<Shelves> own_ = std::make_unique<Shelves>();
 };
 
 }  // namespace
@@ -186,6 +209,7 @@ struct CacheCloser {
 void release() {
   budget.shrink_to(0);
   budget = {.allowance = budget.allowance, .most_used = budget.allowance, .closed = budget.closed};
+  if (shelves != &no_shelves) shelves->given_up = {};
   bequests.release();
   malloc_trim(0);
 }
@@ -203,10 +227,10 @@ void refuse(std::size_t bytes, const char* purpose) {
 std::byte* allocate_any(std::size_t bytes) {
   if (!is_pooled(bytes)) return from_system(bytes);
   const std::size_t size_class = class_of(bytes), whole = bytes_of(size_class);
-  if (cache.lists[size_class] != nullptr) return cache.pop(size_class, whole);
+  if (FreeList& list = list_of(size_class); !list.empty()) return cache.pop(list, whole);
   const std::size_t count = Slab::holds(size_class) ? Slab::capacity(size_class) : 1;
   if (!budget.closed) {
-    thread_local const CacheCloser closer;
+    thread_local const OpenCache open;
     budget.grow_by(count * whole, size_class);
   }
   if (!Slab::holds(size_class)) return from_system(whole);
@@ -221,7 +245,8 @@ std::byte* allocate_any(std::size_t bytes) {
 void deallocate_any(std::byte* block, std::size_t bytes) noexcept {
   if (!is_pooled(bytes)) return std::free(block);
   const std::size_t size_class = class_of(bytes), whole = bytes_of(size_class);
-  whole <= cache.room ? cache.push(size_class, whole, block) : to_system(block, size_class);
+  whole <= cache.room ? cache.push(list_of(size_class), whole, block)
+                      : to_system(block, size_class);
 }
 
 }  // namespace spool::detail::pool

@@ -24,32 +24,39 @@ void prefetch(const T* block) {
     __builtin_prefetch(reinterpret_cast<const char*>(start + line * alignment));
 }
 
+/// The free blocks of one size, the last freed first.
+struct FreeList {
+  struct Block {
+    Block* next;
+    /// Only to prefetch. An op often takes two blocks of one size at once.
+    Block* after_next;
+  };
+
+  bool empty() const { return top == nullptr; }
+
+  Block* top = nullptr;
+};
+
 /// A thread's free blocks. It has no destructor, so it works while the thread's other objects are
 /// destroyed.
 struct Cache {
-  struct FreeBlock {
-    FreeBlock* next;
-    /// Only to prefetch. An op often takes two blocks of one size at once.
-    FreeBlock* after_next;
-  };
-
-  std::array<FreeBlock*, class_count> lists{};
+  /// Those of the larger classes are kept with the budget.
+  std::array<FreeList, small_classes> lists{};
   /// How many more bytes it may keep.
   std::size_t room = 0;
   /// All the bytes that the thread has ever asked for.
   std::size_t requested = 0;
 
-  std::byte* pop(std::size_t size_class, std::size_t bytes) {
-    FreeBlock* block = lists[size_class];
-    lists[size_class] = block->next;
+  std::byte* pop(FreeList& list, std::size_t bytes) {
+    FreeList::Block* block = list.top;
+    list.top = block->next;
     room += bytes;
     prefetch(block->after_next);
     return reinterpret_cast<std::byte*>(block);
   }
 
-  void push(std::size_t size_class, std::size_t bytes, std::byte* block) {
-    FreeBlock* next = lists[size_class];
-    lists[size_class] = new (block) FreeBlock{next, next == nullptr ? nullptr : next->next};
+  void push(FreeList& list, std::size_t bytes, std::byte* block) {
+    list.top = new (block) FreeList::Block{list.top, list.empty() ? nullptr : list.top->next};
     room -= bytes;
   }
 };
@@ -69,9 +76,9 @@ void release();
 [[gnu::always_inline]] inline std::byte* allocate(std::size_t bytes) {
   const std::size_t size_class = (bytes - 1) / alignment;
   cache.requested += bytes;
-  if (size_class >= small_classes || cache.lists[size_class] == nullptr) [[unlikely]]
+  if (size_class >= small_classes || cache.lists[size_class].empty()) [[unlikely]]
     return allocate_any(bytes);
-  return cache.pop(size_class, (size_class + 1) * alignment);
+  return cache.pop(cache.lists[size_class], (size_class + 1) * alignment);
 }
 
 /// Any thread may free a block, at any time up to the end of the process.
@@ -79,7 +86,7 @@ inline void deallocate(std::byte* block, std::size_t bytes) noexcept {
   const std::size_t size_class = (bytes - 1) / alignment, whole = (size_class + 1) * alignment;
   if (size_class >= small_classes || cache.room < whole) [[unlikely]]
     return deallocate_any(block, bytes);
-  cache.push(size_class, whole, block);
+  cache.push(cache.lists[size_class], whole, block);
 }
 
 template <class T>
