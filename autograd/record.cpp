@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <spool/autograd/detail/backward_error.hpp>
+#include <spool/autograd/detail/footprint.hpp>
 #include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/detail/fail.hpp>
@@ -79,6 +80,13 @@ void connect_tracked(Entry& entry, const auto& inputs) {
   notify(&Observer::on_entry, entry);
 }
 
+/// Puts an earlier op's footprint at `room`, in `entry`'s block, and returns where that ends.
+[[gnu::noinline]] std::byte* look_back(Entry& entry, Inputs inputs, std::byte* room) {
+  constinit thread_local RecentFootprints recent;
+  entry.earlier = new (room) Footprint(recent.replace_oldest({entry, entry.result.get(), inputs}));
+  return room + sizeof(Footprint);
+}
+
 }  // namespace
 
 template <std::size_t Count>
@@ -92,10 +100,13 @@ template <std::size_t Count>
   }
   const std::int32_t edges = edges_needed(inputs);
   if (edges == 0 || !is_floating(value.dtype())) return;
-  Entry& entry = Entry::attach(value, Entry::Kind::op, op, edges, bytes);
+  const bool looks_back = pool::cache.is_sprawling;
+  Entry& entry = Entry::attach(value, Entry::Kind::op, op, edges,
+                               bytes + (looks_back ? sizeof(Footprint) : 0));
   if (keeps_result) entry.result = Shared<Array>::join(&array_of(value));
   edge_ = entry.edges().data();
   free_ = reinterpret_cast<std::byte*>(edge_ + edges);
+  if (looks_back) free_ = look_back(entry, inputs, free_);
   connect_tracked(entry, inputs);
 }
 

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstring>
 #include <functional>
 #include <new>
 
@@ -32,8 +31,6 @@ class Closure {
  public:
   virtual ~Closure() = default;
   virtual void apply(Upstream dy, const Tensor& y, Accumulator& total) const = 0;
-  /// The first word that it captured, which is most often a tensor's array. Only for prefetching.
-  virtual const Array* likely_saved() const = 0;
 };
 
 template <class F, class... Result>
@@ -59,15 +56,6 @@ class ClosureOf final : public Closure {
     } else {
       accumulate(total, call(dy));
     }
-  }
-
-  const Array* likely_saved() const override {
-    const Array* word = nullptr;
-    if constexpr (sizeof(F) >= sizeof(std::uintptr_t)) {
-      const auto* captures = reinterpret_cast<const std::byte*>(std::addressof(function_));
-      std::memcpy(reinterpret_cast<std::byte*>(&word), captures, sizeof(std::uintptr_t));
-    }
-    return word;
   }
 
  private:

@@ -9,6 +9,7 @@
 
 namespace spool::detail {
 
+class Footprint;
 class Subgraph;
 
 struct Joint {
@@ -105,7 +106,9 @@ struct Entry : Link {
   Shared<Array> result;
   std::unique_ptr<Joint> joint;
   union {
-    Entry* next_to_destroy = nullptr;
+    /// Null, or else it lies among the closures.
+    const Footprint* earlier = nullptr;
+    Entry* next_to_destroy;
     /// A parameter's, to compare with: it may have been freed.
     const Array* present_value;
   };

@@ -18,10 +18,8 @@ class Frontier {
     }
   }
 
-  /// `stays_whole` says that no sweep, on any thread, is to free the entry's closures.
-  Slot& slot_of(Entry& entry, bool stays_whole) {
+  Slot& slot_of(Entry& entry) {
     if (Slot* slot = table_.find(entry)) return *slot;
-    if (stays_whole) prefetch_for(entry);
     return table_.insert(reach(Shared<Link>::join(&entry)));
   }
 
@@ -32,7 +30,10 @@ class Frontier {
     const bool is_only_way = entry.has_one_owner();
     if (Slot* slot = is_only_way ? nullptr : table_.find(entry)) return *slot;
     edge.owns_target = false;
-    if (is_only_way) prefetch_for(entry);
+    // Not those of a shared entry, which another thread's sweep could be dropping.
+    if (is_only_way) {
+      for (const Edge& next : entry.edges()) pool::prefetch(next.target);
+    }
     Slot& slot = reach(Shared<Link>(&entry));
     return is_only_way ? slot : table_.insert(slot);
   }
@@ -47,23 +48,6 @@ class Frontier {
   std::span<const Owner> leaves() const { return leaves_; }
 
  private:
-  /// Its header, and enough of its elements for the processor to go on by itself. A word that is no
-  /// array's address is left out, since it would cost a walk through the page tables.
-  static void prefetch_array(const Array* array) {
-    if (array != nullptr && reinterpret_cast<std::uintptr_t>(array) % alignof(Array) == 0)
-      pool::prefetch<6>(array);
-  }
-
-  /// Starts to load what sweeping `entry` will read, while the op that reached it is swept. Not
-  /// for a shared entry that sweeps free: another thread may be freeing its closures.
-  static void prefetch_for(Entry& entry) {
-    prefetch_array(entry.result.get());
-    for (const Edge& edge : entry.edges()) {
-      pool::prefetch(edge.target);
-      if (edge.has_captures) prefetch_array(edge.closure->likely_saved());
-    }
-  }
-
   Slot& reach(Shared<Link> link) {
     Owner owner = pool::make<Slot>(link);
     Slot& slot = *owner;

@@ -1,6 +1,7 @@
 #include <exception>
 
 #include <spool/autograd/detail/batching.hpp>
+#include <spool/autograd/detail/footprint.hpp>
 #include <spool/autograd/detail/frontier.hpp>
 #include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/detail/recorded_backward.hpp>
@@ -150,8 +151,7 @@ class Sweep {
   Accumulator* total_of(Entry& entry) {
     const Routes::Role role = routes_ ? routes_->role_of(entry) : Routes::Role{.leads_on = true};
     if (!role.is_target && !role.leads_on) return nullptr;
-    // Where this sweep stops, another may go on, and free the graph.
-    return &frontier_.slot_of(entry, retain_ && role.leads_on).total;
+    return &frontier_.slot_of(entry).total;
   }
 
   [[gnu::noinline]] void keep(const Slot& slot, Gradient gradient) {
@@ -160,6 +160,7 @@ class Sweep {
 
   void step(Slot& slot) {
     Entry& entry = slot.entry();
+    if (entry.earlier != nullptr) entry.earlier->prefetch();
     Tensor& dy = slot.total.total();
     if (routes_) {
       const Routes::Role role = routes_->role_of(entry);
@@ -195,7 +196,7 @@ class Sweep {
 
   /// Passes an output's gradient to its joint op.
   [[gnu::noinline]] void hand_over(const Edge& edge, Tensor dy) {
-    auto& gradients = frontier_.slot_of(edge.input(), retain_).total.of_outputs();
+    auto& gradients = frontier_.slot_of(edge.input()).total.of_outputs();
     if (std::ssize(gradients) <= edge.position) gradients.resize(edge.position + 1);
     Tensor& total = gradients[edge.position];
     total = total.defined() ? sum_of(total, dy) : std::move(dy);

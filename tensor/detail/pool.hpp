@@ -14,15 +14,25 @@ inline constexpr std::size_t alignment = 64;
 /// Size classes go in steps of `alignment` up to 1 KiB, and then four to each doubling.
 inline constexpr std::size_t small_classes = 16, class_count = 136;
 
-/// Starts to load a block, at any address: by default, its headers. A long tape does not fit the
-/// caches.
-template <std::size_t Lines = 3, class T>
-void prefetch(const T* block) {
+/// Starts to load the headers of a block, at any address. g++ drops a call of a function that only
+/// prefetches, so all such functions are inlined by force.
+template <class T>
+[[gnu::always_inline]] inline void prefetch(const T* block) {
   const auto start = reinterpret_cast<std::uintptr_t>(block);
-  for (std::size_t line = 0; line < Lines; ++line)
+  for (std::size_t line = 0; line < 3; ++line)
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     __builtin_prefetch(reinterpret_cast<const char*>(start + line * alignment));
 }
+
+/// The same for many lines, into the second-level cache, which can wait for more of them at once.
+[[gnu::always_inline]] inline void prefetch_far(std::uintptr_t start, std::size_t bytes) {
+  for (std::size_t offset = 0; offset < bytes; offset += alignment)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const char*>(start + offset), 0, 2);
+}
+
+/// Over a longer block, the processor has time to read ahead by itself.
+inline constexpr std::size_t largest_prefetched = std::size_t{32} << 10;
 
 /// The free blocks of one size, the last freed first.
 struct FreeList {
@@ -30,6 +40,8 @@ struct FreeList {
     Block* next;
     /// Only to prefetch. An op often takes two blocks of one size at once.
     Block* after_next;
+    /// By the clock of `Cache::requested`. Only the larger classes set it.
+    std::size_t freed_at;
   };
 
   bool empty() const { return top == nullptr; }
@@ -46,6 +58,8 @@ struct Cache {
   std::size_t room = 0;
   /// All the bytes that the thread has ever asked for.
   std::size_t requested = 0;
+  /// The thread has had more short blocks than the processor's caches keep, as for a long tape.
+  bool is_sprawling = false;
 
   std::byte* pop(FreeList& list, std::size_t bytes) {
     FreeList::Block* block = list.top;
@@ -56,7 +70,10 @@ struct Cache {
   }
 
   void push(FreeList& list, std::size_t bytes, std::byte* block) {
-    list.top = new (block) FreeList::Block{list.top, list.empty() ? nullptr : list.top->next};
+    auto* freed = new (block) FreeList::Block;
+    freed->next = list.top;
+    freed->after_next = list.empty() ? nullptr : list.top->next;
+    list.top = freed;
     room -= bytes;
   }
 };

@@ -1,3 +1,4 @@
+#include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/xtensor.hpp>
 
 #include "support.hpp"
@@ -285,6 +286,28 @@ BOOST_AUTO_TEST_CASE(a_nan_guard_sees_a_nan_in_one_slice_of_a_gradient) {
     return hook(x[1], [=](const Tensor& dy) { return by * dy; });
   };
   CHECK_ERROR(backward(blown(inf) + blown(-inf)), "NaN at [1]", "select");
+}
+
+BOOST_AUTO_TEST_CASE(entries_that_hold_footprints_keep_their_closures_and_levels) {
+  struct alignas(128) Factor {
+    double value;
+  };
+  const auto f = [](const Tensor& x) {
+    const auto back = [by = Factor{3}](const Tensor& dy) {
+      BOOST_TEST(reinterpret_cast<std::uintptr_t>(&by) % alignof(Factor) == 0U);
+      return by.value * dy;
+    };
+    const Tensor y = record("triple", 3 * detach(x), wrt(x, back)), none = slice(y, 0, 0, 0);
+    return sum(y * y) + sum(none * none) + sum(slice(x, 0, 0, {}, 2) * x[1]);
+  };
+  const detail::Setting sprawling(detail::pool::cache.is_sprawling, true);
+  const Tensor x = track(tensor({{1.0, 2.0, 3.0}, {4.0, 5.0, 6.0}}));
+  const Tensor expected = 18 * detach(x) + tensor({{2.0, 4.0, 2.0}, {5.0, 10.0, 5.0}});
+  // The second and the third point into the freed graphs of those before them.
+  BOOST_TEST(same(grad(f(x[0]) + f(x[1]), x), expected));
+  BOOST_TEST(same(grad(sum(vmap(f)(x)), x), expected));
+  const Tensor row = x[0], slope = grad(f(row), row, {.create_graph = true});
+  BOOST_TEST(same(grad(sum(slope), row), tensor({19.0, 20.0, 19.0})));
 }
 
 BOOST_AUTO_TEST_SUITE_END()
