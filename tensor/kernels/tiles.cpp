@@ -71,7 +71,7 @@ constexpr auto strips_by_vectors = []<Size... Less>(std::integer_sequence<Size, 
   return std::array{std::span<const Strip<T>>(strips_by_height<T, Less + 1>)...};
 }(std::make_integer_sequence<Size, panel_vectors>{});
 
-/// Loads what the next block is made of into the cache, a little before each strip of this one.
+/// Loads a matrix that is soon to be read into the cache, a little before each strip.
 template <class T>
 class Lookahead {
  public:
@@ -92,15 +92,28 @@ class Lookahead {
   Size share_ = 0, done_ = 0;
 };
 
+/// Stays one strip ahead in an `a` that is too tall to be in the cache.
+template <class T>
+Lookahead<T> lookahead_down(const Matrix<const T>& a, Size height) {
+  const Size below = a.rows - height;
+  if (a.rows < many_rows || a.column_stride != 1 ||
+      below * a.columns * Size{sizeof(T)} <= caches().second_level)
+    return {};
+  return {a.row_range(height, below), divide_up(below, height)};
+}
+
 template <class T>
 void multiply_strips(const Product<T>& block, Spacing spacing, Lookahead<T>& lookahead) {
   const Size vectors = std::min(block.result.columns / Lanes<T>::width, panel_vectors);
   const auto& strips = strips_by_vectors<T>[vectors - 1];
+  const Size tallest = std::ssize(strips);
+  Lookahead<T> rows_below = lookahead_down(block.a, tallest);
   for (Size row = 0, turn = 0; row < block.a.rows; ++turn) {
     // The last rows are split evenly, since a low tile would wait on the latency of its sums.
-    const Size rest = block.a.rows - row, tallest = std::ssize(strips);
+    const Size rest = block.a.rows - row;
     const Size height = rest > 3 * tallest ? tallest : even_part(rest, tallest);
     lookahead.advance();
+    rows_below.advance();
     // The strips take turns at the lines of a panel's row.
     const Size line = turn * Size{cache_line_bytes / sizeof(T)} % panel_width<T>;
     strips[height - 1](block.row_range(row, height), {spacing.step, spacing.ahead + line});
