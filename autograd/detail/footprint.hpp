@@ -4,14 +4,15 @@
 
 namespace spool::detail {
 
-/// The memory that sweeping an op is likely to read: its entry, and up to two small tensors. A long
+/// The memory that sweeping an op is likely to read: its entry, and up to two short tensors. A long
 /// tape does not fit the caches, so there each entry holds the footprint of an earlier op, for the
 /// sweep to load in good time. It is only ever prefetched, so any of it may have been freed.
 class Footprint {
  public:
   Footprint() = default;
 
-  /// An input that has another owner is taken to be saved in a closure.
+  /// An input that has another owner is taken to be saved in a closure. Weights are left out, as
+  /// being cached already, and so are tensors off the CPU.
   Footprint(const Entry& entry, const Array* saved_result, Inputs inputs) : entry_(&entry) {
     if (saved_result != nullptr) add(*saved_result);
     for (const Tensor* input : inputs) {
@@ -34,10 +35,10 @@ class Footprint {
   };
 
   void add(const Array& array) {
-    const auto bytes = static_cast<std::size_t>(array.numel * item_size(array.dtype));
+    const std::size_t bytes = owner_bytes(array.numel, array.dtype);
     if (bytes > pool::largest_prefetched || array.is_weight() || !array.is_on_cpu()) return;
-    add(&array, array.base ? header_bytes : sizeof(Array) + bytes);
-    if (array.base && array.contiguous) add(array.data, bytes);
+    add(&array, array.base ? header_bytes : bytes);
+    if (array.base && array.contiguous) add(array.data, bytes - sizeof(Array));
   }
 
   template <class T>

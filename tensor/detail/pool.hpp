@@ -31,8 +31,9 @@ template <class T>
     __builtin_prefetch(reinterpret_cast<const char*>(start + offset), 0, 2);
 }
 
-/// Over a longer block, the processor has time to read ahead by itself.
-inline constexpr std::size_t largest_prefetched = std::size_t{32} << 10;
+/// A block up to this is short, as is that of a tensor of 32 KiB. Over a longer one, the processor
+/// has time to read ahead by itself.
+inline constexpr std::size_t largest_prefetched = std::size_t{40} << 10;
 
 /// The free blocks of one size, the last freed first.
 struct FreeList {
@@ -40,7 +41,7 @@ struct FreeList {
     Block* next;
     /// Only to prefetch. An op often takes two blocks of one size at once.
     Block* after_next;
-    /// By the clock of `Cache::requested`. Only the larger classes set it.
+    /// By the clock of `Cache::requested`. It is only valid in the larger classes.
     std::size_t freed_at;
   };
 
@@ -52,13 +53,14 @@ struct FreeList {
 /// A thread's free blocks. It has no destructor, so it works while the thread's other objects are
 /// destroyed.
 struct Cache {
-  /// Those of the larger classes are kept with the budget.
+  /// Those of the larger classes are in the thread's `Shelves`.
   std::array<FreeList, small_classes> lists{};
   /// How many more bytes it may keep.
   std::size_t room = 0;
   /// All the bytes that the thread has ever asked for.
   std::size_t requested = 0;
-  /// The thread has had more short blocks than the processor's caches keep, as for a long tape.
+  /// Since its last `release`, the thread has taken more short blocks from the system than the
+  /// processor's caches keep, as a long tape does.
   bool is_sprawling = false;
 
   std::byte* pop(FreeList& list, std::size_t bytes) {

@@ -9,7 +9,7 @@
 namespace spool::kernels {
 namespace {
 
-/// With fewer rows, looking ahead comes in bursts that stall as long as packing would.
+/// With fewer rows, looking ahead in `b` comes in bursts that stall as long as packing would.
 constexpr Size many_rows = 320;
 
 /// A block's panels lie `step` elements apart. For each row of them that a tile reads, it
@@ -96,7 +96,7 @@ class Lookahead {
 template <class T>
 Lookahead<T> lookahead_down(const Matrix<const T>& a, Size height) {
   const Size below = a.rows - height;
-  if (a.rows < many_rows || a.column_stride != 1 ||
+  if (below <= 0 || a.column_stride != 1 ||
       below * a.columns * Size{sizeof(T)} <= caches().second_level)
     return {};
   return {a.row_range(height, below), divide_up(below, height)};
