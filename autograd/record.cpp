@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include <spool/autograd/detail/backward_error.hpp>
-#include <spool/autograd/detail/footprint.hpp>
 #include <spool/autograd/detail/recorder.hpp>
+#include <spool/autograd/detail/working_set.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/primitives/routing.hpp>
@@ -80,11 +80,11 @@ void connect_tracked(Entry& entry, const auto& inputs) {
   notify(&Observer::on_entry, entry);
 }
 
-/// Puts an earlier op's footprint at `room`, in `entry`'s block, and returns where that ends.
+/// Puts an earlier op's working set at `room`, in `entry`'s block, and returns where that ends.
 [[gnu::noinline]] std::byte* look_back(Entry& entry, Inputs inputs, std::byte* room) {
-  constinit thread_local RecentFootprints recent;
-  entry.earlier = new (room) Footprint(recent.replace_oldest({entry, entry.result.get(), inputs}));
-  return room + sizeof(Footprint);
+  constinit thread_local RecentWorkingSets recent;
+  entry.earlier = new (room) WorkingSet(recent.replace_oldest({entry, entry.result.get(), inputs}));
+  return room + sizeof(WorkingSet);
 }
 
 }  // namespace
@@ -102,7 +102,7 @@ template <std::size_t Count>
   if (edges == 0 || !is_floating(value.dtype())) return;
   const bool looks_back = pool::cache.is_sprawling;
   Entry& entry = Entry::attach(value, Entry::Kind::op, op, edges,
-                               bytes + (looks_back ? sizeof(Footprint) : 0));
+                               bytes + (looks_back ? sizeof(WorkingSet) : 0));
   if (keeps_result) entry.result = Shared<Array>::join(&array_of(value));
   edge_ = entry.edges().data();
   free_ = reinterpret_cast<std::byte*>(edge_ + edges);

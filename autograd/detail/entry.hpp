@@ -9,7 +9,7 @@
 
 namespace spool::detail {
 
-class Footprint;
+class WorkingSet;
 class Subgraph;
 
 struct Joint {
@@ -107,7 +107,7 @@ struct Entry : Link {
   std::unique_ptr<Joint> joint;
   union {
     /// Null, or else it lies among the closures.
-    const Footprint* earlier = nullptr;
+    const WorkingSet* earlier = nullptr;
     Entry* next_to_destroy;
     /// A parameter's, to compare with: it may have been freed.
     const Array* present_value;

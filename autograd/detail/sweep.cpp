@@ -1,7 +1,6 @@
 #include <exception>
 
 #include <spool/autograd/detail/batching.hpp>
-#include <spool/autograd/detail/footprint.hpp>
 #include <spool/autograd/detail/frontier.hpp>
 #include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/detail/recorded_backward.hpp>
@@ -9,6 +8,7 @@
 #include <spool/autograd/detail/routes.hpp>
 #include <spool/autograd/detail/subgraph.hpp>
 #include <spool/autograd/detail/sweep.hpp>
+#include <spool/autograd/detail/working_set.hpp>
 #include <spool/autograd/tracking.hpp>
 #include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>

@@ -288,7 +288,7 @@ BOOST_AUTO_TEST_CASE(a_nan_guard_sees_a_nan_in_one_slice_of_a_gradient) {
   CHECK_ERROR(backward(blown(inf) + blown(-inf)), "NaN at [1]", "select");
 }
 
-BOOST_AUTO_TEST_CASE(entries_that_hold_footprints_keep_their_closures_and_levels) {
+BOOST_AUTO_TEST_CASE(entries_that_hold_working_sets_keep_their_closures_and_levels) {
   struct alignas(128) Factor {
     double value;
   };

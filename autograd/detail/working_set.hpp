@@ -5,15 +5,15 @@
 namespace spool::detail {
 
 /// The memory that sweeping an op is likely to read: its entry, and up to two short tensors. A long
-/// tape does not fit the caches, so there each entry holds the footprint of an earlier op, for the
-/// sweep to load in good time. It is only ever prefetched, so any of it may have been freed.
-class Footprint {
+/// tape does not fit the caches, so there each entry holds the working set of an earlier op, for
+/// the sweep to load in good time. It is only ever prefetched, so any of it may have been freed.
+class WorkingSet {
  public:
-  Footprint() = default;
+  WorkingSet() = default;
 
   /// An input that has another owner is taken to be saved in a closure. Weights are left out, as
   /// being cached already, and so are tensors off the CPU.
-  Footprint(const Entry& entry, const Array* saved_result, Inputs inputs) : entry_(&entry) {
+  WorkingSet(const Entry& entry, const Array* saved_result, Inputs inputs) : entry_(&entry) {
     if (saved_result != nullptr) add(*saved_result);
     for (const Tensor* input : inputs) {
       if (parts_.back().lines != 0) break;
@@ -53,20 +53,21 @@ class Footprint {
   std::array<Part, 2> parts_{};
 };
 
-static_assert(sizeof(Footprint) % alignof(Closure) == 0 && alignof(Footprint) <= alignof(Closure));
+static_assert(sizeof(WorkingSet) % alignof(Closure) == 0 &&
+              alignof(WorkingSet) <= alignof(Closure));
 
 /// Those of the ops that a thread recorded last.
-class RecentFootprints {
+class RecentWorkingSets {
  public:
   /// Returns the oldest.
-  Footprint replace_oldest(const Footprint& newest) {
-    Footprint& oldest = ring_[oldest_];
+  WorkingSet replace_oldest(const WorkingSet& newest) {
+    WorkingSet& oldest = ring_[oldest_];
     if (++oldest_ == ring_.size()) oldest_ = 0;
     return std::exchange(oldest, newest);
   }
 
  private:
-  std::array<Footprint, 12> ring_{};
+  std::array<WorkingSet, 12> ring_{};
   std::size_t oldest_ = 0;
 };
 
