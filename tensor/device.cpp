@@ -16,7 +16,8 @@ using detail::gpu::Plugin;
 
 namespace {
 
-constinit thread_local const Device* guarded_default = nullptr;
+constinit thread_local std::optional<Device> guarded_default;
+constinit thread_local detail::Override<std::optional<Device>>* latest_device_guard = nullptr;
 
 Device from_environment() {
   const char* name = std::getenv("SPOOL_DEVICE");
@@ -99,14 +100,14 @@ std::ostream& operator<<(std::ostream& stream, Device device) {
 }
 
 Device default_device() {
-  if (guarded_default != nullptr) return *guarded_default;
+  if (guarded_default) return *guarded_default;
   static const Device of_process = from_environment();
   return of_process;
 }
 
 DefaultDevice::DefaultDevice(Device device)
-    : device_(device), outer_(std::exchange(guarded_default, &device_)) {}
+    : override_(guarded_default, latest_device_guard, device) {}
 
-DefaultDevice::~DefaultDevice() { guarded_default = outer_; }
+DefaultDevice::~DefaultDevice() = default;
 
 }  // namespace spool

@@ -2,9 +2,12 @@
 
 #include <cstdint>
 #include <iosfwd>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include <spool/tensor/detail/override.hpp>
 
 /// Where tensors live: the CPU, a GPU, or the reference.
 namespace spool {
@@ -89,8 +92,7 @@ class DefaultDevice {
   ~DefaultDevice();
 
  private:
-  Device device_;
-  const Device* outer_;
+  detail::Override<std::optional<Device>> override_;
 };
 
 }  // namespace spool

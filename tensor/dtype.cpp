@@ -7,6 +7,7 @@ namespace spool {
 namespace {
 
 constinit thread_local DType current_default = DType::f32;
+constinit thread_local detail::Override<DType>* latest_dtype_guard = nullptr;
 
 }  // namespace
 
@@ -26,15 +27,14 @@ std::ostream& operator<<(std::ostream& stream, DType dtype) { return stream << t
 
 DType default_dtype() { return current_default; }
 
-DefaultDType::DefaultDType(DType dtype) : outer_(current_default) {
+DefaultDType::DefaultDType(DType dtype) : override_(current_default, latest_dtype_guard, dtype) {
   if (detail::is_narrow(dtype)) {
     detail::fail("DefaultDType: {} is only for storage; give it to a layer's options, or to nn::to",
                  dtype);
   }
   detail::require_floating("DefaultDType", dtype);
-  current_default = dtype;
 }
 
-DefaultDType::~DefaultDType() { current_default = outer_; }
+DefaultDType::~DefaultDType() = default;
 
 }  // namespace spool

@@ -5,6 +5,8 @@
 #include <iosfwd>
 #include <string>
 
+#include <spool/tensor/detail/override.hpp>
+
 /// The types of elements.
 namespace spool {
 
@@ -45,7 +47,7 @@ class DefaultDType {
   ~DefaultDType();
 
  private:
-  DType outer_;
+  detail::Override<DType> override_;
 };
 
 namespace detail {

@@ -35,7 +35,7 @@ struct Whereabouts {
   CallStack stack = CallStack::here();
   LayerPlace layer = place_of_running_layer();
   bool is_spools_own = false;
-  std::once_flag once = {};
+  std::mutex wording = {};
   std::string text = {};
 };
 
@@ -78,7 +78,7 @@ Error::Error(const std::string& message)
 
 const char* Error::what() const noexcept try {
   if (!whereabouts_->is_spools_own) return message();
-  std::call_once(whereabouts_->once, [this] {
+  if (const std::scoped_lock lock(whereabouts_->wording); whereabouts_->text.empty()) {
     const auto& [made_at, position] = whereabouts_->layer;
     std::vector<std::string> places;
     if (made_at) places.push_back("layer made at " + detail::describe_place(*made_at));
@@ -90,7 +90,7 @@ const char* Error::what() const noexcept try {
     whereabouts_->text = message();
     if (!places.empty())
       whereabouts_->text += detail::printable(fmt::format(" ({})", fmt::join(places, ", ")));
-  });
+  }
   return whereabouts_->text.c_str();
 } catch (const std::exception&) {
   return message();

@@ -1,6 +1,8 @@
-#include <atomic>
+
+#include <mutex>
 
 #include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/detail/job.hpp>
 #include <spool/tensor/primitives/primitives.hpp>
 #include <spool/tensor/primitives/sampling.hpp>
 #include <spool/tensor/random.hpp>
@@ -10,14 +12,39 @@ namespace spool {
 using detail::fail;
 using detail::require_floating;
 
+namespace {
+
+constinit std::mutex seeding;
+constinit std::uint64_t next_threads_seed = 0;
+
+/// Large odd steps, so that a derived seed is none that anybody would choose.
+constexpr std::uint64_t seed_step_for_threads = 0xd1342543de82ef95,
+                        seed_step_for_ranks = 0xaf251af3b0f025b5;
+
+Generator for_new_thread() {
+  const std::scoped_lock lock(seeding);
+  return Generator(std::exchange(next_threads_seed, next_threads_seed + seed_step_for_threads));
+}
+
+}  // namespace
+
+constinit detail::Job detail::job;
+
 Generator& default_generator() {
-  // Unseeded threads start far apart in one stream.
-  constinit static std::atomic<std::uint64_t> threads{0};
-  thread_local Generator generator(0, threads++ << 48);
+  thread_local Generator generator = for_new_thread();
   return generator;
 }
 
-void manual_seed(std::uint64_t seed) { default_generator() = Generator(seed); }
+void manual_seed(std::uint64_t seed) {
+  default_generator() = Generator(seed);
+  const std::scoped_lock lock(seeding);
+  next_threads_seed = seed + seed_step_for_threads;
+}
+
+Generator detail::for_dropout(const Generator& generator) {
+  if (job.rank == 0 || &generator != &default_generator()) return generator;
+  return Generator(generator.seed() + job.rank * seed_step_for_ranks, generator.position());
+}
 
 Tensor rand(const Shape& shape, DType dtype, Generator& generator) {
   require_floating("rand", dtype);

@@ -27,10 +27,11 @@ class Generator {
   std::uint64_t position_;
 };
 
-/// This thread's generator. Until they are seeded, different threads draw different numbers.
+/// This thread's generator. A new thread's follows from the latest `manual_seed`, and from how many
+/// threads have begun to draw since then, so that each draws other numbers.
 Generator& default_generator();
 
-/// Restarts this thread's generator.
+/// Restarts this thread's generator, and seeds the threads that have yet to draw.
 void manual_seed(std::uint64_t seed);
 
 /// Uniform in [0, 1).

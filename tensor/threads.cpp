@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/detail/processors.hpp>
+#include <spool/tensor/detail/resources.hpp>
 #include <spool/tensor/kernels/parallel.hpp>
 #include <spool/tensor/threads.hpp>
 

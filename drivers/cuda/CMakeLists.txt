@@ -11,6 +11,8 @@ if(TARGET CUDA::cuda_driver AND TARGET CUDA::nvrtc AND TARGET CUDA::cublas)
   spool_add_driver(cuda driver.cpp)
   target_link_libraries(spool_cuda PRIVATE spool_cuda_compiler "${CUDA_cublas_LIBRARY}")
   target_link_options(spool_cuda PRIVATE "LINKER:--push-state,--no-as-needed,${CUDA_cuda_driver_LIBRARY},--pop-state")
+  # NVRTC opens its builtins by dlopen, which DT_RPATH serves and DT_RUNPATH does not.
+  target_link_options(spool_cuda PRIVATE LINKER:--disable-new-dtags)
   set_target_properties(spool_cuda PROPERTIES
     INSTALL_RPATH "${CUDAToolkit_LIBRARY_DIR}" BUILD_WITH_INSTALL_RPATH ON)
 endif()

@@ -8,6 +8,7 @@
 #define CL_HPP_MINIMUM_OPENCL_VERSION 120
 #include <CL/opencl.hpp>
 #include <clblast.h>
+#include <unistd.h>
 
 #include <spool/tensor/backends/gpu/driver.hpp>
 
@@ -94,14 +95,24 @@ Size group_size_of(const cl::Device& device) {
                                             device.getInfo<CL_DEVICE_MAX_WORK_ITEM_SIZES>()[0]})));
 }
 
+/// The version is written "OpenCL C 1.2" and whatever the vendor adds.
+bool compiles_kernels(const cl::Device& device) {
+  return device.getInfo<CL_DEVICE_AVAILABLE>() != 0 &&
+         device.getInfo<CL_DEVICE_COMPILER_AVAILABLE>() != 0 &&
+         device.getInfo<CL_DEVICE_OPENCL_C_VERSION>() >= "OpenCL C 1.2";
+}
+
 /// Waits for every queue as its thread ends, which is before static objects are destroyed. PoCL
 /// compiles on threads of its own, which would crash meanwhile.
 struct LastWait {
   ~LastWait() {
+    // The child of a fork has none of the threads that run the queues.
+    if (getpid() != process) return;
     const std::scoped_lock lock(mutex);
     for (const cl::CommandQueue& queue : queues) queue.finish();
   }
 
+  static inline const pid_t process = getpid();
   static inline std::mutex mutex;
   static inline auto& queues = *new std::vector<cl::CommandQueue>;
 };
@@ -186,20 +197,44 @@ class OpenCl final : public Driver {
     return queue_;
   }
 
+  /// CLBlast's batched routine is right only below the size from which it takes its indirect path.
+  /// On that one it ignores offsets and strides, and pads the depth too little for some devices.
+  bool is_batched_rightly(const Product& p) const {
+    std::unordered_map<std::string, std::size_t> parameters;
+    check(static_cast<cl_int>(clblast::RetrieveParameters(
+              device_(), "GemmRoutine",
+              p.dtype == DType::f32 ? clblast::Precision::kSingle : clblast::Precision::kDouble,
+              parameters)),
+          "asking for CLBlast's parameters");
+    const auto side = static_cast<Size>(parameters.at("XGEMM_MIN_INDIRECT_SIZE"));
+    return p.m * p.n * p.k < side * side * side;
+  }
+
   template <class T>
   void multiply_as(const Product& p) {
     const auto form = [](const Matrices& x) {
       return x.is_transposed ? clblast::Transpose::kYes : clblast::Transpose::kNo;
     };
     const auto &a = p.a, &b = p.b, &c = p.result;
+    const T kept = p.accumulates ? 1 : 0;
     // clang-format off
-    const clblast::StatusCode status = clblast::GemmStridedBatched<T>(
-        clblast::Layout::kRowMajor, form(a), form(b), p.m, p.n, p.k, 1,
-        buffer_of(*a.memory)(), a.start, a.leading, a.spacing,
-        buffer_of(*b.memory)(), b.start, b.leading, b.spacing, p.accumulates ? 1 : 0,
-        buffer_of(*c.memory)(), c.start, c.leading, c.spacing, p.count, &queue()());
+    if (is_batched_rightly(p)) {
+      const clblast::StatusCode status = clblast::GemmStridedBatched<T>(
+          clblast::Layout::kRowMajor, form(a), form(b), p.m, p.n, p.k, 1,
+          buffer_of(*a.memory)(), a.start, a.leading, a.spacing,
+          buffer_of(*b.memory)(), b.start, b.leading, b.spacing, kept,
+          buffer_of(*c.memory)(), c.start, c.leading, c.spacing, p.count, &queue()());
+      return check(static_cast<cl_int>(status), "CLBlast's product");
+    }
+    for (Size i = 0; i < p.count; ++i) {
+      const clblast::StatusCode status = clblast::Gemm<T>(
+          clblast::Layout::kRowMajor, form(a), form(b), p.m, p.n, p.k, 1,
+          buffer_of(*a.memory)(), a.start + i * a.spacing, a.leading,
+          buffer_of(*b.memory)(), b.start + i * b.spacing, b.leading, kept,
+          buffer_of(*c.memory)(), c.start + i * c.spacing, c.leading, &queue()());
+      check(static_cast<cl_int>(status), "CLBlast's product");
+    }
     // clang-format on
-    check(static_cast<cl_int>(status), "CLBlast's product");
   }
 
   cl::Device device_;
@@ -216,9 +251,7 @@ void spool_offer_devices(std::vector<Offer>& offers) {
     std::vector<cl::Device> devices;
     platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
     for (const cl::Device& device : devices) {
-      if (device.getInfo<CL_DEVICE_AVAILABLE>() == 0 ||
-          device.getInfo<CL_DEVICE_COMPILER_AVAILABLE>() == 0)
-        continue;
+      if (!compiles_kernels(device)) continue;
       offers.push_back(
           {.description = device.getInfo<CL_DEVICE_NAME>(),
            .is_gpu = (device.getInfo<CL_DEVICE_TYPE>() & CL_DEVICE_TYPE_GPU) != 0,
@@ -231,7 +264,7 @@ void spool_offer_devices(std::vector<Offer>& offers) {
            .open = [device] { return std::make_unique<OpenCl>(device); }});
     }
   }
-  if (offers.empty()) fail("no OpenCL platform has a device");
+  if (offers.empty()) fail("no OpenCL platform has a device that compiles OpenCL C 1.2");
 }
 
 }  // namespace spool::detail::gpu

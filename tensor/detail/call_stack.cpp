@@ -1,7 +1,11 @@
 #include <algorithm>
+#include <mutex>
+#include <set>
+#include <string>
 
 #include <backtrace.h>
 #include <dlfcn.h>
+#include <link.h>
 
 #include <spool/tensor/detail/call_stack.hpp>
 
@@ -11,9 +15,37 @@ namespace {
 /// A call without debug information has no line, which is no error here.
 void ignore_error(void* /*data*/, const char* /*message*/, int /*number*/) {}
 
-backtrace_state* state() {
-  static backtrace_state* const shared = backtrace_create_state(nullptr, 1, ignore_error, nullptr);
-  return shared;
+backtrace_state* new_state() { return backtrace_create_state(nullptr, 1, ignore_error, nullptr); }
+
+/// A state reads the debug information of what is loaded at its first lookup, and never again. So a
+/// library that was loaded since then needs another, though none can be freed.
+backtrace_state* state_for(std::string_view library) {
+  struct Known {
+    std::mutex mutex;
+    std::set<std::string, std::less<>> libraries;
+    backtrace_state* state = nullptr;
+  };
+  static Known& known = *new Known;
+  const std::scoped_lock lock(known.mutex);
+  if (known.libraries.emplace(library).second) {
+    const auto add = [](dl_phdr_info* loaded, std::size_t, void*) {
+      known.libraries.emplace(loaded->dlpi_name);
+      return 0;
+    };
+    dl_iterate_phdr(add, nullptr);
+    known.state = new_state();
+  }
+  return known.state;
+}
+
+/// As `dl_iterate_phdr` names it, which for the program is nothing.
+std::string_view library_at(std::uintptr_t address) {
+  Dl_info object{};
+  link_map* map = nullptr;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  dladdr1(reinterpret_cast<void*>(address), &object, reinterpret_cast<void**>(&map),
+          RTLD_DL_LINKMAP);
+  return map == nullptr ? "" : map->l_name;
 }
 
 /// Its fields are null if no program or library was loaded there.
@@ -24,7 +56,7 @@ Dl_info object_at(std::uintptr_t address) {
 }
 
 bool is_in_library(std::uintptr_t address) {
-  static const Dl_info own = object_at(reinterpret_cast<std::uintptr_t>(&state));
+  static const Dl_info own = object_at(reinterpret_cast<std::uintptr_t>(&new_state));
   return object_at(address).dli_fbase == own.dli_fbase;
 }
 
@@ -59,12 +91,12 @@ CallStack CallStack::here() {
     static_cast<std::vector<std::uintptr_t>*>(addresses)->push_back(address);
     return 0;
   };
-  backtrace_simple(state(), 0, add, ignore_error, &stack.addresses_);
+  static backtrace_state* const for_unwinding = new_state();
+  backtrace_simple(for_unwinding, 0, add, ignore_error, &stack.addresses_);
   return stack;
 }
 
 std::optional<Location> CallStack::users_line(const CallStack& outer) const {
-  if (state() == nullptr) return {};
   // One address has a line for each function that was inlined there, innermost first.
   const auto take = [](void* found, std::uintptr_t, const char* file, int number, const char*) {
     if (file == nullptr || is_library_file(file)) return 0;
@@ -75,8 +107,9 @@ std::optional<Location> CallStack::users_line(const CallStack& outer) const {
                                     outer.addresses_.rbegin(), outer.addresses_.rend());
   std::optional<Location> line;
   for (auto call = addresses_.begin(); call != shared.first.base() && !line; ++call) {
-    if (!is_in_library(*call) && !is_in_runtime(*call))
-      backtrace_pcinfo(state(), *call, take, ignore_error, &line);
+    if (is_in_library(*call) || is_in_runtime(*call)) continue;
+    if (backtrace_state* state = state_for(library_at(*call)))
+      backtrace_pcinfo(state, *call, take, ignore_error, &line);
   }
   return line;
 }

@@ -7,10 +7,10 @@
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/pool.hpp>
+#include <spool/tensor/detail/resources.hpp>
 
 namespace spool::detail::pool {
 
@@ -26,8 +26,6 @@ constexpr std::size_t largest_pooled = mebibyte * mebibyte;
 #endif
 /// What a thread may hold beyond the most that it has used at once.
 constexpr std::size_t slack = 16 * mebibyte;
-/// Of a tape below this, prefetching all the saved tensors costs more than it gains.
-constexpr std::size_t stays_cached = 12 * mebibyte;
 
 constexpr std::size_t class_of(std::size_t bytes) {
   const std::size_t last = bytes - 1;
@@ -45,8 +43,7 @@ static_assert(class_of(mebibyte * mebibyte) == class_count - 1);
 static_assert(bytes_of(class_of(1025)) == 1280 && bytes_of(class_count - 1) == mebibyte * mebibyte);
 
 std::size_t installed() {
-  static const auto bytes =
-      static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  static const std::size_t bytes = usable_memory();
   return bytes;
 }
 
@@ -110,13 +107,6 @@ FreeList& list_of(std::size_t size_class) {
                                     : shelves->large_lists[size_class - small_classes];
 }
 
-/// While a long tape grows, the blocks that it takes were freed long ago, and have left the caches.
-/// If the first of a list is one of those, so are all below it.
-[[gnu::always_inline]] inline void prefetch_if_stale(const FreeList& list, std::size_t bytes) {
-  if (list.top->after_next != nullptr && cache.requested - list.top->freed_at > mebibyte)
-    prefetch_far(reinterpret_cast<std::uintptr_t>(list.top->after_next), bytes);
-}
-
 /// How much a thread's cache may keep. Before it takes new memory, it gives up what would carry it
 /// past its peak, which changing shapes would otherwise do for every size class. If it then needs
 /// such blocks again, it learns to hold that much more, up to twice the peak.
@@ -125,7 +115,6 @@ struct Budget {
   std::size_t allowance = 0;
   std::size_t most_used = 0;
   std::size_t missed = 0;
-  std::size_t in_short_blocks = 0;
   bool closed = false;
 
   std::size_t kept() const { return allowance - cache.room; }
@@ -150,8 +139,6 @@ struct Budget {
       --given_up;
       missed += bytes;
     }
-    if (bytes <= largest_prefetched) in_short_blocks += bytes;
-    if (in_short_blocks > stays_cached) cache.is_sprawling = true;
     const std::size_t used = cache.room + bytes;
     most_used = std::max(most_used, used);
     shrink_to(slack + most_used + std::min(missed, most_used) - used);
@@ -221,14 +208,13 @@ class OpenCache {
 void release() {
   budget.shrink_to(0);
   budget = {.allowance = budget.allowance, .most_used = budget.allowance, .closed = budget.closed};
-  cache.is_sprawling = false;
   if (shelves != &no_shelves) shelves->given_up = {};
   bequests.release();
   malloc_trim(0);
 }
 
 void refuse(std::size_t bytes, const char* purpose) {
-  std::string limit = fmt::format("this machine has {} MiB", installed() / mebibyte);
+  std::string limit = fmt::format("this machine or container has {} MiB", installed() / mebibyte);
   for (const auto& [resource, flag] : {std::pair(RLIMIT_DATA, 'd'), std::pair(RLIMIT_AS, 'v')}) {
     if (rlimit own{}; getrlimit(resource, &own) == 0 && own.rlim_cur != RLIM_INFINITY)
       limit = fmt::format("the process has a limit of {} MiB (ulimit -{})", own.rlim_cur / mebibyte,
@@ -237,13 +223,15 @@ void refuse(std::size_t bytes, const char* purpose) {
   fail("cannot allocate {} MiB{}; {}", bytes / mebibyte, purpose, limit);
 }
 
+void require_room(double bytes, const char* purpose) {
+  if (bytes > static_cast<double>(installed()))
+    refuse(static_cast<std::size_t>(std::min(bytes, 0x1p63)), purpose);
+}
+
 std::byte* allocate_any(std::size_t bytes) {
   if (!is_pooled(bytes)) return from_system(bytes);
   const std::size_t size_class = class_of(bytes), whole = bytes_of(size_class);
-  if (FreeList& list = list_of(size_class); !list.empty()) {
-    if (cache.is_sprawling && bytes <= largest_prefetched) prefetch_if_stale(list, bytes);
-    return cache.pop(list, whole);
-  }
+  if (FreeList& list = list_of(size_class); !list.empty()) return cache.pop(list, whole);
   const std::size_t count = Slab::holds(size_class) ? Slab::capacity(size_class) : 1;
   if (!budget.closed) {
     thread_local const OpenCache open;
@@ -262,9 +250,7 @@ void deallocate_any(std::byte* block, std::size_t bytes) noexcept {
   if (!is_pooled(bytes)) return std::free(block);
   const std::size_t size_class = class_of(bytes), whole = bytes_of(size_class);
   if (whole > cache.room) return to_system(block, size_class);
-  FreeList& list = list_of(size_class);
-  cache.push(list, whole, block);
-  list.top->freed_at = cache.requested;
+  cache.push(list_of(size_class), whole, block);
 }
 
 }  // namespace spool::detail::pool

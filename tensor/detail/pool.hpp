@@ -15,7 +15,7 @@ inline constexpr std::size_t alignment = 64;
 inline constexpr std::size_t small_classes = 16, class_count = 136;
 
 /// Starts to load the headers of a block, at any address. g++ drops a call of a function that only
-/// prefetches, so all such functions are inlined by force.
+/// prefetches, so this one is inlined by force.
 template <class T>
 [[gnu::always_inline]] inline void prefetch(const T* block) {
   const auto start = reinterpret_cast<std::uintptr_t>(block);
@@ -24,25 +24,12 @@ template <class T>
     __builtin_prefetch(reinterpret_cast<const char*>(start + line * alignment));
 }
 
-/// The same for many lines, into the second-level cache, which can wait for more of them at once.
-[[gnu::always_inline]] inline void prefetch_far(std::uintptr_t start, std::size_t bytes) {
-  for (std::size_t offset = 0; offset < bytes; offset += alignment)
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const char*>(start + offset), 0, 2);
-}
-
-/// A block up to this is short, as is that of a tensor of 32 KiB. Over a longer one, the processor
-/// has time to read ahead by itself.
-inline constexpr std::size_t largest_prefetched = std::size_t{40} << 10;
-
 /// The free blocks of one size, the last freed first.
 struct FreeList {
   struct Block {
     Block* next;
     /// Only to prefetch. An op often takes two blocks of one size at once.
     Block* after_next;
-    /// By the clock of `Cache::requested`. It is only valid in the larger classes.
-    std::size_t freed_at;
   };
 
   bool empty() const { return top == nullptr; }
@@ -59,9 +46,6 @@ struct Cache {
   std::size_t room = 0;
   /// All the bytes that the thread has ever asked for.
   std::size_t requested = 0;
-  /// Since its last `release`, the thread has taken more short blocks from the system than the
-  /// processor's caches keep, as a long tape does.
-  bool is_sprawling = false;
 
   std::byte* pop(FreeList& list, std::size_t bytes) {
     FreeList::Block* block = list.top;
@@ -90,6 +74,9 @@ void release();
 
 /// Throws the error for a request that the system has refused.
 [[noreturn]] void refuse(std::size_t bytes, const char* purpose);
+
+/// Throws that at once for a job that would take more than all the memory, a piece at a time.
+void require_room(double bytes, const char* purpose);
 
 /// Throws `Error` if there is not that much memory.
 [[gnu::always_inline]] inline std::byte* allocate(std::size_t bytes) {

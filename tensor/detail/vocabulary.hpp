@@ -90,6 +90,8 @@ struct Window {
   Slide rows;
   Slide columns;
   Size groups = 1;
+  /// Some taps of the filters are zero. Those must pass nothing, not even rounding errors.
+  bool has_masked_taps = false;
 };
 
 /// A float counts the taps of a window exactly up to here.

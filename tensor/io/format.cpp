@@ -33,8 +33,8 @@ Format format_of(const std::filesystem::path& path) {
 void refuse_pickle() {
   fail(
       "it is a Python pickle, as torch.save writes, which spool does not run. Convert it in "
-      "Python: "
-      "safetensors.torch.save_file(torch.load(path), 'model.safetensors')");
+      "Python: safetensors.torch.save_file({{k: v.clone().contiguous() for k, v in "
+      "torch.load(path).items()}}, 'model.safetensors')");
 }
 
 void require_format(const std::filesystem::path& path, Format wanted) {

@@ -35,8 +35,9 @@ constexpr std::array<NamedEncoding, 13> encodings{{{"BOOL", {boolean, 1}},
                                                    {"U64", {unsigned_integer, 8}}}};
 
 struct Item {
-  std::string name;
-  Encoding encoding;
+  std::string name, dtype;
+  /// None for a dtype that spool does not read, which is an error only if the tensor is wanted.
+  std::optional<Encoding> encoding;
   Shape shape;
   /// Its first byte and the one past its last, from the end of the header.
   std::pair<Size, Size> extent;
@@ -55,13 +56,14 @@ Shape sizes_in(const json& list) {
 Item item_from(const std::string& name, const json& description) {
   const auto dtype = description.at("dtype").get<std::string>();
   const auto* known = std::ranges::find(encodings, dtype, &NamedEncoding::first);
-  if (known == encodings.end()) fail("its dtype is {}, which spool does not read", dtype);
+  const auto encoding = known == encodings.end() ? std::nullopt : std::optional(known->second);
   const Shape shape = sizes_in(description.at("shape")),
               offsets = sizes_in(description.at("data_offsets"));
-  if (offsets.size() != 2 || offsets[1] - offsets[0] != shape.numel() * known->second.bytes) {
+  if (offsets.size() != 2 || offsets[1] < offsets[0] ||
+      (encoding && offsets[1] - offsets[0] != shape.numel() * encoding->bytes)) {
     fail("the offsets {} do not span a {}{} tensor", offsets, dtype, shape);
   }
-  return {name, known->second, shape, {offsets[0], offsets[1]}};
+  return {name, dtype, encoding, shape, {offsets[0], offsets[1]}};
 }
 
 detail::Catalogue read_catalogue(const std::filesystem::path& path) {
@@ -90,8 +92,10 @@ detail::Catalogue read_catalogue(const std::filesystem::path& path) {
   for (const Item& item : items) {
     catalogue.readers[item.name] = [=, start = file->position()](detail::Conversion conversion) {
       return detail::naming(path, [&] {
-        return detail::read_elements_at(*file, start + item.extent.first, item.encoding, item.shape,
-                                        conversion);
+        if (!item.encoding)
+          fail("{}: its dtype is {}, which spool does not read", item.name, item.dtype);
+        return detail::read_elements_at(*file, start + item.extent.first, *item.encoding,
+                                        item.shape, conversion);
       });
     };
   }

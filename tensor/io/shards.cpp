@@ -27,6 +27,15 @@ Catalogue open_shard(const fs::path& folder, const fs::path& name) {
   return open_safetensors(folder / name);
 }
 
+/// As in `model-00001-of-00002.safetensors`.
+bool is_one_of_several(const fs::path& file) {
+  const std::string name = file.stem();
+  const std::size_t of = name.rfind("-of-");
+  return file.extension() == ".safetensors" && of != std::string::npos && of > 0 &&
+         std::isdigit(static_cast<unsigned char>(name[of - 1])) != 0 &&
+         std::strtoul(name.c_str() + of + 4, nullptr, 10) > 1;
+}
+
 }  // namespace
 
 Catalogue open_shards(const fs::path& index) {
@@ -35,13 +44,16 @@ Catalogue open_shards(const fs::path& index) {
     std::map<std::string, Catalogue> shards;
     for (const auto& [name, file] : read_weight_map(index)) {
       if (!shards.contains(file)) shards[file] = open_shard(index.parent_path(), file);
-      auto entry = shards[file].readers.extract(name);
-      if (entry.empty()) fail("it puts {} in {}, which does not hold it", name, file);
-      all.readers.insert(std::move(entry));
+      all.readers.insert(shards[file].readers.extract(name));
     }
+    // The index decides between two shards. Otherwise, as in transformers, what they hold counts.
+    std::map<std::string, std::string> unlisted;
     for (auto& [file, shard] : shards) {
-      if (!shard.readers.empty())
-        fail("{} holds {}, which it does not put there", file, shard.readers.begin()->first);
+      for (auto& [name, read] : shard.readers) {
+        if (unlisted.contains(name))
+          fail("{} and {} both hold {}, and it puts that in neither", unlisted[name], file, name);
+        if (all.readers.emplace(name, std::move(read)).second) unlisted[name] = file;
+      }
       all.metadata.merge(shard.metadata);
     }
     return all;
@@ -58,6 +70,12 @@ fs::path weights_in(const fs::path& folder) {
     for (const fs::path& file : fs::directory_iterator(folder)) {
       const std::string name = file.filename();
       if (name.ends_with(ending) && !name.starts_with('.')) found.push_back(file);
+    }
+    if (found.size() == 1 && is_one_of_several(found[0])) {
+      fail(
+          "{} is one of several shards, but the others and their index are missing; download the "
+          "whole model again",
+          found[0].filename().string());
     }
     if (found.size() == 1) return found[0];
     if (found.size() > 1) {

@@ -103,19 +103,19 @@ class Task {
   }
 
   void add_mask(const Span& span, const Matrix<T>& scores) const {
-    const auto add = [&]<class Element>(Element, const auto& term) {
+    const auto add = [&]<class Element>(Element, const auto& masked) {
       Matrix mask = matrix_at<Element>(attention_.mask, attention_.batch, head);
       if (mask.rows == 1) mask.row_stride = 0;
       const Size step = mask.columns == 1 ? 0 : mask.column_stride, count = span.keys;
       for (Size row = 0; row < span.queries; ++row) {
         const Element* from = mask.at(span.first_query + row, 0) + span.first_key * step;
         T* to = scores.at(row, 0);
-        for (Size i = 0; i < count; ++i) to[i] += term(from[i * step]);
+        for (Size i = 0; i < count; ++i) to[i] = masked(to[i], from[i * step]);
       }
     };
-    if (attention_.mask.dtype() != DType::boolean) return add(T{}, std::identity{});
+    if (attention_.mask.dtype() != DType::boolean) return add(T{}, std::plus{});
     add(std::uint8_t{},
-        [](std::uint8_t attends) { return attends != 0 ? 0 : -Lanes<T>::infinity; });
+        [](T score, std::uint8_t attends) { return attends != 0 ? score : -Lanes<T>::infinity; });
   }
 
   const Attention& attention_;

@@ -1,4 +1,9 @@
+#include <algorithm>
+#include <condition_variable>
+#include <cstring>
+#include <memory>
 #include <mutex>
+#include <string>
 #include <vector>
 
 #include <sys/mman.h>
@@ -8,6 +13,7 @@
 
 extern "C" {
 int openblas_get_parallel();
+char* openblas_get_config();
 int openblas_get_num_threads();
 void openblas_set_num_threads(int count);
 void* blas_memory_alloc(int position);
@@ -45,13 +51,30 @@ bool has_room_for_buffer() {
   return room != MAP_FAILED && munmap(room, buffer_bytes) == 0;
 }
 
+/// OpenBLAS has two buffers for each thread that it was built for, and at least 50. Past those it
+/// corrupts its table. Its own threads may hold one each, and a `Buffer` holds up to two for each
+/// call.
+int most_calls() {
+  constexpr std::string_view key = "MAX_THREADS=";
+  const char* setting = std::strstr(openblas_get_config(), key.data());
+  const int threads = setting == nullptr ? 25 : std::stoi(setting + key.size());
+  return (std::max(50, 2 * threads) - threads - 1) / 2;
+}
+
+std::condition_variable& buffer_freed() {
+  static auto& signal = *new std::condition_variable;
+  return signal;
+}
+
 constinit std::mutex buffers;
 constinit int buffers_mapped = 0, buffers_claimed = 0;
 
 }  // namespace
 
 BlasCall::Buffer::Buffer() {
-  const std::scoped_lock lock(buffers);
+  static const int most = most_calls();
+  std::unique_lock lock(buffers);
+  buffer_freed().wait(lock, [] { return buffers_claimed < most; });
   if (buffers_claimed == buffers_mapped) {
     // Holding that many at once makes it map a new one, which it then keeps.
     std::vector<std::unique_ptr<void, decltype(&blas_memory_free)>> held;
@@ -68,6 +91,7 @@ BlasCall::Buffer::Buffer() {
 BlasCall::Buffer::~Buffer() {
   const std::scoped_lock lock(buffers);
   --buffers_claimed;
+  buffer_freed().notify_one();
 }
 
 BlasCall::BlasCall() {

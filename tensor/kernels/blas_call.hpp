@@ -16,7 +16,8 @@ class BlasCall {
   ~BlasCall();
 
  private:
-  /// Makes sure that OpenBLAS has a buffer free, since it would try forever to map one.
+  /// Makes sure that OpenBLAS has a buffer free, since it would try forever to map one. It waits
+  /// while more calls are running than OpenBLAS has room for.
   struct Buffer {
     Buffer();
     Buffer(const Buffer&) = delete;

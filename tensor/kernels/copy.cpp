@@ -17,6 +17,8 @@ To convert(From value) {
   } else if constexpr (kernels::Narrow<From>) {
     return convert<To>(static_cast<float>(value));
   } else if constexpr (kernels::Narrow<To>) {
+    using Exact = std::conditional_t<std::same_as<From, Size>, long double, From>;
+    if constexpr (sizeof(From) > sizeof(float)) return To(kernels::odd_float<Exact>(value));
     return To(static_cast<float>(value));
   } else {
     if constexpr (std::same_as<To, Size> && std::floating_point<From>) {

@@ -1,11 +1,23 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
+#include <concepts>
 #include <cstdint>
 
 /// The elements of bf16 and f16 tensors. Both convert exactly to float, and round from it to the
 /// nearest value or, at a tie, the even one. No conversion depends on how denormals are treated.
 namespace spool::kernels {
+
+/// A float that rounds to 16 bits as `value` would. If it is not exact, it gets an odd last digit,
+/// so that rounding it again cannot meet a false tie.
+template <class Wide>
+float odd_float(Wide value) {
+  const auto nearest = static_cast<float>(value);
+  const auto word = std::bit_cast<std::uint32_t>(nearest);
+  if (nearest == value || !std::isfinite(nearest) || word % 2 == 1) return nearest;
+  return std::bit_cast<float>(std::abs(nearest) < std::abs(value) ? word + 1 : word - 1);
+}
 
 /// The upper half of a float.
 struct BFloat16 {

@@ -6,6 +6,9 @@
 /// channels, the results lie channels-last.
 namespace spool::kernels {
 
+/// Whether a weight has any. It may say no where no method would treat them otherwise.
+bool has_masked_taps(const Tensor& weight, const Window& window, Size batch);
+
 Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias, const Window& window);
 Tensor convolve_to_input(const Tensor& dy, const Tensor& weight, const Window& window);
 Tensor convolve_to_weight(const Tensor& dy, const Tensor& x, const Window& window);

@@ -1,5 +1,6 @@
 // The defaults of the core primitives, which leave the work to the CPU.
 
+#include <spool/tensor/primitives/derived.hpp>
 #include <spool/tensor/primitives/primitives.hpp>
 
 namespace spool::detail {
@@ -74,6 +75,10 @@ Tensor Backend::sliced(const Tensor& x, const Range& range) {
 
 Tensor Backend::joined(std::span<const Tensor> parts, Size axis, const Shape& shape) {
   return on_cpu(kernels::joined, parts, axis, shape);
+}
+
+void Backend::require_all(const Tensor& holds, const std::string& complaint) {
+  primitives::require_all(copy_out(holds), complaint);
 }
 
 void Backend::check_range(std::string_view op, std::string_view what, const Tensor& indices,

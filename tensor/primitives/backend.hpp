@@ -35,6 +35,11 @@ class Backend {
   }
   void count_launch() { ++launches_; }
   virtual void synchronize() {}
+  /// Throws `complaint` unless every boolean is true. A device with a queue may throw when it is
+  /// next waited for instead.
+  virtual void require_all(const Tensor& holds, const std::string& complaint);
+  /// Throws now what this thread's checks have yet to throw. It waits only if there are any.
+  virtual void finish_checks() {}
   /// A sweep begins. A device that groups its work by what recurs then finds the same groups in
   /// each step of a training loop.
   virtual void note_step() {}

@@ -39,6 +39,15 @@ void check_indices(std::string_view op, const Tensor& indices, Size size) {
   check_range(op, "index", indices, size);
 }
 
+void require_all(const Tensor& holds, const std::string& complaint) {
+  const Tensor all = all_examples(holds);
+  if (!are_on_cpu(all)) {
+    Backend& backend = Backend::of(all.device());
+    return within_memory(backend, [&] { backend.require_all(all, complaint); });
+  }
+  if (*elements<Size>(summed_to(all, {})) != all.numel()) fail("{}", complaint);
+}
+
 bool is_finite(const Tensor& x, double least) {
   return kernels::is_finite(moved(all_examples(x), Device::cpu()), least);
 }

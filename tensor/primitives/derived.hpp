@@ -32,6 +32,12 @@ Tensor summed_to(const Tensor& x, const Shape& shape);
 /// Throws unless the indices are i64, and in [0, size).
 void check_indices(std::string_view op, const Tensor& indices, Size size);
 
+/// Throws `complaint` unless every boolean is true: at once, or at a GPU's next wait.
+void require_all(const Tensor& holds, const std::string& complaint);
+
+/// For filters on the CPU, whose fastest method would mix their taps.
+using kernels::has_masked_taps;
+
 /// For sparse gradients, which exist only on the CPU.
 using kernels::merged;
 

@@ -1,5 +1,7 @@
 // A program that uses OpenMP and OpenBLAS beside spool keeps the thread counts that it chose.
 
+#include <atomic>
+#include <latch>
 #include <thread>
 
 #include <omp.h>
@@ -24,10 +26,19 @@ int main() {
   const auto inverts = [&] {
     return allclose(matmul(linalg::inv(a), a)[7], eye(200), {.atol = 1e-9});
   };
-  bool there = false;
-  std::thread other([&] { there = static_cast<bool>(inverts()); });
+  // More threads than OpenBLAS has buffers for.
+  constexpr int count = 140;
+  std::atomic<bool> there = true;
+  std::latch all_ready(count);
+  std::vector<std::jthread> others;
+  while (others.size() < count) {
+    others.emplace_back([&] {
+      all_ready.arrive_and_wait();
+      if (!inverts()) there = false;
+    });
+  }
   const bool here = static_cast<bool>(inverts());
-  other.join();
+  others.clear();
 
   const bool is_alone = [] {
     const kernels::BlasCall call;

@@ -189,4 +189,22 @@ BOOST_AUTO_TEST_CASE(an_array_that_is_given_up_is_not_copied) {
   BOOST_TEST(same(transpose(x) + 1, tensor({{2, 4}, {3, 5}})));
 }
 
+BOOST_AUTO_TEST_CASE(guards_may_end_in_any_order) {
+  const auto check = []<class Guard>(const auto& read, auto first, auto second) {
+    const auto before = read();
+    auto older = std::make_unique<Guard>(first), newer = std::make_unique<Guard>(second);
+    older.reset();
+    BOOST_TEST(read() == second);
+    newer.reset();
+    BOOST_TEST(read() == before);
+  };
+  check.operator()<DefaultDevice>(default_device, Device::reference(), Device::reference());
+  check.operator()<DefaultDType>(default_dtype, DType::f64, DType::f64);
+  auto paused = std::make_unique<NoGrad>(), still_paused = std::make_unique<NoGrad>();
+  paused.reset();
+  BOOST_TEST(!is_recording());
+  still_paused.reset();
+  BOOST_TEST(is_recording());
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,5 +1,7 @@
 // What happens under `ulimit -v`. The first test must be the first to use OpenBLAS.
 
+#include <numbers>
+
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -73,4 +75,35 @@ BOOST_AUTO_TEST_CASE(a_sparse_step_that_runs_out_of_memory_changes_nothing) {
   }
   BOOST_TEST(same(model[0], ones({3})));
   BOOST_TEST(amin(model[1]).item() == 1);
+}
+
+// The obvious way to compute each of these takes 250 to 800 MiB.
+BOOST_AUTO_TEST_CASE(memory_follows_the_inputs_and_the_result) {
+  release_cached_memory();
+  const Headroom some(80);
+  const Tensor points = track(ones({500, 256}));
+  BOOST_TEST(amax(backward(sum(cdist(points, zeros({500, 256}), 1)))[points]).item() == 500);
+  BOOST_TEST(amax(linalg::solve(2 * eye(300), ones({1000, 300, 1}))).item() == 0.5);
+  const distributions::MultivariateNormal normal(zeros({2, 300}), stack({eye(300), eye(300)}));
+  BOOST_TEST(close(normal.log_prob(zeros({500, 2, 300})),
+                   full({500, 2}, -150 * std::log(2 * std::numbers::pi))));
+  const Tensor shared = track(ones({512, 512}));
+  BOOST_TEST(amax(backward(sum(matmul(shared, ones({400, 512, 1}))))[shared]).item() == 400);
+  BOOST_TEST(amax(einsum("ij,jk,k->i", {ones({8000, 4}), ones({4, 8000}), ones({8000})})).item() ==
+             32'000);
+  const nn::Embedding table(50'000, 32);
+  const auto rows = [&](const Tensor& ids) { return sum(table(ids)); };
+  BOOST_TEST(close(per_example_gradients(rows, reshape(arange(256), {64, 4})).norms(),
+                   full({64}, std::sqrt(4 * 32))));
+}
+
+BOOST_AUTO_TEST_CASE(an_optimizer_forgets_the_models_that_are_gone) {
+  release_cached_memory();
+  const Headroom some(80);
+  const nn::Linear model(512, 512);
+  optim::Adam adam;
+  for (int task = 0; task < 100; ++task) {
+    const nn::Linear passing = nn::clone(model);
+    BOOST_CHECK_NO_THROW(adam.step(passing, backward(sum(passing(ones({512}))))));
+  }
 }

@@ -1,4 +1,4 @@
-#include <spool/tensor/detail/processors.hpp>
+#include <spool/tensor/detail/resources.hpp>
 
 #include "support.hpp"
 
@@ -48,6 +48,16 @@ BOOST_AUTO_TEST_CASE(only_the_whole_processors_of_a_quota_are_used_and_at_least_
     quota("0::/\n", {{"cpu.max", limit}});
     BOOST_TEST(detail::usable_processors(folder) == wanted);
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_containers_memory_is_found_in_either_version_of_cgroups) {
+  const auto memory = [&](const std::string& memberships, const char* file, const char* text) {
+    quota(memberships, {{file, text}});
+    return detail::usable_memory(folder);
+  };
+  BOOST_TEST(memory("0::/a/b\n", "a/memory.max", "1048576\n") == 1 << 20);
+  BOOST_TEST(memory("3:memory:/\n", "memory/memory.limit_in_bytes", "4096\n") == 4096);
+  BOOST_TEST(memory("0::/\n", "memory.max", "max\n") == detail::usable_memory(folder / "absent"));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include <spool/tensor/backends/gpu/allocator.hpp>
+#include <spool/tensor/detail/fail.hpp>
 
 namespace spool::detail::gpu {
 namespace {
@@ -10,8 +11,13 @@ namespace {
 constexpr std::size_t largest_resting = 1 << 20;
 
 /// Eight sizes to each doubling, so that tensors whose shapes vary a little share blocks.
-std::size_t size_class(std::size_t bytes, std::size_t largest) {
-  if (bytes > largest) throw std::bad_alloc();
+std::size_t size_class(std::size_t bytes, const Offer& offer) {
+  const std::size_t largest = offer.largest_block;
+  if (bytes > offer.memory) throw std::bad_alloc();
+  if (bytes > largest) {
+    fail("a tensor of {} MiB is too large for {}, which allows {} MiB in one; split it",
+         (bytes + (1 << 20) - 1) >> 20, offer.description, largest >> 20);
+  }
   // The slack would hide a stray access from a checker.
   static const bool is_exact = std::getenv("SPOOL_EXACT_BLOCKS") != nullptr;
   if (is_exact) return std::max<std::size_t>(bytes, 1);
@@ -23,7 +29,7 @@ std::size_t size_class(std::size_t bytes, std::size_t largest) {
 
 Allocator::Block::Block(Allocator& allocator, std::size_t bytes)
     : allocator_(allocator),
-      bytes_(size_class(bytes, allocator.queue_.offer().largest_block)),
+      bytes_(size_class(bytes, allocator.queue_.offer())),
       memory_(allocator.take(bytes_)) {}
 
 std::unique_ptr<Memory> Allocator::take(std::size_t bytes) {

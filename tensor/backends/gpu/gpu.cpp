@@ -9,21 +9,26 @@ namespace spool::detail::gpu {
 namespace {
 
 struct OnDevice final : Storage {
-  OnDevice(Gpu& gpu, std::size_t bytes) : Storage(gpu.device()), block(gpu.allocator(), bytes) {}
+  OnDevice(Gpu& gpu, Faults& its_faults, std::size_t bytes)
+      : Storage(gpu.device()), block(gpu.allocator(), bytes), faults(its_faults) {}
 
   Allocator::Block block;
+  Faults& faults;
+  Faults::Doubt doubt = faults.doubt();
 };
 
 }  // namespace
 
 const Memory& memory_of(const Tensor& x) {
-  return static_cast<const OnDevice&>(array_of(x).storage()).block.memory();
+  const auto& storage = static_cast<const OnDevice&>(array_of(x).storage());
+  if (storage.doubt.checks) storage.faults.share(storage.doubt);
+  return storage.block.memory();
 }
 
 Tensor Gpu::blank(const Shape& shape, DType dtype) {
   if (dtype == DType::f64 && widest_float() != DType::f64)
     fail("{}, {}, has no f64; use f32, or keep this tensor on the cpu", name(), description());
-  auto storage = std::make_unique<OnDevice>(*this, shape.numel() * item_size(dtype));
+  auto storage = std::make_unique<OnDevice>(*this, faults_, shape.numel() * item_size(dtype));
   return TensorAccess::make(make_array_over(std::move(storage), nullptr, shape, dtype));
 }
 
@@ -52,6 +57,14 @@ DeviceStatistics Gpu::statistics() const {
   counts.compilations = queue_.compilations();
   counts.reserved_bytes = static_cast<std::int64_t>(allocator_.reserved_bytes());
   return counts;
+}
+
+void Gpu::require_all(const Tensor& holds, const std::string& complaint) {
+  faults_.check(cast(holds, DType::i64), {Size{1}, Size{1}}, complaint, "");
+}
+
+void Gpu::finish_checks() {
+  primitives::within_memory(*this, [&] { allocator_.with_room([&] { faults_.report(); }); });
 }
 
 void Gpu::synchronize() {

@@ -24,6 +24,8 @@ class Gpu final : public Backend {
   DType widest_float() const override { return queue_.offer().has_f64 ? DType::f64 : DType::f32; }
   DeviceStatistics statistics() const override;
   void synchronize() override;
+  void require_all(const Tensor& holds, const std::string& complaint) override;
+  void finish_checks() override;
   void note_step() override { queue_.end_bundle(); }
   void allow_tf32(bool allowed) override { allows_tf32_ = allowed; }
 

@@ -51,7 +51,7 @@ std::span<Plugin> Plugin::all() {
 }
 
 const std::vector<Gpu*>& Plugin::devices() {
-  std::call_once(once_, [this] {
+  if (const std::scoped_lock lock(loading_); !is_loaded_) {
     try {
       for (Offer& offer : offers_of(name_))
         devices_.push_back(new Gpu(fmt::format("{}:{}", name_, devices_.size()), std::move(offer)));
@@ -61,7 +61,7 @@ const std::vector<Gpu*>& Plugin::devices() {
       trouble_ = "its driver ran out of memory as it started";
     }
     is_loaded_ = true;
-  });
+  }
   return devices_;
 }
 

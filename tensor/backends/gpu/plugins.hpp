@@ -23,7 +23,7 @@ class Plugin {
   Plugin(std::string_view name, std::string_view packages) : name_(name), packages_(packages) {}
 
   std::string_view name_, packages_;
-  std::once_flag once_;
+  std::mutex loading_;
   std::atomic<bool> is_loaded_ = false;
   /// Never destroyed, since tensors in static variables may outlive them.
   std::vector<Gpu*> devices_;

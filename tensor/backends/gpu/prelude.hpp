@@ -23,6 +23,16 @@ FUNCTION ushort to_bf16(float x) {
   return (ushort)((x != x ? word | 0x400000 : word + 0x7fff + (word >> 16 & 1)) >> 16);
 }
 
+// A float that is not exact gets an odd last digit, so that rounding it again cannot meet a false tie.
+FUNCTION float odd_float(wide x) {
+  const float nearest = (float)x;
+  const uint word = as_uint(nearest);
+  if (nearest == x || !isfinite(nearest) || word % 2 == 1) return nearest;
+  return as_float(fabs((wide)nearest) < fabs(x) ? word + 1 : word - 1);
+}
+#define store_bf16(x) to_bf16(sizeof(x) > 4 ? odd_float(x) : (float)(x))
+#define store_f16(x) to_f16(sizeof(x) > 4 ? odd_float(x) : (float)(x))
+
 // Granlund and Montgomery's division of a number that is not negative, by `Launch::divisor`.
 FUNCTION int int_quotient(int n, long magic, long shift) {
   const uint factor = (uint)((ulong)magic >> 32) + 1;

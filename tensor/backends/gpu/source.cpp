@@ -18,8 +18,8 @@ Encoding encoding_of(DType dtype) {
     case DType::f64: return {"double", "", "(double)"};
     case DType::i64: return {"long", "", "(long)"};
     case DType::boolean: return {"uchar", "(long)", "0 != "};
-    case DType::bf16: return {"ushort", "from_bf16", "to_bf16"};
-    case DType::f16: return {"ushort", "from_f16", "to_f16"};
+    case DType::bf16: return {"ushort", "from_bf16", "store_bf16"};
+    case DType::f16: return {"ushort", "from_f16", "store_f16"};
   }
   __builtin_unreachable();
 }

@@ -7,17 +7,17 @@ namespace spool::detail::reference {
 namespace {
 
 /// To a float of so many digits, whose exponent lies within ±`most`, or else is denormal.
-double narrowed(float value, int digits, int most) {
-  if (value == 0 || !std::isfinite(value)) return value;
+double narrowed(long double value, int digits, int most) {
+  if (value == 0 || !std::isfinite(value)) return static_cast<double>(value);
   const double step = std::ldexp(1.0, std::max(std::ilogb(value), 1 - most) - digits + 1);
-  const double nearest = std::nearbyint(value / step) * step;
+  const auto nearest = static_cast<double>(std::nearbyint(value / step) * step);
   return std::ilogb(nearest) > most ? nearest * HUGE_VAL : nearest;
 }
 
 template <class T>
 Tensor converted_to(const Flat<T>& values, const Shape& shape, DType dtype) {
   const auto narrow = [&](int digits, int most) -> Flat<double> {
-    return xt::vectorize(narrowed)(xt::cast<float>(values), digits, most);
+    return xt::vectorize(narrowed)(xt::cast<long double>(values), digits, most);
   };
   switch (dtype) {
     case DType::f64: return holding<double>(xt::cast<double>(values), shape, dtype);

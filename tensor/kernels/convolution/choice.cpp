@@ -1,5 +1,6 @@
 #include <spool/tensor/kernels/convolution/methods.hpp>
 #include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/kernels/folds.hpp>
 #include <spool/tensor/kernels/lanes.hpp>
 
 namespace spool::kernels {
@@ -17,13 +18,21 @@ const Method& method_for(const Window& window, DType dtype, Size batch, Size in,
   const auto is_plain = [](const Slide& slide) {
     return slide.kernel == 3 && slide.stride == 1 && slide.dilation == 1;
   };
-  const bool suits_winograd = dtype == DType::f32 && window.groups == 1 && is_plain(window.rows) &&
+  const bool suits_winograd = dtype == DType::f32 && window.groups == 1 &&
+                              !window.has_masked_taps && is_plain(window.rows) &&
                               is_plain(window.columns) && std::min(in, out) >= winograd_channels &&
                               positions >= winograd_positions;
   return suits_winograd ? winograd : interleaved;
 }
 
 }  // namespace
+
+bool has_masked_taps(const Tensor& weight, const Window& window, Size batch) {
+  if (&method_for(window, weight.dtype(), batch, weight.size(1), weight.size(0)) != &winograd)
+    return false;
+  const auto is_zero = [](Lanes<float> tap) { return where(tap == 0, Lanes<float>(1), 0); };
+  return sum_row(is_zero, weight.numel(), elements<float>(packed(weight))) != 0;
+}
 
 Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias, const Window& window) {
   return method_for(window, x.dtype(), x.size(0), x.size(1), weight.size(0))

@@ -87,7 +87,7 @@ class ScoreBlock {
   static Tensor masked(const Tensor& scores, const Tensor& mask) {
     if (mask.dtype() != DType::boolean) return mapped(std::plus{}, scores, mask);
     return mapped(
-        [](const Term& score, const Term& attends) { return score + where(attends, 0, -HUGE_VAL); },
+        [](const Term& score, const Term& attends) { return where(attends, score, -HUGE_VAL); },
         scores, mask);
   }
 

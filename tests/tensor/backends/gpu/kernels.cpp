@@ -132,4 +132,19 @@ BOOST_AUTO_TEST_CASE(attention_goes_in_blocks_and_in_linear_memory) {
   BOOST_TEST(all(isfinite(results(small, {1, 1}, 6000, {1, 1}, true)[0])).item() == 1);
 }
 
+BOOST_AUTO_TEST_CASE(a_large_product_reads_a_view_where_it_starts) {
+  const Tensor a = randn({1024, 1024}), b = randn({2, 1024, 1024});
+  const auto is_near = [](const Tensor& there, const Tensor& here) {
+    return amax(abs(to(there, Device::cpu()) - here)).item() < 0.01;
+  };
+  BOOST_TEST(is_near(matmul(put(a), put(b)[1]), matmul(a, b[1])));
+  BOOST_TEST(is_near(matmul(put(b), put(a)), matmul(b, a)));
+}
+
+BOOST_AUTO_TEST_CASE(a_double_is_rounded_once_on_its_way_to_16_bits) {
+  const Tensor x = put(tensor({1 + 0x1p-11 + 0x1p-30, 1 + 0x1p-8 + 0x1p-30}, DType::f64));
+  BOOST_TEST(to(x, DType::f16)[0].item() == 1 + 0x1p-10);
+  BOOST_TEST(to(x, DType::bf16)[1].item() == 1 + 0x1p-7);
+}
+
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,6 +1,10 @@
 // What comes of running behind the program, in memory of its own.
 
+#include <future>
 #include <thread>
+
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "on_gpu.hpp"
 
@@ -29,6 +33,50 @@ BOOST_AUTO_TEST_CASE(a_bad_value_is_an_error_at_the_next_read_and_then_no_more) 
               "label -2", "[0, 3)");
   CHECK_ERROR((to(put(tensor({1.0, 1e30})), DType::i64), chosen.synchronize()), "1e+30", "i64");
   CHECK_ERROR(sum(bernoulli(put(tensor({0.5, 1.5}, DType::f64)))).item(), "bernoulli", "1.5");
+}
+
+BOOST_AUTO_TEST_CASE(no_step_is_taken_on_the_gradient_of_a_bad_label) {
+  const nn::Linear model(2, 3), before = nn::clone(model);
+  nn::to(model, chosen);
+  optim::SGD sgd;
+  CHECK_ERROR(sgd.step(model, backward(cross_entropy(model(ones({2, 2})), put(tensor({0, 7}))))),
+              "label 7");
+  BOOST_TEST(same_state(nn::to(model, Device::cpu()), before));
+}
+
+BOOST_AUTO_TEST_CASE(a_bad_index_is_an_error_for_those_who_made_or_use_its_result) {
+  const Tensor x = put(ones({3})), spoilt = index_select(x, 0, put(tensor({7})));
+  const auto elsewhere = [](const Tensor& y) {
+    return std::async(std::launch::async, [&] { return sum(y).item(); }).get();
+  };
+  BOOST_TEST(elsewhere(x) == 3);
+  CHECK_ERROR(elsewhere(spoilt), "index_select", "7");
+  CHECK_ERROR(chosen.synchronize(), "index_select", "7");
+}
+
+BOOST_AUTO_TEST_CASE(a_nan_logit_is_an_error_at_the_next_read) {
+  const Tensor logits = put(tensor({0.0, not_a_number, 1.0}));
+  CHECK_ERROR(distributions::Categorical::from_logits(logits).sample({}).item(), "Categorical");
+}
+
+BOOST_AUTO_TEST_CASE(the_child_of_a_fork_does_not_wait_for_the_queue) {
+  Tensor x = mebibytes(16, chosen);
+  for (int step = 0; step < 20; ++step) x = x + 1;
+  std::fflush(nullptr);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    std::exit(0);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  BOOST_TEST(status == 0);
+  BOOST_TEST(amax(x).item() == 21);
+}
+
+BOOST_AUTO_TEST_CASE(a_tensor_above_the_largest_block_is_told_the_limit) {
+  const Device small = variant([](auto& limits) { limits.largest_block = 4 * mebibyte; });
+  CHECK_ERROR(mebibytes(5, small), "5 MiB", "4 MiB in one");
 }
 
 BOOST_AUTO_TEST_CASE(an_upload_keeps_the_value_that_it_was_given) {
