@@ -1,4 +1,5 @@
 #include <spool/autograd/backward.hpp>
+#include <spool/autograd/detail/nesting.hpp>
 #include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/detail/subgraph.hpp>
 #include <spool/autograd/detail/sweep.hpp>
@@ -23,6 +24,11 @@ Gradients sweep_from(std::string_view op, const Tensor& loss, std::optional<Tens
   if (!options.seed.defined() && loss.numel() != 1) {
     fail("{}: the shape is {}, not a scalar; take its sum or mean, or pass {{.seed = dy}}", op,
          loss.shape());
+  }
+  if (!options.create_graph.is_given && detail::recorder.differentiating != nullptr) {
+    detail::Differentiating::refuse_plain_sweep(
+        op, {loss, options.seed},
+        "pass {.create_graph = true} or, if a constant is meant, {.create_graph = false}");
   }
   const Tensor seed = options.seed.defined() ? options.seed : ones_like(loss);
   // From inside a backward function, it could otherwise free the graph that is being swept.

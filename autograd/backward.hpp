@@ -1,5 +1,6 @@
 #pragma once
 
+#include <spool/autograd/derivative_options.hpp>
 #include <spool/autograd/gradients.hpp>
 
 /// Gradients of a recorded result.
@@ -12,7 +13,8 @@ struct BackwardOptions {
   /// Keeps the graph, so that it can be swept again.
   bool retain = false;
   /// Retains, and records the sweep, so that the gradients can be differentiated in turn.
-  bool create_graph = false;
+  /// Inside a function that `jacobian` or its kin differentiate, it must be given, true or false.
+  detail::Flag create_graph = {};
   /// `grad` gives zeros, not an error, for a tensor on which the result does not depend.
   bool allow_unused = false;
 };

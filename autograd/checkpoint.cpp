@@ -2,10 +2,10 @@
 #include <unordered_set>
 
 #include <spool/autograd/checkpoint.hpp>
+#include <spool/autograd/detail/repetition.hpp>
 #include <spool/autograd/detail/rerun.hpp>
 #include <spool/autograd/detail/subgraph.hpp>
 #include <spool/autograd/detail/sweep.hpp>
-#include <spool/autograd/ops.hpp>
 #include <spool/autograd/tracking.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/threads.hpp>
@@ -13,33 +13,11 @@
 namespace spool::detail {
 namespace {
 
-/// The entries at which the ops numbered from `first` take their inputs, as tensors with no value.
-Tensors sources_of(TensorList results, std::uint64_t first) {
-  Tensors sources;
-  for (Entry* entry : entries_behind(results, first)) {
-    if (entry->number >= first && entry->kind != Entry::Kind::parameter) continue;
-    sources.push_back(stand_in_for(*entry));
-  }
-  return sources;
-}
-
-/// Equal but for rounding, which may be of terms that are larger than their sum. Far larger
-/// elements, such as those of a mask, excuse nothing.
-bool repeats(const Tensor& again, const Tensor& first, bool has_same_threads) {
-  const NoGrad no_grad;
-  if (again.shape() != first.shape() || levels_of(again) != levels_of(first)) return false;
-  if (batch_in(first) != nullptr)
-    return repeats(all_examples(again), all_examples(first), has_same_threads);
-  const Tensor differs = (again != first) & !(isnan(again) & isnan(first));
-  if (any(differs).item() == 0) return true;
-  const double tolerance =
-      (first.dtype() == DType::f64 ? 1e-12 : 1e-5) * (has_same_threads ? 1 : 10);
-  const Tensor errors = abs(again[differs] - first[differs]), sizes = abs(first[differs]);
-  if (all(isfinite(errors)).item() == 0) return false;
-  const Tensor is_far = errors > tolerance * sizes;
-  const Tensor nearby = sizes <= 1e5 * amax(where(is_far, sizes + errors, 0));
-  return (amax(where(is_far, errors, 0)) <= tolerance * amax(where(nearby, sizes, 0))).item() != 0;
-}
+/// Lives while the function runs, the first time or again. Both runs must record the same ops.
+struct Watch {
+  Constants::Collector collector;
+  Setting<bool> expecting{recorder.expects_gradients, true};
+};
 
 /// All that a checkpointed function needs to run again as it first did.
 struct Segment final : Subgraph {
@@ -50,23 +28,22 @@ struct Segment final : Subgraph {
   /// Which of the function's results came from its own ops, and their values.
   std::vector<std::size_t> outputs;
   Tensors values;
-  /// The older entries that they depend on: arguments, parameters and captured tensors alike.
-  Tensors inputs;
+  Constants constants;
 
   Gradients to_inputs(std::span<const Tensor> dys, bool create_graph) const override {
     Overlay same_cells = first_cells();
-    return sweep_from(replay(), dys,
-                      {.create_graph = create_graph,
-                       .targets = TensorList(inputs),
-                       .stop_at_targets = true,
-                       .continues_outer = true});
+    return sweep_reached(replay(), dys,
+                         {.create_graph = create_graph,
+                          .targets = TensorList(inputs),
+                          .stop_at_targets = true,
+                          .continues_outer = true});
   }
 
   Tensors to_outputs(std::span<const Tensor> dys, bool create_graph) const override {
     Overlay same_cells = first_cells();
     Tensors results = replay();
     const Gradients found =
-        sweep_from(results, dys, {.create_graph = create_graph, .targets = TensorList(results)});
+        sweep_reached(results, dys, {.create_graph = create_graph, .targets = TensorList(results)});
     for (Tensor& result : results) result = found.contains(result) ? found[result] : Tensor();
     return results;
   }
@@ -78,52 +55,40 @@ struct Segment final : Subgraph {
     const Revisit if_in_a_sweep;
     const Rerun again(circumstances);
     const std::uint64_t first = next_entry_number();
-    const Tensors results = rerun();
+    Constants new_constants;
+    const Tensors results = [&] {
+      const Watch watch{Constants::Collector(new_constants)};
+      return rerun();
+    }();
     Tensors chosen;
     for (const std::size_t output : outputs) chosen.push_back(results.at(output));
     const auto identity = [](const Tensor& x) { return entry_of(x); };
-    const auto is_repeat = [this](const Tensor& now, const Tensor& before) {
-      return repeats(now, before, num_threads() == threads);
+    const double tolerance = num_threads() == threads ? 1 : 10;
+    const auto is_repeat = [&](const Tensor& now, const Tensor& before) {
+      return repeats(now, before, tolerance);
     };
-    if (!std::ranges::equal(sources_of(chosen, first), inputs, {}, identity, identity) ||
-        !std::ranges::equal(chosen, values, is_repeat)) {
+    if (!std::ranges::equal(Interior(chosen, first).sources(), inputs, {}, identity, identity) ||
+        !std::ranges::equal(chosen, values, is_repeat) ||
+        !constants.are_repeated_in(new_constants, tolerance)) {
       fail(
-          "the function gave another result when it ran again; it must draw only from the "
-          "default generator, and what it refers to must not change");
+          "the function gave another result, or used other values, when it ran again; it must draw "
+          "only from the default generator, and what it refers to must not change");
     }
     return chosen;
   }
-
-  static Gradients sweep_from(const Tensors& results, std::span<const Tensor> dys,
-                              const SweepOptions& options) {
-    Tensors reached, seeds;
-    for (std::size_t k = 0; k < dys.size(); ++k) {
-      if (!dys[k].defined()) continue;
-      reached.push_back(results[k]);
-      seeds.push_back(dys[k]);
-    }
-    return sweep(reached, seeds, options);
-  }
 };
 
-/// What the joint op must know of the ops that it replaces.
-struct Interior {
-  Interior(TensorList results, std::uint64_t first) {
-    std::unordered_set<const Entry*> ends;
-    for (const Tensor& result : results)
-      outputs_feed_each_other |= !ends.insert(entry_of(result)).second;
-    for (Entry* entry : entries_behind(results, first)) {
-      if (entry->number < first) continue;
-      for (const Edge& edge : entry->edges()) {
-        outputs_feed_each_other |= ends.contains(edge.target);
-        if (edge.is_stale) stale_parameters.insert(edge.target);
-      }
-    }
+bool feed_each_other(TensorList results, std::uint64_t first) {
+  std::unordered_set<const Entry*> ends;
+  for (const Tensor& result : results) {
+    if (!ends.insert(entry_of(result)).second) return true;
   }
-
-  bool outputs_feed_each_other = false;
-  std::unordered_set<const Entry*> stale_parameters;
-};
+  if (results.size() < 2) return false;
+  const auto leads_to_end = [&](const Edge& edge) { return ends.contains(edge.target); };
+  return std::ranges::any_of(entries_behind(results, first), [&](Entry* entry) {
+    return entry->number >= first && std::ranges::any_of(entry->edges(), leads_to_end);
+  });
+}
 
 }  // namespace
 
@@ -136,7 +101,10 @@ void run_checkpointed(FunctionRef<std::vector<Tensor*>()> run, std::function<Ten
   segment->rerun = std::move(rerun);
   const std::uint64_t first = next_entry_number();
   Overlay watcher;
-  const std::vector<Tensor*> results = run();
+  const std::vector<Tensor*> results = [&] {
+    const Watch watch{Constants::Collector(segment->constants)};
+    return run();
+  }();
   segment->readings = watcher.first_reads();
 
   Tensors values;
@@ -145,14 +113,12 @@ void run_checkpointed(FunctionRef<std::vector<Tensor*>()> run, std::function<Ten
     segment->outputs.push_back(k);
     segment->values.push_back(value_of(values.emplace_back(*results[k])));
   }
-  segment->inputs = sources_of(values, first);
+  segment->outputs_feed_each_other = feed_each_other(values, first);
   const Interior interior(values, first);
-  segment->outputs_feed_each_other = interior.outputs_feed_each_other;
-  values = record_joint("checkpoint", std::move(values), segment->inputs, {.subgraph = segment});
+  values = interior.record("checkpoint", std::move(values), {}, segment);
   for (std::size_t k = 0; k < values.size(); ++k) *results[segment->outputs[k]] = values[k];
-  if (segment->inputs.empty()) return;
-  Entry& op = entry_of(values[0])->edges()[0].input();
-  for (Edge& edge : op.edges()) edge.is_stale = interior.stale_parameters.contains(edge.target);
+  // Only now has the function's own graph let go of them.
+  segment->constants.thin_out();
 }
 
 }  // namespace spool::detail

@@ -5,7 +5,8 @@
 #include <spool/autograd/gradients.hpp>
 #include <spool/autograd/parameter.hpp>
 
-/// Derivatives of functions and modules. The inputs need not be tracked.
+/// Derivatives of functions and modules. The inputs need not be tracked. Each result is
+/// differentiable in the tracked tensors and Parameters that it came from, so they nest.
 namespace spool {
 
 /// What a pullback returns.
@@ -19,9 +20,10 @@ struct Cotangents {
 struct Vjp;
 
 namespace detail {
+struct Traced;
 Vjp linearize(const std::function<Tensor(const std::vector<Tensor>&)>& f,
               std::vector<Tensor> inputs);
-}
+}  // namespace detail
 
 /// Maps the gradient of a function's value to those of its inputs, as often as it is called.
 class Pullback {
@@ -33,9 +35,8 @@ class Pullback {
   friend Vjp detail::linearize(const std::function<Tensor(const std::vector<Tensor>&)>& f,
                                std::vector<Tensor> inputs);
 
-  Tensor value_;
-  /// The inputs, then the parameters.
-  std::vector<Tensor> targets_;
+  /// Its inputs are the function's, and then the parameters.
+  std::shared_ptr<const detail::Traced> function_;
   std::size_t input_count_ = 0;
 };
 

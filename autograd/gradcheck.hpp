@@ -9,7 +9,7 @@ namespace spool {
 
 /// For `gradcheck`.
 struct GradcheckOptions {
-  /// Derivatives are checked up to this order.
+  /// Derivatives are checked up to this order, which is at most 6.
   int order = 1;
   /// Relative to the size of the gradients.
   double tolerance = 1e-5;
@@ -34,8 +34,8 @@ struct GradcheckResult : Verdict {
     kink,
     /// The module uses a Parameter that its `visit` leaves out.
     undeclared_parameter,
-    /// The function gives NaN, two results for the same inputs, or values whose rounding hides
-    /// their gradients.
+    /// The function overflows, reads a Parameter on another thread, or gives NaN, two results for
+    /// the same inputs, or values whose rounding hides their gradients.
     unusable_function,
     /// The derivatives disagree, but no one op does.
     unknown,

@@ -29,7 +29,7 @@ auto place_of(auto& items, const Entry& leaf) {
 
 Gradient added(const Gradient& a, const Gradient& b, const Shape& shape) {
   const bool is_stale = a.is_stale || b.is_stale;
-  if (!a.rows.defined() || !b.rows.defined())
+  if (!a.rows.defined() || !b.rows.defined() || a.values.tracked() || b.values.tracked())
     return {detail::sum_of(a.dense(shape), b.dense(shape)), {}, is_stale};
   const auto joined = [](const Tensor& x, const Tensor& y) {
     return primitives::joined(std::array{x, y}, 0,
@@ -41,10 +41,7 @@ Gradient added(const Gradient& a, const Gradient& b, const Shape& shape) {
 }  // namespace
 
 Tensor Gradient::dense(const Shape& shape) const {
-  if (!rows.defined()) return values;
-  Tensor result = Beside(values).zeros(shape, values.dtype());
-  primitives::put_rows(result, rows, values);
-  return result;
+  return rows.defined() ? detail::in_rows(values, rows, shape) : values;
 }
 
 Gradient Gradient::merged() const {

@@ -61,6 +61,7 @@ namespace detail {
 
 struct GradientsAccess {
   static const auto& items(const Gradients& gradients) { return gradients.items_; }
+  static auto& items(Gradients& gradients) { return gradients.items_; }
   static Gradients make(pool::Vector<LeafGradient> items);
   /// Null if there is none.
   static const Gradient* find(const Gradients& gradients, const Link* leaf);

@@ -111,6 +111,7 @@ void CellHandle::assign(const Tensor& x) const {
          describe_sizes(cell_->shape()));
   }
   const auto lock = lock_if_buffer(*cell_);
+  if (!cell_->identity()) cell_->has_diverged = true;
   if (recorder.overlay != nullptr && cell_->value().defined())
     return recorder.overlay->write(cell_, value_of(x));
   // Whoever holds the old tensor then still holds the present value.

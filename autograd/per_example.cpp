@@ -1,8 +1,11 @@
+#include <spool/autograd/detail/nesting.hpp>
 #include <spool/autograd/detail/sweep.hpp>
 #include <spool/autograd/ops.hpp>
+#include <spool/autograd/ops/detail/adjoints.hpp>
 #include <spool/autograd/per_example.hpp>
 #include <spool/autograd/tracking.hpp>
 #include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/shapes.hpp>
 
@@ -24,6 +27,23 @@ bool comes_from_parameter(const Tensor& x) {
   return std::ranges::count(detail::entries_behind({x}), Entry::Kind::parameter, &Entry::kind) > 0;
 }
 
+/// `[examples * height, width]`, with the `[examples, count, width]` values added at each example's
+/// own `[examples, count]` rows.
+Tensor added_at(const Tensor& values, const Tensor& rows, Size height) {
+  const detail::Beside beside(values);
+  const Size examples = rows.size(0);
+  const Tensor places = rows + height * unsqueeze(beside.arange(examples), 1);
+  return detail::spread_taken(flatten(values, 0, 1), 0, flatten(places),
+                              {examples * height, values.size(2)});
+}
+
+/// Adds up the values of each row that an example has more than once.
+detail::Gradient with_repeats_merged(const Tensor& values, const Tensor& rows) {
+  const Tensor sorted = sort(rows, 1).values;
+  return {reshape(added_at(values, searchsorted(sorted, rows), rows.size(1)), values.shape()),
+          sorted};
+}
+
 }  // namespace
 
 StackedGradients::StackedGradients(Tensor values, detail::pool::Vector<LeafGradient> gradients)
@@ -34,8 +54,17 @@ Tensor StackedGradients::as_rows(const Tensor& gradients) const {
                              detail::AroundAxes(gradients.shape(), 0, values_.rank() - 1).inner});
 }
 
+Tensor StackedGradients::operator[](const Tensor& x) const {
+  const detail::Gradient* own = GradientsAccess::find(all_, detail::entry_of(x));
+  if (own == nullptr || !own->rows.defined()) return all_[x];
+  return reshape(added_at(own->values, own->rows, x.size(0)),
+                 detail::prefixed(values_.numel(), x.shape()));
+}
+
 Tensor StackedGradients::norms(const Tensor& x) const {
-  return reshape(vector_norm(as_rows((*this)[x]), 2, 1), values_.shape());
+  const detail::Gradient* own = GradientsAccess::find(all_, detail::entry_of(x));
+  return reshape(vector_norm(as_rows(own != nullptr ? own->values : all_[x]), 2, 1),
+                 values_.shape());
 }
 
 Tensor StackedGradients::norms() const {
@@ -56,7 +85,13 @@ Gradients StackedGradients::weighted_sum(const Tensor& weights) const {
   auto items = GradientsAccess::items(all_);
   for (auto& [leaf, gradient] : items) {
     const Tensor row = to(reshape(weights, {weights.numel()}), gradient.values.dtype());
-    gradient.values = reshape(matmul(row, as_rows(gradient.values)), entry_of(leaf)->shape());
+    const Shape shape = entry_of(leaf)->shape();
+    if (const Tensor rows = std::exchange(gradient.rows, {}); rows.defined()) {
+      const Tensor weighted = gradient.values * reshape(row, {row.numel(), 1, 1});
+      gradient.values = detail::spread_taken(flatten(weighted, 0, 1), 0, flatten(rows), shape);
+    } else {
+      gradient.values = reshape(matmul(row, as_rows(gradient.values)), shape);
+    }
   }
   return GradientsAccess::make(std::move(items));
 }
@@ -66,6 +101,13 @@ StackedGradients detail::gradients_of_each(FunctionRef<Tensor(const Tensors&)> l
                                            const VmapOptions& options) {
   constexpr std::string_view op = "per_example_gradients";
   if (options.out_axis != 0) fail("{}: the examples are always first, so out_axis must be 0", op);
+  const auto refuse_inside_transform = [&, is_wanted = is_recording()](TensorList outputs) {
+    if (!is_wanted) return;
+    Differentiating::refuse_plain_sweep(
+        op, outputs,
+        "use vmap of grad with {.create_graph = true} or, if a constant is meant, NoGrad");
+  };
+  for (const Tensors& argument : arguments) refuse_inside_transform(argument);
   // Each example's gradient in all the examples would be mostly zeros, and quadratic in size.
   for (std::size_t k = 0; k < arguments.size(); ++k) {
     if (k < options.in_axes.size() && !options.in_axes[k]) continue;
@@ -79,8 +121,10 @@ StackedGradients detail::gradients_of_each(FunctionRef<Tensor(const Tensors&)> l
     if (value.numel() != 1)
       fail("{}: the function gave {} for one example, not a scalar", op, value.shape());
     if (!value.tracked()) fail("{}: the loss depends on no Parameter, or only on frozen ones", op);
+    refuse_inside_transform({value});
     // What the function has captured may be swept again, for the next chunk.
-    auto found = GradientsAccess::items(sweep({value}, {ones_like(value)}, {.retain = true}));
+    auto found = GradientsAccess::items(
+        sweep({value}, {ones_like(value)}, {.retain = true, .lists_rows = true}));
     std::erase_if(found, [&](const LeafGradient& item) {
       return !is_parameter(item) && entry_of(item.leaf)->number >= first;
     });
@@ -89,13 +133,23 @@ StackedGradients detail::gradients_of_each(FunctionRef<Tensor(const Tensors&)> l
       fail("{}: one chunk of examples reached other Parameters than another; leave chunk_size at 0",
            op);
     Tensors results{reshape(value_of(value), {})};
-    for (const auto& [link, gradient] : items.emplace(std::move(found)))
-      results.push_back(gradient.dense(entry_of(link)->shape()));
+    for (auto& [link, gradient] : items.emplace(std::move(found))) {
+      // Rows that the examples share have been merged, and may be more in one chunk than another.
+      if (gradient.rows.defined() && primitives::are_on_cpu(gradient.rows, gradient.values))
+        gradient = {gradient.dense(entry_of(link)->shape()), {}, gradient.is_stale};
+      results.push_back(gradient.values);
+      if (gradient.rows.defined()) results.push_back(gradient.rows);
+    }
     return results;
   };
   const Tensors results = run_mapped(of_one, arguments, options);
-  for (std::size_t k = 1; LeafGradient & item : items.value())
-    item.gradient = {results[k++], {}, item.gradient.is_stale};
+  auto next = results.begin() + 1;
+  for (auto& [link, gradient] : items.value()) {
+    const bool is_stale = gradient.is_stale, has_rows = gradient.rows.defined();
+    gradient = has_rows ? with_repeats_merged(next[0], next[1]) : Gradient{next[0]};
+    gradient.is_stale = is_stale;
+    next += has_rows ? 2 : 1;
+  }
   return {results[0], std::move(items).value()};
 }
 

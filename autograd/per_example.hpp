@@ -16,7 +16,7 @@ class StackedGradients {
   const Tensor& values() const { return values_; }
 
   /// `[shape of values..., shape of x...]`. Throws if `x` has no gradient here.
-  Tensor operator[](const Tensor& x) const { return all_[x]; }
+  Tensor operator[](const Tensor& x) const;
   /// Whether `x` has gradients here.
   bool contains(const Tensor& x) const { return all_.contains(x); }
 
@@ -32,6 +32,8 @@ class StackedGradients {
   Tensor as_rows(const Tensor& gradients) const;
 
   Tensor values_;
+  /// A gradient that is a few rows is `[values, rows, width]`, at rows of `[values, rows]`. If one
+  /// repeats, all but its first are zeros.
   Gradients all_;
 };
 

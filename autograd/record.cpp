@@ -2,7 +2,6 @@
 
 #include <spool/autograd/detail/backward_error.hpp>
 #include <spool/autograd/detail/recorder.hpp>
-#include <spool/autograd/detail/working_set.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/primitives/routing.hpp>
@@ -80,11 +79,12 @@ void connect_tracked(Entry& entry, const auto& inputs) {
   notify(&Observer::on_entry, entry);
 }
 
-/// Puts an earlier op's working set at `room`, in `entry`'s block, and returns where that ends.
-[[gnu::noinline]] std::byte* look_back(Entry& entry, Inputs inputs, std::byte* room) {
-  constinit thread_local RecentWorkingSets recent;
-  entry.earlier = new (room) WorkingSet(recent.replace_oldest({entry, entry.result.get(), inputs}));
-  return room + sizeof(WorkingSet);
+/// One that is also an input's value may be captured as that.
+[[gnu::noinline]] bool may_be_captured(const OpName& op, const Tensor& value, Inputs inputs) {
+  const auto is_value = [&](const Tensor* x) {
+    return x->defined() && &array_of(*x) == &array_of(value);
+  };
+  return std::ranges::none_of(inputs, is_value) && !is_built_in(op);
 }
 
 }  // namespace
@@ -100,13 +100,12 @@ template <std::size_t Count>
   }
   const std::int32_t edges = edges_needed(inputs);
   if (edges == 0 || !is_floating(value.dtype())) return;
-  const bool looks_back = pool::cache.is_sprawling;
-  Entry& entry = Entry::attach(value, Entry::Kind::op, op, edges,
-                               bytes + (looks_back ? sizeof(WorkingSet) : 0));
+  Entry& entry = Entry::attach(value, Entry::Kind::op, op, edges, bytes);
+  if (!array_of(value).has_one_owner() && may_be_captured(op, value, inputs)) [[unlikely]]
+    shared_result_ = &array_of(value);
   if (keeps_result) entry.result = Shared<Array>::join(&array_of(value));
   edge_ = entry.edges().data();
   free_ = reinterpret_cast<std::byte*>(edge_ + edges);
-  if (looks_back) free_ = look_back(entry, inputs, free_);
   connect_tracked(entry, inputs);
 }
 
@@ -120,8 +119,9 @@ Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, Joint 
   const std::int32_t edges = edges_needed(pointers);
   if (edges == 0) return values;
   auto kept = std::make_unique<Joint>(std::move(joint));
-  kept->results = values;
   if (!values.empty()) kept->levels = levels_of(values[0]);
+  kept->output_count = values.size();
+  if (!kept->subgraph) kept->results = values;
   for (Tensor& result : kept->results) {
     if (!kept->keeps_results) result = placeholder(result.shape(), result.dtype());
   }
@@ -137,13 +137,24 @@ Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, Joint 
 
 Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, JointBackward backward,
                      bool keeps_results) {
-  bring_home(op, values, pointers_to(inputs));
+  const auto pointers = pointers_to(inputs);
+  bring_home(op, values, pointers);
+  const auto is_captured = [&](const Tensor& value) {
+    return value.defined() && is_floating(value.dtype()) && !array_of(value).has_one_owner() &&
+           may_be_captured(op, value, pointers) && holds(backward, array_of(value));
+  };
+  const bool captures_result =
+      !keeps_results && !recorder.paused && std::ranges::any_of(values, is_captured);
   Joint joint{.backward = std::move(backward), .keeps_results = keeps_results};
   for (const Tensor& input : inputs) {
     if (!recorder.paused && input.tracked() && entry_of(input)->kind == Entry::Kind::parameter)
       joint.parameters.push_back(input);
   }
-  return record_joint(op, std::move(values), inputs, std::move(joint));
+  values = record_joint(op, std::move(values), inputs, std::move(joint));
+  const auto output = std::ranges::find_if(values, &Tensor::tracked);
+  if (captures_result && output != values.end())
+    entry_of(*output)->edges()[0].input().edges()[0].captures_result = true;
+  return values;
 }
 
 Tensor without_derivative(Tensor value, TensorList inputs, const OpName& op, const char* reason) {

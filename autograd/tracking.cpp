@@ -9,6 +9,8 @@ using detail::recorder;
 
 namespace {
 
+constinit thread_local detail::Override<bool>* latest_recording_guard = nullptr;
+
 /// The value of `x` on an entry with no inputs, which gradcheck traces like an op.
 Tensor restarted(const Tensor& x, const OpName& op, Entry::Kind kind) {
   const EnableGrad traced;
@@ -39,15 +41,15 @@ Tensor detach(const Tensor& x, Location location) {
 
 bool is_recording() { return !recorder.paused; }
 
-NoGrad::NoGrad() : was_paused_(std::exchange(recorder.paused, true)) {
+NoGrad::NoGrad() : paused_(recorder.paused, latest_recording_guard, true) {
   recorder.exits.by_no_grad = true;
 }
 
-NoGrad::~NoGrad() { recorder.paused = was_paused_; }
+NoGrad::~NoGrad() = default;
 
-EnableGrad::EnableGrad() : was_paused_(std::exchange(recorder.paused, false)) {}
+EnableGrad::EnableGrad() : paused_(recorder.paused, latest_recording_guard, false) {}
 
-EnableGrad::~EnableGrad() { recorder.paused = was_paused_; }
+EnableGrad::~EnableGrad() = default;
 
 detail::Revisit::Revisit()
     : op(std::exchange(recorder.sweeping, nullptr)), outer(recorder.revisit) {

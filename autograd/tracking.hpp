@@ -42,7 +42,7 @@ class NoGrad {
   ~NoGrad();
 
  private:
-  bool was_paused_;
+  detail::Override<bool> paused_;
 };
 
 /// Resumes recording on this thread while it lives, under `NoGrad` or in a backward function. There
@@ -55,7 +55,7 @@ class EnableGrad {
   ~EnableGrad();
 
  private:
-  bool was_paused_;
+  detail::Override<bool> paused_;
   detail::Revisit revisit_;
 };
 

@@ -1,3 +1,5 @@
+#include <mutex>
+
 #include <spool/autograd/detail/batching.hpp>
 #include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/ops.hpp>
@@ -63,6 +65,47 @@ class Mapping {
   std::function<std::string()> first_;
 };
 
+/// The levels whose functions are running, on any thread.
+class RunningLevel {
+ public:
+  explicit RunningLevel(const Level& level) : level_(level) {
+    const std::scoped_lock lock(mutex);
+    all().push_back(level);
+  }
+  RunningLevel(const RunningLevel&) = delete;
+  RunningLevel& operator=(const RunningLevel&) = delete;
+  ~RunningLevel() {
+    const std::scoped_lock lock(mutex);
+    std::erase(all(), level_);
+  }
+
+  static bool includes(const Level& level) {
+    const std::scoped_lock lock(mutex);
+    return std::ranges::count(all(), level) > 0;
+  }
+
+ private:
+  static Levels& all() {
+    static Levels& levels = *new Levels;
+    return levels;
+  }
+
+  static inline constinit std::mutex mutex;
+  Level level_;
+};
+
+/// Only a sweep may go back into a call that has returned.
+void refuse_leftovers(const Tensor& result) {
+  if (recorder.sweeping != nullptr || recorder.revisit != nullptr) return;
+  for (const Level& level : levels_of(result)) {
+    if (std::ranges::count(open_levels, level) > 0 || RunningLevel::includes(level)) continue;
+    fail(
+        "vmap: a result comes from a tensor that was kept from an earlier call or chunk, as in a "
+        "KVCache that was made outside; make such state inside the function, or pass it in and "
+        "return it");
+  }
+}
+
 /// The results for some of the examples, with those on their first axis.
 Tensors run_chunk(TensorsFunction f, const Mapping& mapping, Size first, Size count,
                   bool shares_draws) {
@@ -72,9 +115,10 @@ Tensors run_chunk(TensorsFunction f, const Mapping& mapping, Size first, Size co
   });
   Tensors results = [&] {
     const OpenLevels inside = OpenLevels::with(level);
+    const RunningLevel running(level);
     return f(inputs);
   }();
-  for (Tensor& result : results) result = leave(result, level);
+  for (Tensor& result : results) refuse_leftovers(result = leave(result, level));
   return results;
 }
 

@@ -1,5 +1,6 @@
 #include <spool/autograd/detail/entry.hpp>
 #include <spool/autograd/detail/linearized.hpp>
+#include <spool/autograd/detail/nesting.hpp>
 #include <spool/autograd/tracking.hpp>
 #include <spool/nn/derivatives.hpp>
 #include <spool/nn/module.hpp>
@@ -7,20 +8,21 @@
 
 namespace spool {
 
-using detail::Linearized;
 using detail::Tensors;
+using detail::Traced;
 
 namespace {
 
-Linearized in_parameters(std::string_view op, detail::FunctionRef<Tensor()> f,
-                         nn::ModuleRef model) {
+Traced in_parameters(std::string_view op, detail::FunctionRef<Tensor()> f, nn::ModuleRef model) {
   const EnableGrad recording;
-  Linearized linear{.value = detail::checked_value(op, f())};
-  linear.inputs = nn::parameter_values(model);
-  std::erase_if(linear.inputs, std::not_fn(&Tensor::tracked));
-  if (linear.inputs.empty())
+  Tensors parameters = nn::parameter_values(model);
+  std::erase_if(parameters, std::not_fn(&Tensor::tracked));
+  if (parameters.empty())
     detail::fail("{}: the model's parameters are all frozen, or not listed in SPOOL_FIELDS", op);
-  return linear;
+  const std::uint64_t first = detail::next_entry_number();
+  const detail::Differentiating open(op, parameters);
+  const Tensor value = detail::checked_value(op, f());
+  return {{parameters, value}, {{value}, first}};
 }
 
 Tensors components(std::string_view op, const Gradients& direction, const Tensors& parameters) {
@@ -46,24 +48,25 @@ auto by_parameter(const Tensors& parameters, const Tensors& values) {
 
 Jvp detail::jvp_in(nn::ModuleRef model, FunctionRef<Tensor()> f, const Gradients& direction,
                    const DerivativeOptions& options) {
-  const Linearized linear = in_parameters("jvp", f, model);
-  return {options.create_graph ? linear.value : detach(linear.value),
-          linear.push(components("jvp", direction, linear.inputs), options)};
+  const Traced function = in_parameters("jvp", f, model);
+  const auto [value, tangent] =
+      function.jvp(components("jvp", direction, function.linear.inputs), options);
+  return {value, tangent};
 }
 
 Gradients detail::hvp_in(nn::ModuleRef model, FunctionRef<Tensor()> f, const Gradients& direction,
                          const DerivativeOptions& options) {
-  const Linearized linear = in_parameters("hvp", f, model);
-  const Tensors products =
-      linear.hessian_times("hvp", components("hvp", direction, linear.inputs), options);
-  return detail::GradientsAccess::make(by_parameter(linear.inputs, products));
+  const Traced function = in_parameters("hvp", f, model);
+  const Tensors& parameters = function.linear.inputs;
+  const Tensors products = function.hvp(components("hvp", direction, parameters), options);
+  return detail::GradientsAccess::make(by_parameter(parameters, products));
 }
 
 StackedGradients detail::jacobian_in(nn::ModuleRef model, FunctionRef<Tensor()> f,
                                      const DerivativeOptions& options) {
-  const Linearized linear = in_parameters("jacobian", f, model);
-  return {options.create_graph ? linear.value : detach(linear.value),
-          by_parameter(linear.inputs, linear.jacobians(options))};
+  const Traced function = in_parameters("jacobian", f, model);
+  const auto [value, jacobians] = function.jacobians(options);
+  return {value, by_parameter(function.linear.inputs, jacobians)};
 }
 
 }  // namespace spool

@@ -8,10 +8,25 @@
 
 namespace spool::detail {
 
+namespace {
+
+/// An infinity from a zero, as in `1 / x`, is a pole.
+bool has_overflowed(const Call& call) {
+  Tensor is_overflow = isinf(call.values[0]);
+  for (const Tensor& input : call.inputs) {
+    if (input.defined() && input.shape() == is_overflow.shape())
+      is_overflow = is_overflow & isfinite(input) & (input != 0);
+  }
+  return holds_any(is_overflow);
+}
+
+}  // namespace
+
 Adjoints::Adjoints(const Problem& problem, const Trace& trace, Generator& generator)
     : problem_(problem), trace_(trace) {
   if (trace.result.tracked())
     add(*entry_of(trace.result), random_weights(trace.result.shape(), generator));
+  const Call *newest_nan = nullptr, *oldest_nan = nullptr;
   for (std::size_t index = trace.calls.size(); index-- > 0;) {
     const Call& call = trace.calls[index];
     if (!reach(call)) continue;
@@ -20,10 +35,14 @@ Adjoints::Adjoints(const Problem& problem, const Trace& trace, Generator& genera
       if (!gradients[e].defined()) continue;
       if (holds_any(!isfinite(gradients[e])) && !kink)
         kink = kink_at(call, "its slope is infinite or NaN here");
-      if (is_nan_from_zero(call, gradients[e])) note_unchosen(call);
+      if (is_nan_from_zero(call, gradients[e])) {
+        if (newest_nan == nullptr) newest_nan = &call;
+        oldest_nan = &call;
+      }
       add(call.edges()[e].input(), finite_part(gradients[e]));
     }
   }
+  if (newest_nan != nullptr) nan_from_zero = explain_nan(*newest_nan, *oldest_nan);
 }
 
 Tensors Adjoints::pulled_back(const Call& call, Tensors dys) const {
@@ -62,17 +81,20 @@ bool Adjoints::is_nan_from_zero(const Call& call, const Tensor& gradient) const 
   return holds_any(is_bad) && !holds_any(is_bad & (adjoint != 0));
 }
 
-/// Calls come newest first, so the first is just before the op that drops the elements, and the
-/// last is where the NaN begins.
-void Adjoints::note_unchosen(const Call& call) {
+/// `last` is just before the op that drops the elements, and `origin` is where the NaN begins.
+std::optional<Finding> Adjoints::explain_nan(const Call& last, const Call& origin) const {
   const auto takes_it = [&](const Call& later) {
     return later.entry && std::ranges::any_of(later.inputs, [&](const Tensor& input) {
-             return entry_of(input) == entry_of(call.entry);
+             return entry_of(input) == entry_of(last.entry);
            });
   };
   const auto taker = std::ranges::find_if(trace_.calls, takes_it);
-  if (unchosen || taker != trace_.calls.end())
-    unchosen = unchosen_branch(unchosen ? unchosen->op : taker->op, call.op);
+  if (taker == trace_.calls.end()) return std::nullopt;
+  const std::string_view dropper = taker->op.text;
+  if (dropper != "where" && has_overflowed(origin)) return overflow_in(origin);
+  // The check itself drops an output's infinite elements.
+  if (dropper == "output") return std::nullopt;
+  return unchosen_branch(taker->op, origin.op);
 }
 
 }  // namespace spool::detail

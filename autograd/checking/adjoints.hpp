@@ -19,12 +19,12 @@ class Adjoints {
   Tensors pulled_back(const Call& call, Tensors dys) const;
 
   /// What the gradients that were not finite show.
-  std::optional<Finding> kink, unchosen;
+  std::optional<Finding> kink, nan_from_zero;
 
  private:
   void add(Entry& entry, const Tensor& gradient);
   bool is_nan_from_zero(const Call& call, const Tensor& gradient) const;
-  void note_unchosen(const Call& call);
+  std::optional<Finding> explain_nan(const Call& last, const Call& origin) const;
 
   const Problem& problem_;
   const Trace& trace_;

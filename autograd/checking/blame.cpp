@@ -64,7 +64,7 @@ class Inquiry {
   }
 
   std::optional<Finding> conclude(bool gradient_is_nan) {
-    if (gradient_is_nan && adjoints_.unchosen) return adjoints_.unchosen;
+    if (gradient_is_nan && adjoints_.nan_from_zero) return adjoints_.nan_from_zero;
     const Pair free = choose_directions();
     const Pair coarse = run_pair(directions_, resolution_.step),
                fine = run_pair(directions_, resolution_.step / 4);
@@ -72,7 +72,8 @@ class Inquiry {
     const Trace nudged = retrace(problem_, first_, directions_, resolution_.step * 1e-5);
     std::optional<Finding> rounding;
     for (std::size_t call = 0; call < first_.calls.size(); ++call) {
-      if (directions_.calls[call].empty()) continue;
+      if (directions_.calls[call].empty() || takes_from_another_thread(first_.calls[call]))
+        continue;
       if (!resolution_.is_coarse && rounds_coarsely(call, coarse.ahead, nudged)) {
         if (!rounding) rounding = lost_precision(first_.calls[call]);
         continue;
@@ -145,6 +146,13 @@ class Inquiry {
       if (2 * sum(sticks).item() > sum(moves).item()) return true;
     }
     return false;
+  }
+
+  /// Such an input moves in no known direction, so the op cannot be weighed.
+  bool takes_from_another_thread(const Call& call) const {
+    return std::ranges::any_of(call.edges(), [&](const Edge& edge) {
+      return std::ranges::count(first_.on_other_threads, source_of(edge.input()).first) > 0;
+    });
   }
 
   static bool is_identity(const Call& call) {

@@ -35,6 +35,13 @@ Finding kink_at(const Call& call, std::string_view reason) {
                       to_string(op), reason)};
 }
 
+Finding overflow_in(const Call& call) {
+  return {Cause::unusable_function, call.op, -1,
+          fmt::format("{} overflows: its value is infinite here, and so its gradient is NaN\n"
+                      "    check at smaller inputs",
+                      to_string(call.op))};
+}
+
 Finding lost_precision(const Call& call) {
   const OpName op = call.inside.value_or(call.op);
   return {Cause::lost_precision, op, -1,

@@ -17,6 +17,7 @@ struct Finding {
 Finding wrong_backward(const Call& call, const Edge* guilty, double analytic, double numeric);
 Finding cut_at(const Call& call, int input, std::string_view reason);
 Finding kink_at(const Call& call, std::string_view reason);
+Finding overflow_in(const Call& call);
 Finding lost_precision(const Call& call);
 Finding rounded_to_16_bits(const OpName& op);
 /// `chooser` drops the elements at which `origin` has no finite slope.

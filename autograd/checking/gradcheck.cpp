@@ -20,6 +20,9 @@ namespace {
 using Cause = GradcheckResult::Cause;
 using Function = std::function<Tensors(const Tensors&)>;
 
+/// Each order costs several times as much as the one before it.
+constexpr int highest_order = 6;
+
 Tensor widened(const Tensor& x) {
   return converted(x, is_floating(x.dtype()) ? DType::f64 : x.dtype());
 }
@@ -162,8 +165,7 @@ GradcheckResult blamed(const Finding& finding, const std::string& details) {
 }
 
 /// The op that first gave each dtype, among those that a gradient passes through.
-std::map<DType, OpName> dtypes_on_the_way(const Problem& problem) {
-  const Trace run = trace(problem);
+std::map<DType, OpName> dtypes_on_the_way(const Trace& run) {
   const std::vector<Entry*> entries = entries_behind({run.result}, 0);
   const std::unordered_set<const Entry*> reached(entries.begin(), entries.end());
   std::map<DType, OpName> makers;
@@ -172,6 +174,32 @@ std::map<DType, OpName> dtypes_on_the_way(const Problem& problem) {
     for (const Tensor& value : call.values) makers.try_emplace(value.dtype(), call.op);
   }
   return makers;
+}
+
+/// Only this thread reads the copies of the Parameters, so only its uses of them can be varied.
+std::optional<GradcheckResult> parameter_on_another_thread(const Trace& run) {
+  for (Entry* entry : run.on_other_threads) {
+    for (const Edge& edge : entry->edges()) {
+      if (edge.input().kind != Entry::Kind::parameter) continue;
+      return failure(Cause::unusable_function,
+                     fmt::format("{} runs on another thread, where the {} {} cannot be varied;\n"
+                                 "    read its value() on this thread, and pass that to the other",
+                                 entry->op.text, edge.input().shape(), to_string(edge.input().op)));
+    }
+  }
+  return std::nullopt;
+}
+
+/// Rounding to f32 may hide a whole branch from the differences, so each op is also checked alone.
+/// A hook may be right only as a part of the whole.
+std::optional<Finding> fault_behind_f32(const Problem& problem, const Trace& run, double step,
+                                        Generator& generator) {
+  const auto is_hook = [](const Call& call) { return call.op.text == std::string_view("hook"); };
+  if (!problem.rounds_to_f32 || std::ranges::any_of(run.calls, is_hook)) return std::nullopt;
+  const auto finding = find_blame(problem, Resolution(std::max(step, 1e-3)), false, generator);
+  const bool is_fault =
+      finding && (finding->cause == Cause::wrong_backward || finding->cause == Cause::cut_graph);
+  return is_fault ? finding : std::nullopt;
 }
 
 GradcheckResult explain(const Problem& problem, const std::string& output,
@@ -187,7 +215,8 @@ GradcheckResult explain(const Problem& problem, const std::string& output,
                                ? blamed(*finding, details)
                                : failure(Cause::unknown,
                                          "no one op is to blame: the function may branch on its "
-                                         "values, or round to f32, which needs {.step = 1e-3}" +
+                                         "values, run ops on another thread,\n"
+                                         "    or round to f32, which needs {.step = 1e-3}" +
                                              details);
   result.mismatch = worst;
   return result;
@@ -211,6 +240,8 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
     fail("gradcheck: the order is {} and the tolerance {}; both must be positive", options.order,
          options.tolerance);
   }
+  if (options.order > highest_order)
+    fail("gradcheck: the order is {}; it must be at most {}", options.order, highest_order);
   if (!(options.step > 0 && options.step < 1))
     fail("gradcheck: the step is {}; it must be between 0 and 1", options.step);
   if (const auto found = std::ranges::find_if(inputs, batch_in); found != inputs.end())
@@ -230,7 +261,9 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
     // From here on, steps may leave the function's domain; that is no NaN for a guard to report.
     const Setting<Observer*> unwatched(recorder.observer, nullptr);
     Problem problem = pure.problem();
-    for (const auto& [dtype, op] : dtypes_on_the_way(problem)) {
+    const Trace run = trace(problem);
+    if (auto refusal = parameter_on_another_thread(run)) return *refusal;
+    for (const auto& [dtype, op] : dtypes_on_the_way(run)) {
       if (is_narrow(dtype)) return blamed(rounded_to_16_bits(op), "");
       problem.rounds_to_f32 |= dtype == DType::f32;
     }
@@ -248,6 +281,8 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
             "one;\n"
             "    leave out any large constant, or check where the function is not saturated");
       }
+      if (const auto finding = fault_behind_f32(problem, run, options.step, generator))
+        return blamed(*finding, "");
       report += (order == 1 ? ": " : fmt::format("; order {}: ", order)) + comparison.method;
     }
     if (pure.hides_state) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <unordered_set>
 
 #include <spool/autograd/checking/trace.hpp>
 #include <spool/autograd/detail/recorder.hpp>
@@ -57,7 +58,17 @@ Trace run(const Problem& problem, const Trace* first, const Directions& directio
 
 }  // namespace
 
-Trace trace(const Problem& problem) { return run(problem, nullptr, {}, 0); }
+Trace trace(const Problem& problem) {
+  const std::uint64_t start = next_entry_number();
+  Trace first = run(problem, nullptr, {}, 0);
+  std::unordered_set<const Entry*> own;
+  for (const Call& call : first.calls) own.insert(entry_of(call.entry));
+  for (Entry* entry : entries_behind({first.result}, start)) {
+    if (entry->number >= start && entry->is_op() && !own.contains(entry))
+      first.on_other_threads.push_back(entry);
+  }
+  return first;
+}
 
 Trace retrace(const Problem& problem, const Trace& first, const Directions& directions,
               double step) {

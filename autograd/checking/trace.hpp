@@ -23,6 +23,8 @@ struct Trace {
   Tensors leaves;
   Tensor result;
   std::vector<Call> calls;
+  /// The ops behind the result that are not among `calls`. Only `trace` looks for them.
+  std::vector<Entry*> on_other_threads = {};
 };
 
 /// How far a run moves each variable, and each result of each call. A call with a direction returns

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <list>
+#include <ranges>
 
 #include <spool/autograd/crosschecking/report.hpp>
 #include <spool/autograd/detail/backward_error.hpp>
@@ -35,12 +36,18 @@ DType coarsest_dtype(const Run& run) {
   return is_f64 ? DType::f64 : DType::f32;
 }
 
+Tensors values_in(const Run& run, const Step& step) {
+  const Step* own = run.counterpart(step);
+  return own == nullptr ? Tensors() : own->values;
+}
+
 /// Holds the real run to the exact one: each op's values, the outputs, each op's gradients, and the
 /// whole gradients.
 class Check {
  public:
   Check(const Subject& subject, const Run& real, const CrosscheckOptions& options)
-      : real_(real),
+      : subject_(subject),
+        real_(real),
         rounding_{coarsest_dtype(real), options.roundings},
         exact_(naming("crosscheck, in f64 on the reference",
                       [&] { return Run(subject, real, 0, 0); })) {
@@ -58,6 +65,7 @@ class Check {
   CrosscheckResult verdict() {
     if (Failure failure = in_values()) return *failure;
     if (Failure failure = in_outputs()) return *failure;
+    if (Failure failure = in_digits_lost()) return *failure;
     try {
       const Adjoints adjoints = real_adjoints();
       if (Failure failure = in_gradients(adjoints)) return *failure;
@@ -84,10 +92,7 @@ class Check {
 
   /// `step` is shared.
   Failure in_value_of(const Step& step) const {
-    const auto values = [&](const Run& run) {
-      const Step* own = run.counterpart(step);
-      return own == nullptr ? Tensors() : own->values;
-    };
+    const auto values = [&](const Run& run) { return values_in(run, step); };
     const auto found = first_departure(values, [&](std::size_t) {
       return Leeway{floor_beside(step.inputs), disagreement_at(step), step.has_free_signs};
     });
@@ -139,6 +144,56 @@ class Check {
     return off_the_tape(first_unshared())
         .value_or(report_.in_the_end(Part::value, fmt::format("output {}", found->index),
                                      first_unshared(), found->result, found->departure));
+  }
+
+  /// Ops that are each right may lose an output's digits between them, as in `(x + 1e8) - 1e8`.
+  /// That shows beside a run that takes only its leaves from the real one.
+  Failure in_digits_lost() const {
+    const auto has_same_inputs = [&](const Step* step) {
+      return rounding_.explains(disagreement_at(*step));
+    };
+    // A vector whose sign is arbitrary may turn all that follows.
+    if (!unshared_.empty() || !std::ranges::all_of(shared_, has_same_inputs) ||
+        std::ranges::any_of(shared_, &Step::has_free_signs))
+      return {};
+    std::list<Run> runs;
+    unless_refused([&] { runs.emplace_back(subject_, real_, 0, 0, Run::Course::own); });
+    const auto outputs = [](const Run& run) { return run.outputs(); };
+    if (runs.empty() || !lost_digits(outputs, runs)) return {};
+    for (int seed = 0; seed < probe_count; ++seed) {
+      unless_refused(
+          [&] { runs.emplace_back(subject_, real_, rounding_.jostle(), seed, Run::Course::own); });
+    }
+    const auto in_output = lost_digits(outputs, runs);
+    if (!in_output) return {};
+    for (const Step* step : shared_) {
+      if (const auto found =
+              lost_digits([&](const Run& run) { return values_in(run, *step); }, runs))
+        return report_.cancelling(*step, found->result, found->departure);
+    }
+    return report_.in_the_end(Part::value, fmt::format("output {}", in_output->index), nullptr,
+                              in_output->result, in_output->departure);
+  }
+
+  /// `runs` are an exact one and its probes. A result may be off by a hundredth of its largest
+  /// element, or by what rounding does to numbers like the leaves.
+  std::optional<Found> lost_digits(Reading read, const std::list<Run>& runs) const {
+    Tensors leaves;
+    for (const Leaf& leaf : real_.leaves()) leaves.push_back(leaf.value);
+    const Tensors real = read(real_), exact = read(runs.front());
+    const double floor = rounding_.allowed_roundings * floor_beside(leaves);
+    for (std::size_t k = 0; k < std::min(real.size(), exact.size()); ++k) {
+      if (!is_floating(real[k].dtype()) || real[k].shape() != exact[k].shape()) continue;
+      Results results{real[k], exact[k]};
+      for (const Run& probe : runs | std::views::drop(1)) {
+        if (const Tensors own = read(probe); k < own.size()) results.probes.push_back(own[k]);
+      }
+      const Leeway leeway{floor + largest_magnitude({exact[k]}) / 100 / rounding_.unit(),
+                          worst_disagreement_};
+      if (const auto departure = departure_of(results, rounding_, leeway))
+        return Found{static_cast<int>(k), real[k], *departure};
+    }
+    return {};
   }
 
   Failure in_gradients(const Adjoints& adjoints) const {
@@ -251,6 +306,7 @@ class Check {
                                remarks)}};
   }
 
+  const Subject& subject_;
   const Run& real_;
   Rounding rounding_;
   Run exact_;

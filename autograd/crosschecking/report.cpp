@@ -31,6 +31,18 @@ CrosscheckResult Report::blaming(const Step& step, int input, const Tensor& resu
   return blamed;
 }
 
+CrosscheckResult Report::cancelling(const Step& step, const Tensor& result,
+                                    const Departure& departure) const {
+  CrosscheckResult blamed = failure(
+      Part::value,
+      fmt::format("digits are lost in {}: each op is right, but this one magnifies the rounding of "
+                  "those before it",
+                  step.op.text));
+  locate(step, blamed);
+  blamed.report += describe(result, departure);
+  return blamed;
+}
+
 CrosscheckResult Report::in_the_end(Part part, std::string_view what, const Step* suspect,
                                     const Tensor& result, const Departure& departure) const {
   CrosscheckResult blamed = failure(part, fmt::format("{} departs, ", what));

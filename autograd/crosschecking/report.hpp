@@ -16,6 +16,9 @@ class Report {
   /// `input` is -1 for a value.
   CrosscheckResult blaming(const Step& step, int input, const Tensor& result,
                            const Departure& departure) const;
+  /// `step` is right for its inputs, but gives the first result whose digits are lost.
+  CrosscheckResult cancelling(const Step& step, const Tensor& result,
+                              const Departure& departure) const;
   /// `what`, an output or a whole gradient, departs, though no op that both runs made does.
   /// `suspect` is the first op that only the real run made, if there is one.
   CrosscheckResult in_the_end(Part part, std::string_view what, const Step* suspect,

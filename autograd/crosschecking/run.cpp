@@ -42,7 +42,7 @@ class Run::Follower final : public Observer {
                                          remark == Remark::free_signs,
                                          run_.real_ == nullptr ? CallStack::here() : CallStack()});
     for (const Tensor* input : inputs) step.inputs.push_back(*input);
-    const Step* real = run_.real_ == nullptr ? nullptr : run_.real_->counterpart(step);
+    const Step* real = run_.course_ == Course::own ? nullptr : run_.real_->counterpart(step);
     if (real == nullptr || !real->is_reached) return;
     for (std::size_t k = 0; k < values.size(); ++k)
       values[k] = in_form_of(values[k], run_.taken(real->values[k]));
@@ -105,8 +105,12 @@ class Run::Jostler final : public Observer {
 
 Run::Run(const Subject& subject) : circumstances_(subject.circumstances) { run(subject); }
 
-Run::Run(const Subject& subject, const Run& real, double jostle, std::uint64_t seed)
-    : real_(&real), jostle_(jostle), generator_(seed), circumstances_(subject.circumstances) {
+Run::Run(const Subject& subject, const Run& real, double jostle, std::uint64_t seed, Course course)
+    : real_(&real),
+      course_(course),
+      jostle_(jostle),
+      generator_(seed),
+      circumstances_(subject.circumstances) {
   circumstances_.device = Device::reference();
   run(subject);
 }

@@ -47,10 +47,18 @@ class Run {
  public:
   /// As the user runs it.
   explicit Run(const Subject& subject);
-  /// In f64 on the reference. Each reached op's results are then replaced by those of `real`, so
-  /// that every op is judged on the inputs that it really had. Each of those values, and each
-  /// gradient, is moved at random by up to `jostle` times its size.
-  Run(const Subject& subject, const Run& real, double jostle, std::uint64_t seed);
+  enum class Course : std::uint8_t {
+    /// Each reached op's results are replaced by the real ones, so that every op is judged on the
+    /// inputs that it really had.
+    follows_real,
+    /// Only the leaves are the real ones.
+    own,
+  };
+
+  /// In f64 on the reference. Each value that it takes from `real`, and each gradient, is moved at
+  /// random by up to `jostle` times its size.
+  Run(const Subject& subject, const Run& real, double jostle, std::uint64_t seed,
+      Course course = Course::follows_real);
 
   /// Oldest first. Conversions are left out.
   const std::vector<Step>& steps() const { return steps_; }
@@ -75,6 +83,7 @@ class Run {
   Rerun resumed() const;
 
   const Run* real_ = nullptr;
+  Course course_ = Course::own;
   double jostle_ = 0;
   mutable Generator generator_{0};
   Circumstances circumstances_;

@@ -95,7 +95,7 @@ void Accumulator::add_at(Size axis, const Tensor& indices, const Tensor& values)
   const bool stays_sparse = target_.is_leaf() && target_.rank == 2 && axis == 0 &&
                             target_.device == Device::cpu() && !dense_.defined() &&
                             extras().rows + count < target_.sizes()[0];
-  if (!stays_sparse || !primitives::are_on_cpu(indices, values)) {
+  if (!stays_sparse || !(recorder.lists_rows || primitives::are_on_cpu(indices, values))) {
     primitives::add_at(writable_sum_or_zeros(), axis, indices, values);
     return count_addition(target_.sizes()[axis]);
   }
@@ -156,7 +156,8 @@ Gradient Accumulator::finish() {
   if (!extras_) return {std::move(dense_)};
   const bool is_sparse = !extras_->row_indices.empty() && extras_->kinds.empty() &&
                          !dense_.defined() && !extras_->carried.defined();
-  Gradient result = is_sparse ? take_rows().merged() : Gradient{std::move(total())};
+  Gradient result = is_sparse ? take_rows() : Gradient{std::move(total())};
+  if (is_sparse && primitives::are_on_cpu(result.rows, result.values)) result = result.merged();
   result.is_stale = extras_->is_stale;
   return result;
 }

@@ -41,6 +41,7 @@ std::shared_ptr<Cell> Cell::substitute(const Tensor& value) const {
 
 std::shared_ptr<Cell> Cell::clone() const {
   auto cell = std::make_shared<Cell>(*this);
+  cell->ties.names = Ties().names;
   cell->identity_ = identity_.renewed(shape_, dtype_, device_);
   if (identity_ && value_.defined()) cell->store(value_);
   return cell;
@@ -75,6 +76,7 @@ bool Cell::accepts(const Shape& shape) const {
 }
 
 Tensor Cell::adopt(Tensor x) const {
+  require_in_range("a Parameter or Buffer", x, dtype_);
   x = moved(converted(x, dtype_), device_);
   return array_of(x).base ? primitives::copied(x) : x;
 }
@@ -90,6 +92,7 @@ void Cell::store(Tensor x) {
 }
 
 void Cell::convert(DType dtype, Device device) {
+  dtype = dtype_for(dtype);
   if (dtype == dtype_ && device == device_) return;
   Tensor next = value_;
   if (next.defined())
@@ -119,6 +122,30 @@ Tensor& Cell::value_to_overwrite() {
   primitives::make_writable(value_);
   identity_.note_change();
   return value_;
+}
+
+bool may_overflow(DType from, DType to) {
+  return from != to && is_floating(to) && (to == DType::f16 || from == DType::f64);
+}
+
+void require_in_range(std::string_view what, const Tensor& x, DType dtype) {
+  if (!may_overflow(x.dtype(), dtype)) return;
+  // Halfway from the largest number to the next power of two.
+  const double limit = dtype == DType::f16    ? 0x1.ffep15
+                       : dtype == DType::bf16 ? 0x1.ffp127
+                                              : 0x1.ffffffp127;
+  const Tensor all = packed(moved(all_examples(x), Device::cpu()));
+  const Tensor flat = primitives::reshaped(all, {all.numel()});
+  constexpr Size piece = Size{1} << 16;
+  for (Size start = 0; start < flat.numel(); start += piece) {
+    const Tensor part = converted(
+        primitives::sliced(flat, {0, start, std::min(piece, flat.numel() - start)}), DType::f64);
+    for (const double value : std::span(elements<double>(part), part.numel())) {
+      if (std::abs(value) >= limit && std::isfinite(value))
+        fail("{} cannot hold {} in {}, which would make it infinite; use a wider dtype", what,
+             value, dtype);
+    }
+  }
 }
 
 void refuse_pending(const Shape& shape) {

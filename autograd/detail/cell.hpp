@@ -18,12 +18,17 @@ struct Origin {
   Tensor draw(const Shape& shape, DType dtype) const;
 };
 
+/// What an optimizer knows a cell by. It outlives a cell that is tied to another.
+struct CellName {};
+
 /// What `nn::tie` has done to a cell.
 struct Ties {
   /// How many more paths than one may lead to it.
   Size extra_paths = 0;
   /// What was put in its place.
   std::shared_ptr<Cell> successor = {};
+  /// Its own, and then those of the cells whose place it has taken.
+  std::vector<std::shared_ptr<CellName>> names = {std::make_shared<CellName>()};
 };
 
 /// The value behind a Parameter, a Buffer or a Mode. It keeps the form that it was given.
@@ -67,6 +72,8 @@ class Cell {
   /// `x` in the form that `store` takes: untracked, of the cell's dtype and device, and no view. It
   /// may share its elements, which an update then copies first.
   Tensor adopt(Tensor x) const;
+  /// The dtype that `convert` would give it.
+  DType dtype_for(DType wanted) const { return is_running_average ? widened(wanted) : wanted; }
   /// Takes a value, and with it a shape if the cell was pending.
   void store(Tensor x);
   /// Gradients of the old form are no longer its own.
@@ -79,6 +86,10 @@ class Cell {
 
   Origin origin;
   Ties ties;
+  /// It moves by small steps, which 16 bits would round away.
+  bool is_running_average = false;
+  /// It is a Buffer that has been assigned to since the ranks of a job last agreed on it.
+  bool has_diverged = false;
 
  private:
   friend struct Debugger;
@@ -91,6 +102,11 @@ class Cell {
   bool awaits_load_ = false;
   bool is_substitute_ = false;
 };
+
+/// Whether ordinary numbers of one dtype may be beyond the range of another.
+bool may_overflow(DType from, DType to);
+/// Throws if a finite element of `x` would be infinite in `dtype`. `what` starts the message.
+void require_in_range(std::string_view what, const Tensor& x, DType dtype);
 
 /// On this thread.
 extern constinit thread_local bool skips_initializers;

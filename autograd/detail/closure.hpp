@@ -91,7 +91,17 @@ struct Edge {
   bool owns_target;
   /// The input was a value that its Parameter no longer had.
   bool is_stale;
+  /// The backward function holds a copy of the op's result, which has no history.
+  bool captures_result;
 };
+
+/// Whether `function` holds `array`, as a copy of it then does too.
+template <class F>
+[[gnu::noinline, gnu::cold]] bool holds(const F& function, const Array& array) {
+  const std::int32_t owners = array.owners;
+  [[maybe_unused]] const F copy(function);  // NOLINT(performance-unnecessary-copy-initialization)
+  return array.owners > owners;
+}
 
 using Inputs = std::span<const Tensor* const>;
 
@@ -113,6 +123,10 @@ class Recording {
     if (edge_ == nullptr || !input.tracked()) return;
     if constexpr (alignof(F) > alignof(Closure))
       free_ += -reinterpret_cast<std::uintptr_t>(free_) % alignof(F);
+    if constexpr (std::is_copy_constructible_v<F> && !std::is_trivially_destructible_v<F> &&
+                  !takes_result<F>) {
+      if (shared_result_ != nullptr) edge_->captures_result = holds(backward, *shared_result_);
+    }
     edge_->closure = new (free_) ClosureOf<F>(std::in_place, std::forward<Given>(backward));
     edge_++->has_captures = !std::is_trivially_destructible_v<F>;
     free_ += sizeof(ClosureOf<F>);
@@ -121,6 +135,8 @@ class Recording {
  private:
   Edge* edge_ = nullptr;
   std::byte* free_ = nullptr;
+  /// The value of a user's op, if a backward function may have captured it.
+  const Array* shared_result_ = nullptr;
 };
 
 /// What `wrt` returns. It refers to its arguments, so it goes straight into `record`.

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <unordered_set>
 
 #include <spool/autograd/detail/entry.hpp>
 #include <spool/tensor/detail/beside.hpp>
@@ -44,7 +43,9 @@ std::pair<const Entry*, std::size_t> source_of(Entry& entry) {
 }
 
 Tensor placeholder(const Shape& shape, DType dtype) {
-  return primitives::expanded(Beside(Device::cpu()).zeros({}, dtype), shape);
+  // Never destroyed, since tensors in static variables may show it.
+  static const Tensor& zero = *new Tensor(Beside(Device::cpu()).zeros({}, DType::f32));
+  return primitives::expanded(dtype == DType::f32 ? zero : Beside(zero).zeros({}, dtype), shape);
 }
 
 Tensor stand_in_for(Entry& entry) { return linked(placeholder(entry.shape(), entry.dtype), entry); }
@@ -52,18 +53,27 @@ Tensor stand_in_for(Entry& entry) { return linked(placeholder(entry.shape(), ent
 std::uint64_t next_entry_number() { return entries_made.load(std::memory_order_relaxed); }
 
 std::vector<Entry*> entries_behind(TensorList outputs, std::uint64_t first) {
-  std::vector<Entry*> entries;
-  std::unordered_set<Entry*> seen;
+  // The newest is taken first, so all the ways to an entry are found before it is.
+  pool::Vector<Entry*> waiting;
   const auto meet = [&](Entry* entry) {
-    if (entry != nullptr && seen.insert(entry).second) entries.push_back(entry);
+    waiting.push_back(entry);
+    std::ranges::push_heap(waiting, {}, &Entry::number);
   };
-  for (const Tensor& output : outputs) meet(entry_of(output));
-  for (std::size_t next = 0; next < entries.size();) {
-    Entry& entry = *entries[next++];
-    if (entry.number < first) continue;
-    for (const Edge& edge : entry.edges()) meet(&edge.input());
+  for (const Tensor& output : outputs) {
+    if (output.tracked()) meet(entry_of(output));
   }
-  std::ranges::sort(entries, {}, &Entry::number);
+  std::vector<Entry*> entries;
+  entries.reserve(32);
+  while (!waiting.empty()) {
+    std::ranges::pop_heap(waiting, {}, &Entry::number);
+    Entry* entry = waiting.back();
+    waiting.pop_back();
+    if (!entries.empty() && entries.back() == entry) continue;
+    entries.push_back(entry);
+    if (entry->number < first) continue;
+    for (const Edge& edge : entry->edges()) meet(&edge.input());
+  }
+  std::ranges::reverse(entries);
   return entries;
 }
 

@@ -9,14 +9,15 @@
 
 namespace spool::detail {
 
-class WorkingSet;
 class Subgraph;
 
 struct Joint {
   JointBackward backward;
   bool keeps_results = false;
+  /// For `backward`: the results or, unless it keeps those, their shapes.
   Tensors results = {};
   Size input_count = 0;
+  std::size_t output_count = 0;
   /// Of the results.
   Levels levels = {};
   /// The inputs that are Parameters' values, for a backward function that runs their module.
@@ -106,9 +107,7 @@ struct Entry : Link {
   Shared<Array> result;
   std::unique_ptr<Joint> joint;
   union {
-    /// Null, or else it lies among the closures.
-    const WorkingSet* earlier = nullptr;
-    Entry* next_to_destroy;
+    Entry* next_to_destroy = nullptr;
     /// A parameter's, to compare with: it may have been freed.
     const Array* present_value;
   };
@@ -151,7 +150,7 @@ inline Entry* entry_of(const Shared<Link>& link) { return static_cast<Entry*>(li
 inline Entry* entry_of(const Tensor& x) { return static_cast<Entry*>(TensorAccess::link(x)); }
 inline void connect(Edge& edge, Entry& input, std::int32_t position) {
   Shared<Link>::join(&input).release();
-  edge = {&input, nullptr, position, false, true, false};
+  edge = {&input, nullptr, position, false, true, false, false};
 }
 
 inline Entry& Entry::attach(Tensor& value, Kind kind, const OpName& op, std::int32_t edges,

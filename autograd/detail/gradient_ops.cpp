@@ -1,6 +1,7 @@
 #include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/record.hpp>
+#include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/primitives/arithmetic.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
@@ -35,6 +36,19 @@ Tensor broadcast(const Tensor& x, const Shape& shape) {
 Tensor sum_to(const Tensor& x, const Shape& shape) {
   return record("sum_to", primitives::summed_to(x, shape),
                 wrt(x, [old = x.shape()](const Tensor& dy) { return broadcast(dy, old); }));
+}
+
+Tensor rows_of(const Tensor& x, const Tensor& rows) {
+  return record(
+      "index_select", primitives::take(x, 0, rows),
+      wrt(x, [rows, shape = x.shape()](const Tensor& dy) { return in_rows(dy, rows, shape); }));
+}
+
+Tensor in_rows(const Tensor& values, const Tensor& rows, const Shape& shape) {
+  Tensor result = Beside(values).zeros(shape, values.dtype());
+  primitives::put_rows(result, rows, values);
+  return record("index_add", std::move(result),
+                wrt(values, [rows](const Tensor& dy) { return rows_of(dy, rows); }));
 }
 
 Tensor sum_of(const Tensor& a, const Tensor& b) {

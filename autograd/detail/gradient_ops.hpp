@@ -17,6 +17,10 @@ Tensor broadcast(const Tensor& x, const Shape& shape);
 /// Undoes a broadcast.
 Tensor sum_to(const Tensor& x, const Shape& shape);
 
+/// Some distinct `rows` of a matrix, and the matrix of `shape` that is zero but for those.
+Tensor rows_of(const Tensor& x, const Tensor& rows);
+Tensor in_rows(const Tensor& values, const Tensor& rows, const Shape& shape);
+
 /// Of floats of one dtype.
 Tensor sum_of(const Tensor& a, const Tensor& b);
 Tensor scaled(const Tensor& x, double factor);

@@ -1,4 +1,5 @@
 #include <spool/autograd/detail/linearized.hpp>
+#include <spool/autograd/detail/nesting.hpp>
 #include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/detail/sweep.hpp>
 #include <spool/autograd/ops.hpp>
@@ -14,10 +15,9 @@ namespace {
 /// Rows are swept together until one tensor of them all would have this many elements.
 constexpr Size elements_in_chunk = Size{1} << 20;
 
-Tensors gradients_in(TensorList inputs, TensorList outputs, TensorList seeds,
-                     const DerivativeOptions& options) {
-  const Gradients found = sweep(
-      outputs, seeds, {.retain = true, .create_graph = options.create_graph, .targets = inputs});
+Tensors gradients_in(TensorList inputs, TensorList outputs, TensorList seeds, bool create_graph) {
+  const Gradients found =
+      sweep(outputs, seeds, {.retain = true, .create_graph = create_graph, .targets = inputs});
   Tensors gradients;
   for (const Tensor& input : inputs) gradients.push_back(found.get_or_zeros(input));
   return gradients;
@@ -26,14 +26,12 @@ Tensors gradients_in(TensorList inputs, TensorList outputs, TensorList seeds,
 /// A pullback is linear in `dy`, so its own pullback is the Jacobian.
 class Pushforward {
  public:
-  explicit Pushforward(const Linearized& f)
-      : dy_(probe_for(f.value)), pulled_(f.pull(dy_, {.create_graph = true})) {}
+  explicit Pushforward(const Linearized& f) : dy_(probe_for(f.value)), pulled_(f.pull(dy_, true)) {}
 
   /// Along one direction for each of the inputs from `first` on.
-  Tensor operator()(TensorList directions, const DerivativeOptions& options,
-                    std::size_t first = 0) const {
+  Tensor operator()(TensorList directions, bool create_graph, std::size_t first = 0) const {
     return gradients_in({dy_}, TensorList(&pulled_[first], directions.size()), directions,
-                        options)[0];
+                        create_graph)[0];
   }
 
  private:
@@ -106,9 +104,9 @@ Tensors over_units(const Tensor& x, Size chunk, const auto& f) {
 }
 
 /// These two give `[outputs, elements of the input]` for each input.
-Tensors by_rows(const Linearized& f, Size chunk, const DerivativeOptions& options) {
+Tensors by_rows(const Linearized& f, Size chunk, bool create_graph) {
   return over_units(f.value, chunk, [&](const Tensor& dy) {
-    Tensors rows = f.pull(dy, options);
+    Tensors rows = f.pull(dy, create_graph);
     for (Tensor& row : rows) row = reshape(row, {row.numel()});
     return rows;
   });
@@ -116,13 +114,12 @@ Tensors by_rows(const Linearized& f, Size chunk, const DerivativeOptions& option
 
 /// Nothing if it is not finite, since a zero that meets an infinity spoils other elements than in
 /// rows.
-std::optional<Tensors> by_columns(const Linearized& f, Size chunk,
-                                  const DerivativeOptions& options) {
+std::optional<Tensors> by_columns(const Linearized& f, Size chunk, bool create_graph) {
   const Pushforward push(f);
   Tensors jacobians;
   for (std::size_t k = 0; const Tensor& input : f.inputs) {
     const auto column = [&, own = k++](const Tensor& direction) {
-      return Tensors{reshape(push({direction}, options, own), {f.value.numel()})};
+      return Tensors{reshape(push({direction}, create_graph, own), {f.value.numel()})};
     };
     if (input.numel() == 0) return {};
     const Tensor columns = over_units(input, chunk, column)[0];
@@ -132,7 +129,7 @@ std::optional<Tensors> by_columns(const Linearized& f, Size chunk,
   return jacobians;
 }
 
-Tensors flat_jacobians(const Linearized& f, const DerivativeOptions& options) {
+Tensors flat_jacobians(const Linearized& f, bool create_graph) {
   const Survey survey(f);
   const Size chunk = survey.rows_in_chunk();
   Size columns = 0;
@@ -149,9 +146,9 @@ Tensors flat_jacobians(const Linearized& f, const DerivativeOptions& options) {
   std::optional<Tensors> found;
   // A column costs about as much as a row, after a recorded sweep to prepare.
   if (chunk > 1 && 2 * (columns + 2) <= f.value.numel() && survey.is_linear())
-    found = attempt([&] { return by_columns(f, chunk, options); });
-  if (chunk > 1 && !found) found = attempt([&] { return by_rows(f, chunk, options); });
-  return found ? *found : by_rows(f, 1, options);
+    found = attempt([&] { return by_columns(f, chunk, create_graph); });
+  if (chunk > 1 && !found) found = attempt([&] { return by_rows(f, chunk, create_graph); });
+  return found ? *found : by_rows(f, 1, create_graph);
 }
 
 }  // namespace
@@ -162,26 +159,28 @@ Tensor checked_value(std::string_view op, Tensor value) {
   return value;
 }
 
-Tensors Linearized::pull(const Tensor& dy, const DerivativeOptions& options) const {
-  return gradients_in(inputs, {value}, {dy}, options);
+Tensors Linearized::pull(const Tensor& dy, bool create_graph) const {
+  return gradients_in(inputs, {value}, {dy}, create_graph);
 }
 
-Tensor Linearized::push(TensorList directions, const DerivativeOptions& options) const {
-  return Pushforward(*this)(directions, options);
+Tensor Linearized::push(TensorList directions, bool create_graph) const {
+  return Pushforward(*this)(directions, create_graph);
 }
 
 Tensors Linearized::gradients(std::string_view op) const {
   if (value.numel() != 1) fail("{}: the function gave {}, not a scalar", op, value.shape());
-  return pull(ones_like(value), {.create_graph = true});
+  return pull(ones_like(value), true);
 }
 
-Tensors Linearized::hessian_times(std::string_view op, TensorList directions,
-                                  const DerivativeOptions& options) const {
-  return gradients_in(inputs, gradients(op), directions, options);
-}
-
-Tensors Linearized::jacobians(const DerivativeOptions& options) const {
-  const Tensors flat = value.numel() > 0 ? flat_jacobians(*this, options) : Tensors();
+Tensors Linearized::jacobians(bool create_graph) const {
+  double bytes = 0;
+  for (const Tensor& input : inputs) {
+    bytes += static_cast<double>(value.numel()) *
+             static_cast<double>(input.numel() * item_size(widened(input.dtype())));
+  }
+  // Its rows are held once more while they are joined.
+  pool::require_room(2 * bytes, " for a Jacobian; jvp, vjp and hvp give its products without it");
+  const Tensors flat = value.numel() > 0 ? flat_jacobians(*this, create_graph) : Tensors();
   Tensors results;
   for (std::size_t k = 0; k < inputs.size(); ++k) {
     Shape shape = value.shape();
@@ -190,6 +189,33 @@ Tensors Linearized::jacobians(const DerivativeOptions& options) const {
                                    : reshape(flat[k], shape));
   }
   return results;
+}
+
+std::pair<Tensor, Tensor> Traced::jvp(const Tensors& directions,
+                                      const DerivativeOptions& options) const {
+  const Nesting nesting(interior, directions, options);
+  const auto sweeps = [f = linear, directions](bool create_graph) {
+    return Tensors{f.push(directions, create_graph)};
+  };
+  return {nesting.value(linear.value), nesting.run("jvp", sweeps)[0]};
+}
+
+std::pair<Tensor, Tensors> Traced::jacobians(const DerivativeOptions& options) const {
+  const Nesting nesting(interior, {}, options);
+  return {nesting.value(linear.value),
+          nesting.run("jacobian", std::bind_front(&Linearized::jacobians, linear))};
+}
+
+Tensor Traced::hessian(const DerivativeOptions& options) const {
+  Linearized gradient{linear.inputs, linear.gradients("hessian")[0]};
+  return Nesting(interior, {}, options)
+      .run("hessian", std::bind_front(&Linearized::jacobians, std::move(gradient)))[0];
+}
+
+Tensors Traced::hvp(const Tensors& directions, const DerivativeOptions& options) const {
+  return Nesting(interior, directions, options)
+      .run("hvp",
+           std::bind_front(gradients_in, linear.inputs, linear.gradients("hvp"), directions));
 }
 
 }  // namespace spool::detail

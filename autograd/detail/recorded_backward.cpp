@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include <spool/autograd/detail/backward_error.hpp>
+#include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/detail/recorded_backward.hpp>
+#include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/primitives/arithmetic.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
@@ -49,10 +51,21 @@ bool RecordedBackward::tape_explains(const Tensor& gradient) const try {
 }
 
 Tensor RecordedBackward::checked(Tensor gradient) const {
-  if (!has_left_tape(gradient)) return gradient;
-  Tensors sources(dys_.begin(), dys_.end());
-  sources.push_back(gradient);
+  const bool has_left = has_left_tape(gradient);
+  if (!has_left &&
+      (!gradient.defined() || std::ranges::none_of(op_.edges(), &Edge::captures_result)))
+    return gradient;
+  Tensors sources;
   for (const Edge& edge : op_.edges()) sources.push_back(stand_in_for(edge.input()));
+  // Its derivative in `dy` is still right, and is all that `jvp` needs.
+  if (!has_left) {
+    return sum_of(gradient,
+                  without_derivative(Beside(gradient).zeros({}, gradient.dtype()), sources, op_.op,
+                                     "it captures the op's result, which there has no history and "
+                                     "so no derivative; take that as an argument: (dy, y)"));
+  }
+  sources.insert(sources.end(), dys_.begin(), dys_.end());
+  sources.push_back(gradient);
   return without_derivative(
       std::move(gradient), sources, op_.op,
       "it leaves the tape, by reading elements, detach, NoGrad or a sweep without create_graph, so "

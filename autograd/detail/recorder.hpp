@@ -4,6 +4,7 @@
 
 namespace spool::detail {
 
+class Differentiating;
 class Observer;
 class Overlay;
 struct Revisit;
@@ -35,6 +36,10 @@ struct Recorder {
   /// perhaps `detach` is recorded.
   bool is_followed = false;
   bool records_cuts = false;
+  /// What is being recorded will be swept, so a derivative records its own sweeps at once.
+  bool expects_gradients = false;
+  /// The innermost sweep has `SweepOptions::lists_rows`.
+  bool lists_rows = false;
   /// A sweep tells the other threads only at its end how many entries it has freed.
   bool reports_freed_later = false;
   std::uint64_t freed = 0;
@@ -43,6 +48,8 @@ struct Recorder {
   /// The innermost backward function that has been stepped out of.
   const Revisit* revisit = nullptr;
   const GradientCheck* gradient_check = nullptr;
+  /// The innermost transform that is running its function.
+  const Differentiating* differentiating = nullptr;
   Exits exits;
   Observer* observer = nullptr;
   Overlay* overlay = nullptr;
@@ -129,6 +136,8 @@ class Observer {
   virtual void on_record(const OpName& /*op*/, Inputs /*inputs*/, std::span<Tensor> /*values*/) {}
   /// Comes just before the `on_record` of the op that it is about.
   virtual void on_remark(Remark /*remark*/) {}
+  /// The op that is about to be recorded takes this mask or these indices.
+  virtual void on_selector(const Tensor& /*selector*/) {}
   /// The op of the last `on_record` went on the tape.
   virtual void on_entry(Entry& /*entry*/) {}
   /// An op's backward function has added to the `total` of one of its inputs.

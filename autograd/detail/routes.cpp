@@ -39,9 +39,18 @@ Routes::Routes(TensorList outputs, TensorList targets, bool stop_at_targets) {
   }
 }
 
+inline Routes::Page* Routes::page_of(const Entry& entry) const {
+  if (recent_ == nullptr || recent_->first != entry.number / page_size) {
+    const auto found = pages_.find(entry.number / page_size);
+    if (found == pages_.end()) return nullptr;
+    recent_ = &*found;
+  }
+  return &recent_->second;
+}
+
 Routes::Role Routes::role_of(const Entry& entry) const {
-  const auto page = pages_.find(entry.number / page_size);
-  return page == pages_.end() ? Role{} : page->second[entry.number % page_size];
+  const Page* page = page_of(entry);
+  return page == nullptr ? Role{} : (*page)[entry.number % page_size];
 }
 
 bool Routes::includes(const Entry& entry) const {
@@ -50,7 +59,8 @@ bool Routes::includes(const Entry& entry) const {
 }
 
 Routes::Role& Routes::writable_role(const Entry& entry) {
-  return pages_[entry.number / page_size][entry.number % page_size];
+  Page* page = page_of(entry);
+  return (page == nullptr ? pages_[entry.number / page_size] : *page)[entry.number % page_size];
 }
 
 }  // namespace spool::detail

@@ -18,6 +18,9 @@ class Routes {
 
   Routes(TensorList outputs, TensorList targets, bool stop_at_targets);
 
+  Routes(const Routes&) = delete;
+  Routes& operator=(const Routes&) = delete;
+
   Role role_of(const Entry& entry) const;
 
  private:
@@ -27,7 +30,14 @@ class Routes {
   bool includes(const Entry& entry) const;
   Role& writable_role(const Entry& entry);
 
-  pool::Map<std::uint64_t, std::array<Role, page_size>> pages_;
+  using Page = std::array<Role, page_size>;
+
+  /// Null if there is none.
+  Page* page_of(const Entry& entry) const;
+
+  mutable pool::Map<std::uint64_t, Page> pages_;
+  /// The last that was found, which is most often the next that is wanted.
+  mutable std::pair<const std::uint64_t, Page>* recent_ = nullptr;
 };
 
 }  // namespace spool::detail

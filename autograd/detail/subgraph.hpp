@@ -16,7 +16,31 @@ class Subgraph {
   /// `dys`, each with what reaches that output through the others.
   virtual Tensors to_outputs(std::span<const Tensor> dys, bool create_graph) const = 0;
 
+  /// As tensors with no value, each once.
+  Tensors inputs;
   bool outputs_feed_each_other = false;
+};
+
+/// The ops behind some results that were recorded from the number `first` on.
+class Interior {
+ public:
+  Interior(TensorList results, std::uint64_t first);
+
+  bool contains(const Entry& entry) const;
+  /// Where the ops take their inputs: at older entries and at Parameters. Oldest first.
+  const Tensors& sources() const { return sources_; }
+
+  /// Puts `values` on the tape as one op, whose inputs are the sources and `others`.
+  Tensors record(const OpName& op, Tensors values, TensorList others,
+                 const std::shared_ptr<Subgraph>& subgraph) const;
+
+ private:
+  std::uint64_t first_;
+  /// By the entries' numbers, from `first_` on.
+  pool::Vector<bool> is_inside_;
+  Tensors sources_;
+  /// The Parameters of which some op took an outdated value.
+  std::vector<const Entry*> stale_;
 };
 
 /// Lets `grad` see the ways from one output of a Subgraph to another, which are not on the tape.

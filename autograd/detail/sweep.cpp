@@ -8,7 +8,6 @@
 #include <spool/autograd/detail/routes.hpp>
 #include <spool/autograd/detail/subgraph.hpp>
 #include <spool/autograd/detail/sweep.hpp>
-#include <spool/autograd/detail/working_set.hpp>
 #include <spool/autograd/tracking.hpp>
 #include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
@@ -160,7 +159,6 @@ class Sweep {
 
   void step(Slot& slot) {
     Entry& entry = slot.entry();
-    if (entry.earlier != nullptr) entry.earlier->prefetch();
     Tensor& dy = slot.total.total();
     if (routes_) {
       const Routes::Role role = routes_->role_of(entry);
@@ -223,6 +221,8 @@ Gradients sweep(TensorList outputs, TensorList seeds, const SweepOptions& option
   const Revisit if_nested;
   if (!options.create_graph) recorder.exits.by_sweep = true;
   const SweepMode mode(options.create_graph);
+  const Setting<bool> listing(recorder.lists_rows,
+                              options.continues_outer ? recorder.lists_rows : options.lists_rows);
   const kernels::FlushDenormals flush;
   std::optional<SweepLevels> levels;
   if (!options.continues_outer) levels.emplace(outputs, seeds);
@@ -231,6 +231,17 @@ Gradients sweep(TensorList outputs, TensorList seeds, const SweepOptions& option
   Sweep sweep(outputs, options);
   for (std::size_t k = 0; k < outputs.size(); ++k) sweep.seed(outputs[k], seeds[k]);
   return sweep.run();
+}
+
+Gradients sweep_reached(TensorList outputs, std::span<const Tensor> seeds,
+                        const SweepOptions& options) {
+  Tensors reached, own_seeds;
+  for (std::size_t k = 0; k < seeds.size(); ++k) {
+    if (!seeds[k].defined()) continue;
+    reached.push_back(outputs[k]);
+    own_seeds.push_back(seeds[k]);
+  }
+  return sweep(reached, own_seeds, options);
 }
 
 }  // namespace spool::detail

@@ -17,10 +17,16 @@ struct SweepOptions {
   bool stop_at_targets = false;
   /// Is part of the sweep that is running, and so sums over the same levels of `vmap`.
   bool continues_outer = false;
+  /// Under `vmap` too, a gradient may be a few rows. Those may then repeat.
+  bool lists_rows = false;
 };
 
 /// Runs the tape backward from `outputs`, skipping any that are untracked.
 Gradients sweep(TensorList outputs, TensorList seeds, const SweepOptions& options);
+
+/// The same, from those `outputs` whose seed is there and is defined.
+Gradients sweep_reached(TensorList outputs, std::span<const Tensor> seeds,
+                        const SweepOptions& options);
 
 /// Runs one op's backward functions. `dys` has an element for each output, undefined if nothing
 /// reached it. `total_for` gives the sum to add an edge's gradient to, or null to skip the edge.

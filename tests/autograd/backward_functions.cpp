@@ -136,7 +136,10 @@ BOOST_AUTO_TEST_CASE(one_that_sweeps_without_recording_has_no_second_derivative)
   BOOST_TEST(slope(f, tensor(2.0)).item() == 32);
   CHECK_ERROR(hvp(f, tensor(2.0), ones({})), "sq", "leaves the tape");
   CHECK_ERROR(jvp(Equilibrium(), randn({3}), randn({3})), "hook", "leaves the tape");
-  CHECK_ERROR(jvp(Flow(), randn({2}), randn({2})), "flow", "leaves the tape");
+}
+
+BOOST_AUTO_TEST_CASE(one_that_is_made_of_pullbacks_has_a_second_derivative) {
+  BOOST_TEST(gradcheck({.order = 2}, Flow(), randn({2})));
 }
 
 BOOST_AUTO_TEST_CASE(a_recorded_solver_that_tests_for_convergence_has_a_jvp) {

@@ -262,4 +262,16 @@ BOOST_AUTO_TEST_CASE(what_cannot_be_checked_is_said) {
   BOOST_TEST(crosscheck(by_dtype, x).op == "sin");
 }
 
+BOOST_AUTO_TEST_CASE(digits_that_are_lost_between_ops_fail) {
+  const auto there_and_back = [](double offset) {
+    return crosscheck([=](const Tensor& x) { return (x + offset) - offset; },
+                      tensor({1.0, 2.0, 3.0}));
+  };
+  BOOST_TEST(there_and_back(1));
+  BOOST_TEST(mentions(there_and_back(1e8).report, {"digits are lost in sub"}));
+  const auto naive_variance = [](const Tensor& x) { return mean(square(x)) - square(mean(x)); };
+  BOOST_TEST(crosscheck(naive_variance, randn({50})));
+  BOOST_TEST(!crosscheck([&](const Tensor& x) { return naive_variance(x + 1e4); }, randn({50})));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

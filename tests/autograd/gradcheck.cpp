@@ -1,3 +1,5 @@
+#include <future>
+
 #include <spool/autograd/xtensor.hpp>
 
 #include "support.hpp"
@@ -388,6 +390,44 @@ BOOST_AUTO_TEST_CASE(a_step_that_leaves_the_domain_is_shortened) {
         exp(-square(points - unsqueeze(points, 1))) + 1e-6 * eye(count, DType::f64);
     BOOST_TEST(gradcheck([](const Tensor& k) { return linalg::cholesky(k); }, kernel));
   }
+}
+
+Tensor scaling_gradient(const Tensor& x, double factor) {
+  return record("planted", detach(x), wrt(x, [factor](const Tensor& dy) { return dy * factor; }));
+}
+
+BOOST_AUTO_TEST_CASE(rounding_to_f32_hides_no_branch) {
+  const auto with_factor = [](double factor) {
+    return [factor](const Tensor& x) {
+      return x + to(to(scaling_gradient(x, factor), DType::f32) + 100, x.dtype());
+    };
+  };
+  BOOST_TEST(!gradcheck(with_factor(0), tensor({0.5, 1.0, 2.0})));
+  BOOST_TEST(!gradcheck({.step = 1e-3}, with_factor(0), tensor({0.5, 1.0, 2.0})));
+}
+
+BOOST_AUTO_TEST_CASE(a_fault_on_another_thread_fails_and_blames_no_other_op) {
+  const auto elsewhere = [](const auto& x) {
+    return std::async(std::launch::async, [&] { return scaling_gradient(square(x), 3); }).get();
+  };
+  const Parameter w(tensor({1.0, 2.0}));
+  const Tensor at = tensor({1.0, 2.0});
+  const GradcheckResult in_weight =
+      gradcheck([&](const Tensor& x) { return x * w + elsewhere(w); }, at);
+  BOOST_TEST((!in_weight && mentions(in_weight.report, {"another thread"})));
+  const GradcheckResult in_input = gradcheck([&](const Tensor& x) { return x + elsewhere(x); }, at);
+  BOOST_TEST((!in_input && in_input.op.empty()), in_input.report);
+}
+
+BOOST_AUTO_TEST_CASE(an_overflow_is_named_as_one) {
+  const auto grows = [](const Tensor& x) { return exp(x); };
+  BOOST_TEST(mentions(gradcheck(grows, tensor({1.0, 800.0})).report, {"exp", "overflows"}));
+}
+
+BOOST_AUTO_TEST_CASE(an_absurd_order_is_refused) {
+  const auto bend = [](const Tensor& x) { return tanh(x); };
+  BOOST_TEST(gradcheck({.order = 6}, bend, tensor({0.5})));
+  CHECK_ERROR(gradcheck({.order = 40}, bend, tensor({0.5})), "40", "at most 6");
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -76,4 +76,18 @@ BOOST_AUTO_TEST_CASE(an_embedding_has_the_same_gradient_by_every_route) {
   BOOST_TEST(same(vjp(embed, ids).pullback(ones({3, 3})).parameters[embed.weight], expected));
 }
 
+BOOST_AUTO_TEST_CASE(a_change_that_leaves_the_result_as_it_was_is_found) {
+  for (const Size size : {4, 4000}) {
+    const Tensor x = track(zeros({size}));
+    Tensor scale = full({size}, 2.0), mask = arange(size) > 0;
+    Generator own(1);
+    const Tensors results{checkpoint([&](const Tensor& z) { return z * scale; }, x),
+                          checkpoint([&](const Tensor& z) { return where(mask, z, 0); }, x),
+                          checkpoint([&](const Tensor& z) { return z * randn({size}, own); }, x)};
+    scale = full({size}, 5.0);
+    mask = !mask;
+    for (const Tensor& y : results) CHECK_ERROR(backward(sum(y)), "other values");
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()

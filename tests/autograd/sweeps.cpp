@@ -288,7 +288,7 @@ BOOST_AUTO_TEST_CASE(a_nan_guard_sees_a_nan_in_one_slice_of_a_gradient) {
   CHECK_ERROR(backward(blown(inf) + blown(-inf)), "NaN at [1]", "select");
 }
 
-BOOST_AUTO_TEST_CASE(entries_that_hold_working_sets_keep_their_closures_and_levels) {
+BOOST_AUTO_TEST_CASE(entries_keep_closures_that_need_a_wide_alignment) {
   struct alignas(128) Factor {
     double value;
   };
@@ -300,10 +300,8 @@ BOOST_AUTO_TEST_CASE(entries_that_hold_working_sets_keep_their_closures_and_leve
     const Tensor y = record("triple", 3 * detach(x), wrt(x, back)), none = slice(y, 0, 0, 0);
     return sum(y * y) + sum(none * none) + sum(slice(x, 0, 0, {}, 2) * x[1]);
   };
-  const detail::Setting sprawling(detail::pool::cache.is_sprawling, true);
   const Tensor x = track(tensor({{1.0, 2.0, 3.0}, {4.0, 5.0, 6.0}}));
   const Tensor expected = 18 * detach(x) + tensor({{2.0, 4.0, 2.0}, {5.0, 10.0, 5.0}});
-  // The second and the third point into the freed graphs of those before them.
   BOOST_TEST(same(grad(f(x[0]) + f(x[1]), x), expected));
   BOOST_TEST(same(grad(sum(vmap(f)(x)), x), expected));
   const Tensor row = x[0], slope = grad(f(row), row, {.create_graph = true});

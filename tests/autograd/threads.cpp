@@ -1,3 +1,4 @@
+#include <future>
 #include <latch>
 #include <thread>
 
@@ -186,6 +187,31 @@ BOOST_AUTO_TEST_CASE(short_threads_hand_their_free_blocks_on) {
   }
   release_cached_memory();
   BOOST_TEST(close(stack(results), arange(400.0)));
+}
+
+BOOST_AUTO_TEST_CASE(new_threads_follow_the_seed_and_differ) {
+  const auto on_new_threads = [](std::uint64_t seed) {
+    manual_seed(seed);
+    const auto draw = [] { return std::async(std::launch::async, [] { return rand({4}); }).get(); };
+    return Tensors{draw(), draw(), rand({4})};
+  };
+  const Tensors first = on_new_threads(1);
+  BOOST_TEST(same(stack(first), stack(on_new_threads(1))));
+  BOOST_TEST(!same(first[0], on_new_threads(2)[0]));
+  BOOST_TEST((!same(first[0], first[1]) && !same(first[0], first[2])));
+}
+
+BOOST_AUTO_TEST_CASE(threads_that_share_a_batch_norm_lose_no_step) {
+  const nn::BatchNorm1d norm(256, {.momentum = 1e-5, .dtype = DType::f64});
+  std::array<std::jthread, 4> all;
+  for (std::jthread& thread : all) {
+    thread = std::jthread([&] {
+      for (int step = 0; step < 200; ++step) norm(ones({2, 256}, DType::f64));
+    });
+  }
+  all = {};
+  BOOST_TEST(norm.num_batches_tracked.item() == 800);
+  BOOST_TEST(close(norm.running_mean, full({256}, 1 - std::pow(1 - 1e-5, 800), DType::f64), 1e-9));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -373,4 +373,18 @@ BOOST_AUTO_TEST_CASE(derivatives_take_a_modules_parameters) {
   CHECK_ERROR(jvp([&] { return layer(x); }, layer, Gradients()), "direction");
 }
 
+BOOST_AUTO_TEST_CASE(per_example_rows_of_an_embedding_are_those_of_a_loop) {
+  const nn::Embedding table(50, 3);
+  const Tensor ids = tensor({{4, 9, 4}, {0, 9, 49}}), weights = tensor({2.0, -1.0});
+  const auto loss = [&](const Tensor& own) { return sum(sin(table(own))); };
+  const Tensor expected =
+      stack({backward(loss(ids[0]))[table.weight], backward(loss(ids[1]))[table.weight]});
+  for (const Size chunk_size : {0, 1}) {
+    const StackedGradients each = per_example_gradients({.chunk_size = chunk_size}, loss, ids);
+    BOOST_TEST(close(each[table.weight], expected));
+    BOOST_TEST(close(each.norms(), vector_norm(flatten(expected, 1), 2, 1)));
+    BOOST_TEST(close(each.weighted_sum(weights)[table.weight], 2 * expected[0] - expected[1]));
+  }
+}
+
 BOOST_AUTO_TEST_SUITE_END()
