@@ -12,6 +12,11 @@ Tensor weighed(const Tensor& chance, const Tensor& logarithm) {
   return chance * where((chance == 0) & !isfinite(logarithm), 0, logarithm);
 }
 
+void require_classes(const Tensor& x) {
+  if (x.rank() == 0 || x.size(-1) == 0)
+    detail::fail("Categorical: {} is not [..., classes]", x.shape());
+}
+
 Tensor divergence_term(const Tensor& log_p, const Tensor& log_q) {
   return weighed(exp(log_p), log_p - log_q);
 }
@@ -25,7 +30,7 @@ Bernoulli Bernoulli::from_logits(const Tensor& logits) {
 Bernoulli Bernoulli::from_probs(const Tensor& probabilities) {
   const Tensor p = detail::as_floating(probabilities);
   detail::require_everywhere((p >= 0) & (p <= 1), "Bernoulli", "a probability must be in [0, 1]");
-  return {log_of_chance(p), log_of_chance(1 - p)};
+  return {log_of_chance(p), where(p == 1, -HUGE_VAL, log1p(-where(p == 1, 0, p)))};
 }
 
 Tensor Bernoulli::sample(const Shape& shape, Generator& generator) const {
@@ -45,17 +50,20 @@ Tensor kl_divergence(const Bernoulli& p, const Bernoulli& q) {
 }
 
 Categorical Categorical::from_logits(const Tensor& logits) {
-  if (logits.rank() == 0 || logits.size(-1) == 0)
-    detail::fail("Categorical: {} is not [..., classes]", logits.shape());
+  require_classes(logits);
   return {log_softmax(detail::as_floating(logits))};
 }
 
 Categorical Categorical::from_probs(const Tensor& probabilities) {
-  detail::require_everywhere(probabilities >= 0, "Categorical", "a probability must be 0 or more");
-  Categorical made = from_logits(log_of_chance(detail::as_floating(probabilities)));
-  detail::require_everywhere(any(probabilities > 0, -1), "Categorical",
+  require_classes(probabilities);
+  const Tensor p = detail::as_floating(probabilities);
+  detail::require_everywhere(p >= 0, "Categorical", "a probability must be 0 or more");
+  const Tensor largest = amax(detail::value_of(p), -1, {.keepdim = true});
+  detail::require_everywhere(largest > 0, "Categorical",
                              "each sum of probabilities must be positive");
-  return made;
+  // Even a class that cannot happen takes from the others' shares as it grows.
+  const Tensor shares = p / largest;
+  return {log_of_chance(shares) - log(sum(shares, -1, {.keepdim = true}))};
 }
 
 // By the running totals, so that many samples do not each cost a pass over the classes.

@@ -14,7 +14,8 @@ struct Bernoulli {
 
   /// Draws values, which have no gradient.
   Tensor sample(const Shape& shape = {}, Generator& generator = default_generator()) const;
-  /// The logarithm of the chance of `x`.
+  /// The logarithm of the chance of `x`. Between 0 and 1, `x` is a soft label, such as a grey
+  /// pixel.
   Tensor log_prob(const Tensor& x) const;
   /// In nats.
   Tensor entropy() const;

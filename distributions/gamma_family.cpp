@@ -1,6 +1,7 @@
 // Gamma, and the distributions of its variables' shares.
 
 #include <cfloat>
+#include <numbers>
 
 #include <spool/distributions/continuous.hpp>
 #include <spool/distributions/detail/parameters.hpp>
@@ -55,18 +56,72 @@ Tensor log_gamma_variables(const Tensor& a, Generator& generator) {
   return log(x) + log1p(-rand_like(a, generator)) / a;
 }
 
-/// A sample of 0 would have no finite `log_prob`.
+/// A sample of 0, or a share of 1, would have no finite `log_prob`, so each is moved inside. The
+/// backward functions take the moved value for the true one, which keeps the gradient of its
+/// logarithm right.
 Tensor above_zero(const Tensor& x) {
   return clamp_min(x, x.dtype() == DType::f64 ? DBL_MIN : FLT_MIN);
 }
 
-Tensor log_normalizer(const Tensor& alphas) {
-  return sum(lgamma(alphas), -1) - lgamma(sum(alphas, -1));
+Tensor inside_unit(const Tensor& x) {
+  return clamp_max(above_zero(x), 1 - (x.dtype() == DType::f64 ? DBL_EPSILON : FLT_EPSILON) / 2);
 }
 
-/// The mean of each `log(x)`.
-Tensor mean_logarithms(const Tensor& alphas) {
-  return digamma(alphas) - digamma(sum(alphas, -1, {.keepdim = true}));
+Tensor from_logarithm(const Tensor& logarithm, Tensor (*inside)(const Tensor&)) {
+  return record("exp", inside(exp(detail::value_of(logarithm))),
+                wrt(logarithm, [](const Tensor& dy, const Tensor& y) { return dy * y; }));
+}
+
+// The usual formulas are differences of terms near `a * log(a)`, which cancel. These are in terms
+// that stay small, by Stirling's series for a large `a`, and take the widest floats.
+
+constexpr double large = 100;
+
+Tensor wide(const Tensor& x) { return to(x, detail::widest_float(x.device())); }
+
+/// `a log(a) - a - lgamma(a)`.
+Tensor stirling_rest(const Tensor& a) {
+  const Tensor low = where(a > large, 1, a), high = where(a > large, a, large), t = 1 / high;
+  return where(a > large,
+               log(high / (2 * std::numbers::pi)) / 2 -
+                   t * (1.0 / 12 - square(t) * (1.0 / 360 - square(t) / 1260)),
+               low * log(low) - low - lgamma(low));
+}
+
+/// At a rate of 1.
+Tensor gamma_entropy(const Tensor& a) {
+  const Tensor low = where(a > large, 1, a), high = where(a > large, a, large), t = 1 / high;
+  const Tensor series =
+      t * (1.0 / 3 + t * (1.0 / 12 + t * (1.0 / 90 - t * (1.0 / 120 + t * (1.0 / 210 - t / 252)))));
+  return where(a > large, log(2 * std::numbers::pi * std::numbers::e * high) / 2 - series,
+               low + lgamma(low) + (1 - low) * digamma(low));
+}
+
+/// For `x` that is not negative. It is measured from a point near the mean, if the density is
+/// narrow.
+Tensor gamma_log_density(const Tensor& a, const Tensor& rate, const Tensor& x) {
+  const Tensor origin = detail::value_of(where(a > large, a / rate, 1)), ratio = rate * origin / a;
+  return xlogy(a - 1, x / origin) - rate * (x - origin) +
+         (a * (log(ratio) - (ratio - 1)) - log(origin) + stirling_rest(a));
+}
+
+/// `ratio` is that of the means of `p` and `q`, which have these concentrations.
+Tensor gamma_divergence(const Tensor& p, const Tensor& q, const Tensor& ratio) {
+  return stirling_rest(p) - stirling_rest(q) + (p - q) * (digamma(p) - log(p)) +
+         q * ((ratio - 1) - log(ratio));
+}
+
+/// Of shares that add up to 1.
+Tensor dirichlet_log_density(const Tensor& alphas, const Tensor& shares) {
+  const Tensor total = sum(alphas, -1, {.keepdim = true}), is_outside = (shares < 0) | (shares > 1);
+  return where(any(is_outside, -1), -HUGE_VAL,
+               sum(gamma_log_density(alphas, total, where(is_outside, 1, shares)), -1) -
+                   stirling_rest(squeeze(total, -1)));
+}
+
+/// In the dtype that an op on `a` and `b` gives.
+Tensor as_result(const Tensor& result, const Tensor& a, const Tensor& b) {
+  return to(result, detail::widened(detail::promoted(a.dtype(), b.dtype())));
 }
 
 Tensor as_pairs(const Operand& alpha, const Operand& beta) {
@@ -84,26 +139,25 @@ Gamma::Gamma(const Operand& alpha, const Operand& beta) {
 }
 
 Tensor Gamma::rsample(const Shape& shape, Generator& generator) const {
-  return above_zero(exp(log_gamma_variables(for_each_sample(shape, concentration), generator)) /
-                    rate);
+  return from_logarithm(
+      log_gamma_variables(for_each_sample(shape, concentration), generator) - log(rate),
+      above_zero);
 }
 
 Tensor Gamma::log_prob(const Tensor& x) const {
-  const Tensor is_outside = x < 0, y = where(is_outside, 1, x);
-  return where(
-      is_outside, -HUGE_VAL,
-      xlogy(concentration - 1, y) - rate * y + (concentration * log(rate) - lgamma(concentration)));
+  const Tensor is_outside = x < 0;
+  const Tensor inside =
+      gamma_log_density(wide(concentration), wide(rate), wide(where(is_outside, 1, x)));
+  return as_result(where(is_outside, -HUGE_VAL, inside), rate, x);
 }
 
 Tensor Gamma::entropy() const {
-  return concentration - log(rate) + lgamma(concentration) +
-         (1 - concentration) * digamma(concentration);
+  return to(gamma_entropy(wide(concentration)) - log(wide(rate)), rate.dtype());
 }
 
 Tensor kl_divergence(const Gamma& p, const Gamma& q) {
-  return q.concentration * log(p.rate / q.rate) + lgamma(q.concentration) -
-         lgamma(p.concentration) + (p.concentration - q.concentration) * digamma(p.concentration) +
-         (q.rate / p.rate - 1) * p.concentration;
+  const Tensor a = wide(p.concentration), b = wide(q.concentration);
+  return as_result(gamma_divergence(a, b, (a / p.rate) / (b / q.rate)), p.rate, q.rate);
 }
 
 Dirichlet::Dirichlet(const Tensor& alphas) : concentration(detail::as_floating(alphas)) {
@@ -112,37 +166,54 @@ Dirichlet::Dirichlet(const Tensor& alphas) : concentration(detail::as_floating(a
 }
 
 Tensor Dirichlet::rsample(const Shape& shape, Generator& generator) const {
-  const Tensor shares =
-      above_zero(softmax(log_gamma_variables(for_each_sample(shape, concentration), generator)));
-  return clamp_max(shares, 1 - (shares.dtype() == DType::f64 ? DBL_EPSILON : FLT_EPSILON) / 2);
+  return from_logarithm(
+      log_softmax(log_gamma_variables(for_each_sample(shape, concentration), generator)),
+      inside_unit);
 }
 
 Tensor Dirichlet::log_prob(const Tensor& x) const {
   detail::require_last_size("Dirichlet.log_prob", x, concentration.size(-1));
-  const Tensor is_outside = (x < 0) | (x > 1);
-  return where(
-      any(is_outside, -1), -HUGE_VAL,
-      sum(xlogy(concentration - 1, where(is_outside, 1, x)), -1) - log_normalizer(concentration));
+  const Tensor alphas = wide(concentration), shares = wide(x), excess = sum(shares, -1) - 1;
+  // The gradient off the simplex is the usual formula's. Mere rounding must not move the value.
+  const double rounding = x.dtype() == DType::f64 ? 0 : 4 * FLT_EPSILON;
+  const Tensor beyond_rounding =
+      excess - detail::value_of(where(abs(excess) <= rounding, excess, 0));
+  const Tensor density = dirichlet_log_density(alphas, shares) + sum(alphas, -1) * beyond_rounding;
+  const double tolerance = detail::is_narrow(x.dtype()) ? 1e-2 : 1e-4;
+  return as_result(where(abs(excess) > tolerance, -HUGE_VAL, density), concentration, x);
 }
 
 Tensor Dirichlet::entropy() const {
-  return log_normalizer(concentration) -
-         sum((concentration - 1) * mean_logarithms(concentration), -1);
+  const Tensor alphas = wide(concentration), total = sum(alphas, -1);
+  return to(sum(gamma_entropy(alphas), -1) - gamma_entropy(total) -
+                (alphas.size(-1) - 1) * digamma(total),
+            concentration.dtype());
 }
 
+// The shares of Gamma variables are independent of their sum.
 Tensor kl_divergence(const Dirichlet& p, const Dirichlet& q) {
   detail::require_last_size("kl_divergence", q.concentration, p.concentration.size(-1));
-  return log_normalizer(q.concentration) - log_normalizer(p.concentration) +
-         sum((p.concentration - q.concentration) * mean_logarithms(p.concentration), -1);
+  const Tensor a = wide(p.concentration), b = wide(q.concentration);
+  const Tensor all_a = sum(a, -1, {.keepdim = true}), all_b = sum(b, -1, {.keepdim = true});
+  return as_result(sum(gamma_divergence(a, b, (a / all_a) / (b / all_b)), -1) -
+                       squeeze(gamma_divergence(all_a, all_b, ones_like(all_a)), -1),
+                   p.concentration, q.concentration);
 }
 
 Beta::Beta(const Operand& alpha, const Operand& beta) : base(as_pairs(alpha, beta)) {}
 
 Tensor Beta::rsample(const Shape& shape, Generator& generator) const {
-  return select(base.rsample(shape, generator), -1, 0);
+  const Tensor both = log_gamma_variables(for_each_sample(shape, base.concentration), generator);
+  const Tensor odds = select(both, -1, 0) - select(both, -1, 1);
+  return record("sigmoid", inside_unit(sigmoid(detail::value_of(odds))),
+                wrt(odds, [](const Tensor& dy, const Tensor& y) { return dy * y * (1 - y); }));
 }
 
-Tensor Beta::log_prob(const Tensor& x) const { return base.log_prob(stack({x, 1 - x}, -1)); }
+Tensor Beta::log_prob(const Tensor& x) const {
+  const Tensor share = wide(x);
+  return as_result(dirichlet_log_density(wide(base.concentration), stack({share, 1 - share}, -1)),
+                   base.concentration, x);
+}
 
 Tensor Beta::entropy() const { return base.entropy(); }
 

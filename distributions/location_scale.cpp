@@ -101,18 +101,8 @@ Tensor MultivariateNormal::rsample(const Shape& shape, Generator& generator) con
 
 Tensor MultivariateNormal::log_prob(const Tensor& x) const {
   detail::require_last_size("MultivariateNormal.log_prob", x, loc.size(-1));
-  const Tensor offsets = x - loc;
-  // With one matrix, all the points are columns of one solve.
-  const Size n = loc.size(-1),
-             points = detail::AroundAxes(offsets.shape(), offsets.rank() - 1).outer;
-  const Tensor squares =
-      scale_tril.rank() > 2
-          ? whitened_squares(*this, unsqueeze(offsets, -1))
-          : reshape(sum(square(linalg::solve_triangular(scale_tril,
-                                                        transpose(reshape(offsets, {points, n})))),
-                        0),
-                    detail::spliced(offsets.shape(), offsets.rank() - 1, {}));
-  return -0.5 * squares - (log_volume(*this) + static_cast<double>(n) * log_root_of_two_pi());
+  return -0.5 * whitened_squares(*this, unsqueeze(x - loc, -1)) -
+         (log_volume(*this) + static_cast<double>(loc.size(-1)) * log_root_of_two_pi());
 }
 
 Tensor MultivariateNormal::entropy() const {

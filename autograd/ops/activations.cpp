@@ -3,6 +3,7 @@
 #include <spool/autograd/ops/activations.hpp>
 #include <spool/autograd/ops/detail/formula.hpp>
 #include <spool/autograd/ops/joining.hpp>
+#include <spool/tensor/detail/job.hpp>
 #include <spool/tensor/primitives/sampling.hpp>
 
 namespace spool {
@@ -152,8 +153,11 @@ Tensor dropout(const Tensor& x, double p, bool training, Generator& generator) {
   if (!(p >= 0 && p <= 1)) detail::fail("dropout: the probability {} is outside [0, 1]", p);
   detail::require_floating("dropout", x);
   if (!training || p == 0) return detail::as_computed(x);
-  return x * primitives::draw(x.device(), x.shape(), detail::widened(x.dtype()),
-                              detail::Draw::DropoutMask{p}, generator);
+  Generator own = detail::for_dropout(generator);
+  const Tensor mask = primitives::draw(x.device(), x.shape(), detail::widened(x.dtype()),
+                                       detail::Draw::DropoutMask{p}, own);
+  generator = Generator(generator.seed(), own.position());
+  return x * mask;
 }
 
 }  // namespace spool

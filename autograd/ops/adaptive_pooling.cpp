@@ -54,6 +54,11 @@ Tensor adaptive_pool(std::string_view op, const Tensor& input, const Shape& size
       fail("{}: cannot pool {} to {}; each size must be positive", op, input.shape(), sizes);
     planes.push_back(std::exchange(shape[leading + k], sizes[k]));
   }
+  // The windows, and the places that they are read from, take several times as much as the result.
+  double bytes = 16.0 * static_cast<double>(detail::item_size(detail::widened(input.dtype())));
+  for (const Size size : shape) bytes *= static_cast<double>(std::max<Size>(size, 1));
+  if (!std::ranges::equal(sizes, planes, std::less_equal{}))
+    detail::pool::require_room(bytes, " for an adaptive pool");
   if (pooling == Pooling::average && sizes.numel() == 1)
     return reshape(mean(flatten(input, leading), -1), shape);
   // With the channels last, each element of a window is a whole vector.

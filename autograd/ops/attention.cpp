@@ -1,9 +1,11 @@
 #include <cmath>
 
+#include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/job.hpp>
 #include <spool/tensor/primitives/attention.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
@@ -27,16 +29,20 @@ Shape scores_shape(const Attention& a) {
 }
 
 Tensor hiding(const Tensor& scores, const Tensor& attends) {
-  return scores + where(attends, Beside(scores).zeros({}, scores.dtype()), -HUGE_VAL);
+  return where(attends, scores, -HUGE_VAL);
+}
+
+bool hides_later_keys(const Attention& a) { return a.horizon < a.key.size(-2) - 1; }
+
+Tensor causal_mask(const Attention& a) {
+  return tril(Beside(a.query).ones({a.query.size(-2), a.key.size(-2)}, DType::boolean), a.horizon);
 }
 
 Tensor weights_of(const Attention& a) {
   Tensor scores = matmul(a.query, transpose(a.key));
   if (a.mask.defined())
     scores = a.mask.dtype() == DType::boolean ? hiding(scores, a.mask) : scores + a.mask;
-  if (const Size keys = a.key.size(-2); a.horizon < keys - 1)
-    scores = hiding(scores,
-                    tril(Beside(scores).ones({a.query.size(-2), keys}, DType::boolean), a.horizon));
+  if (hides_later_keys(a)) scores = hiding(scores, causal_mask(a));
   return softmax(broadcast_to(scores, scores_shape(a)));
 }
 
@@ -75,6 +81,47 @@ Tensor attended(const Attention& a) {
   };
   const Tensor mask = a.mask.defined() ? a.mask : Beside(a.query).zeros({}, a.query.dtype());
   return record("attention", result.output, {a.query, a.key, a.value, mask}, backward);
+}
+
+/// For each query, whether any key that it sees has a flag among `[..., keys, any]`.
+Tensor any_seen(const Attention& a, Tensor flags) {
+  const Size queries = a.query.size(-2), keys = a.key.size(-2);
+  if (a.mask.defined()) {
+    Tensor sees = is_floating(a.mask.dtype()) ? a.mask != -HUGE_VAL : a.mask;
+    sees = broadcast_to(sees, detail::resized(sees.shape(), -1, keys));
+    if (sees.size(-2) > 1) {
+      if (hides_later_keys(a)) sees = sees & causal_mask(a);
+      return matmul(to(sees, DType::f32), to(flags, DType::f32)) > 0;
+    }
+    flags = flags & transpose(sees);
+  }
+  const Tensor counts = clamp(Beside(flags).arange(queries) + (a.horizon + 1), 0, keys);
+  return index_select(pad(cumsum(flags, -2), {0, 0, 1, 0}), -2, counts) > 0;
+}
+
+/// What the keys and values that are not finite add to the results of the queries that see them.
+Tensor infinite_terms(const Attention& a) {
+  const Tensor is_nan = isnan(a.value) | !all(isfinite(a.key), -1, {.keepdim = true});
+  const auto [rises, falls] = chunk<2>(
+      any_seen(a, cat({is_nan | (a.value == HUGE_VAL), is_nan | (a.value == -HUGE_VAL)}, -1)), -1);
+  const Tensor zero = Beside(a.value).zeros({}, a.value.dtype());
+  return where(rises, HUGE_VAL, zero) - where(falls, HUGE_VAL, zero);
+}
+
+/// A weight of zero times NaN or an infinity is NaN, so such keys and values are attended to as
+/// zeros. Each device records the same ops, for `crosscheck` to match.
+Tensor attended_past_nans(const Attention& a) {
+  if ((!a.mask.defined() && !hides_later_keys(a)) || a.value.numel() == 0) return attended(a);
+  const bool is_finite = primitives::is_known_finite(a.key) && primitives::is_known_finite(a.value);
+  const auto unless_finite = [&](const Tensor& x, const auto& change) {
+    return record("attention's mask", is_finite ? x : change(detail::value_of(x)),
+                  wrt(x, detail::pass_on));
+  };
+  const auto zeroed = [](const Tensor& x) { return where(isfinite(x), x, 0); };
+  Attention finite = a;
+  finite.key = unless_finite(a.key, zeroed);
+  finite.value = unless_finite(a.value, zeroed);
+  return unless_finite(attended(finite), [&](const Tensor& y) { return y + infinite_terms(a); });
 }
 
 /// Grouped-query attention is a broadcast, once the heads are split into `[shared, sharers]`.
@@ -152,10 +199,10 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
                                      ? 0
                                      : keys - queries,
                       .dropout = options.dropout,
-                      .generator = default_generator()};
+                      .generator = detail::for_dropout(default_generator())};
   for (const Tensor* x : {&attention.query, &attention.key, &attention.value})
     attention.batch = detail::checked_broadcast(op, attention.batch, batch_of(*x));
-  return groups.joined(attended(attention));
+  return groups.joined(attended_past_nans(attention));
 }
 
 Tensor rotary_embedding(const Tensor& x, const RotaryOptions& options) {

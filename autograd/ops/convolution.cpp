@@ -64,6 +64,15 @@ Tensor checked_filters(const Frame& frame, const Tensor& weight, const Tensor& b
   return frame.lifted(weight);
 }
 
+/// Only the CPU has a method that mixes taps. Under `vmap`, the examples join the batch.
+Window noting_masked_taps(Window window, const Tensor& images, const Tensor& filters) {
+  const Size examples = detail::all_examples(images).numel() / std::max<Size>(images.numel(), 1);
+  const Size batch = images.size(0) * std::max<Size>(examples, 1);
+  window.has_masked_taps =
+      primitives::are_on_cpu(filters) && primitives::has_masked_taps(filters, window, batch);
+  return window;
+}
+
 Tensor convolution(std::string_view op, Size dimensions, const Tensor& x, const Tensor& weight,
                    const Tensor& bias, const ConvOptions& options) {
   const DType dtype = detail::float_type(op, {x, weight, bias});
@@ -80,8 +89,8 @@ Tensor convolution(std::string_view op, Size dimensions, const Tensor& x, const 
   } else {
     frame.size_outputs(window);
   }
-  return frame.restored(
-      convolved(frame.images, filters, detail::to_if_defined(bias, dtype), window));
+  return frame.restored(convolved(frame.images, filters, detail::to_if_defined(bias, dtype),
+                                  noting_masked_taps(window, frame.images, filters)));
 }
 
 Tensor transposed_convolution(std::string_view op, Size dimensions, const Tensor& x,
@@ -105,7 +114,8 @@ Tensor transposed_convolution(std::string_view op, Size dimensions, const Tensor
   };
   reverse(window.rows, dimensions == 1 ? 0 : options.output_padding.height);
   reverse(window.columns, options.output_padding.width);
-  const Tensor y = to_input(frame.images, filters, window);
+  const Tensor y =
+      to_input(frame.images, filters, noting_masked_taps(window, frame.images, filters));
   return frame.restored(bias.defined() ? y + reshape(bias, {bias.size(0), 1, 1}) : y);
 }
 

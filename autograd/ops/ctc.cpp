@@ -33,11 +33,12 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Te
   // between labels that differ.
   const Tensor blanks = beside.full({batch, longest}, options.blank, DType::i64);
   const Tensor spelt = pad(flatten(stack({blanks, labels}, 2), 1), {0, 1}, options.blank);
-  const Tensor never = beside.full({batch, 2}, -HUGE_VAL, x.dtype()),
-               free = beside.zeros({}, x.dtype());
+  // The logarithms of long paths are large, and it is their differences that count.
+  const DType wide = detail::widest_float(x.device());
+  const Tensor never = beside.full({batch, 2}, -HUGE_VAL, wide), free = beside.zeros({}, wide);
   const Tensor skipping =
       where(spelt == slice(pad(spelt, {2, 0}, options.blank), 1, 0, states), -HUGE_VAL, free);
-  const Tensor emitted = gather(x, 2, broadcast_to(spelt, {time, batch, states}));
+  const Tensor emitted = to(gather(x, 2, broadcast_to(spelt, {time, batch, states})), wide);
   const Tensor has_ended =
       reshape(beside.arange(time), {time, 1, 1}) >= unsqueeze(input_lengths, 1);
 
@@ -49,7 +50,8 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Te
     paths = where(has_ended[t], paths, arriving + emitted[t]);
   }
   const Tensor likelihoods =
-      logsumexp(gather(cat({never, paths}, 1), 1, 2 * counts + 1 + beside.arange(2)), 1);
+      to(logsumexp(gather(cat({never, paths}, 1), 1, 2 * counts + 1 + beside.arange(2)), 1),
+         x.dtype());
   Tensor losses = options.zero_infinity ? where(isinf(likelihoods), 0, -likelihoods) : -likelihoods;
   if (options.reduction == Reduction::none) return losses;
   if (options.reduction == Reduction::sum) return sum(losses);

@@ -80,6 +80,49 @@ Term contract(Term a, Term b, const Labels& needed) {
           batch + left + right};
 }
 
+/// The two terms whose product frees the most memory, or takes the least. With very many terms,
+/// looking among a few keeps the search short.
+std::pair<std::size_t, std::size_t> best_pair(const std::vector<Term>& terms,
+                                              const std::map<char, Size>& uses) {
+  constexpr std::size_t most_compared = 16;
+  std::pair<std::size_t, std::size_t> best{0, 1};
+  double least = HUGE_VAL;
+  for (std::size_t j = 1; j < std::min(terms.size(), most_compared); ++j) {
+    for (std::size_t i = 0; i < j; ++i) {
+      const Term &a = terms[i], &b = terms[j];
+      double size = 1;
+      for (const char label :
+           a.labels + filtered(b.labels, [&](char c) { return !has(a.labels, c); })) {
+        const Term& holder = has(a.labels, label) ? a : b;
+        if (uses.at(label) > Size{has(a.labels, label)} + Size{has(b.labels, label)})
+          size *= static_cast<double>(holder.tensor.size(holder.axis_of(label)));
+      }
+      const double growth = size - static_cast<double>(a.tensor.numel() + b.tensor.numel());
+      if (growth < least) std::tie(least, best) = std::pair(growth, std::pair(i, j));
+    }
+  }
+  return best;
+}
+
+Term contract_all(std::vector<Term> terms, const Labels& output) {
+  // How many terms have each label. The output counts as one.
+  std::map<char, Size> uses;
+  const auto count = [&](const Labels& labels, Size change) {
+    for (const char label : labels) uses[label] += change;
+  };
+  count(output, 1);
+  for (const Term& term : terms) count(term.labels, 1);
+  while (terms.size() > 1) {
+    const auto [i, j] = best_pair(terms, uses);
+    const Labels both = terms[i].labels + terms[j].labels;
+    count(both, -1);
+    terms[i] = contract(terms[i], terms[j], filtered(both, [&](char c) { return uses[c] > 0; }));
+    count(terms[i].labels, 1);
+    terms.erase(terms.begin() + static_cast<Size>(j));
+  }
+  return terms[0];
+}
+
 class Equation {
  public:
   Equation(std::string_view text, TensorList operands) : text_(text) {
@@ -172,12 +215,7 @@ Tensor einsum(std::string_view equation, TensorList operands) {
   for (const Tensor& operand : operands) {
     if (operands.size() > 1) detail::require_floating("einsum", operand);
   }
-  Term result = parsed.terms[0];
-  for (std::size_t next = 1; next < parsed.terms.size(); ++next) {
-    Labels needed = parsed.output;
-    for (const Term& later : std::span(parsed.terms).subspan(next + 1)) needed += later.labels;
-    result = contract(result, parsed.terms[next], needed);
-  }
+  Term result = contract_all(parsed.terms, parsed.output);
   result.sum_all_but(parsed.output);
   return detail::as_computed(result.arranged(parsed.output));
 }

@@ -48,11 +48,13 @@ Tensor gathered(const Tensor& x, Size axis, const Tensor& indices);
 Tensor spread_gathered(const Tensor& values, Size axis, const Tensor& indices, const Shape& shape) {
   Tensor result = detail::Beside(values).zeros(shape, values.dtype());
   primitives::scatter_add_elements(result, axis, indices, values);
+  detail::note_selector(indices);
   return record("scatter_add", std::move(result),
                 wrt(values, [=](const Tensor& dy) { return gathered(dy, axis, indices); }));
 }
 
 Tensor gathered(const Tensor& x, Size axis, const Tensor& indices) {
+  detail::note_selector(indices);
   return record("gather", primitives::gather_elements(x, axis, indices),
                 wrt(x, [=, shape = x.shape()](const Tensor& dy) {
                   return spread_gathered(dy, axis, indices, shape);
@@ -69,6 +71,7 @@ Tensor heights(std::string_view op, const Tensor& x) {
 }  // namespace
 
 Tensor detail::taken(const Tensor& x, Size axis, const Tensor& indices) {
+  note_selector(indices);
   return record("index_select", primitives::take(x, axis, indices),
                 wrt(x, [=](const Tensor& dy) { return TakenGradient{dy, axis, indices}; }));
 }
@@ -77,6 +80,7 @@ Tensor detail::spread_taken(const Tensor& values, Size axis, const Tensor& indic
                             const Shape& shape) {
   Tensor result = detail::Beside(values).zeros(shape, values.dtype());
   primitives::add_at(result, axis, indices, values);
+  note_selector(indices);
   return record("index_add", std::move(result),
                 wrt(values, [=](const Tensor& dy) { return taken(dy, axis, indices); }));
 }
@@ -136,6 +140,7 @@ Tensor embedding(const Tensor& ids, const Tensor& weight, const EmbeddingLookupO
       fail("embedding: padding_idx {} is outside [{}, {})", *row, -vocabulary, vocabulary);
     is_padding = unsqueeze(ids == (*row + vocabulary) % vocabulary, -1);
   }
+  detail::note_selector(ids);
   return record(
       "embedding",
       detail::converted(primitives::take(weight, 0, ids), detail::widened(weight.dtype())),

@@ -45,6 +45,35 @@ Tensor idle_pairs(const Tensor& is_unused, const Tensor& d_values) {
 /// `values[j] - values[i]` at `[i, j]`.
 Tensor gaps(const Tensor& values) { return as_row(values) - as_column(values); }
 
+/// `solver(a, b)`, for a `b` that has all the leading axes. Along those that `a` lacks, its
+/// right-hand sides become further columns, so that each matrix is factored once and never copied.
+Tensor sharing_matrices(const Tensor& a, const Tensor& b, const auto& solver) {
+  Axes order, shared;
+  Shape own;
+  for (Size axis = 0; axis < b.rank() - 2; ++axis) {
+    const Size from_end = axis - b.rank();
+    const bool is_shared = b.size(axis) > 1 && (-from_end > a.rank() || a.size(from_end) == 1);
+    (is_shared ? shared : order).push_back(axis);
+    if (!is_shared) own.push_back(b.size(axis));
+  }
+  const auto with_own_axes = [&](const Shape& batch) {
+    return detail::with_matrix(batch, a.size(-2), a.size(-1));
+  };
+  if (shared.empty() || a.numel() == 0)
+    return solver(broadcast_to(a, with_own_axes(detail::batch_of(b))), b);
+  Shape unshared = detail::batch_of(b);
+  for (const Size axis : shared) unshared[axis] = 1;
+  order.push_back(b.rank() - 2);
+  for (const Size axis : shared) order.push_back(axis);
+  order.push_back(b.rank() - 1);
+  const Tensor turned = permute(b, order);
+  const Tensor matrices = reshape(broadcast_to(a, with_own_axes(unshared)), with_own_axes(own));
+  const Tensor x = solver(matrices, flatten(turned, own.size() + 1));
+  Axes back = order;
+  for (Size k = 0; k < order.size(); ++k) back[order[k]] = k;
+  return permute(reshape(x, detail::resized(turned.shape(), own.size(), x.size(-2))), back);
+}
+
 /// Calls `solver` on `a` and `b` as matrices of one dtype and one batch shape.
 Tensor with_system(std::string_view op, const Tensor& a, const Tensor& b,
                    bool may_be_batched_vectors, const auto& solver) {
@@ -61,12 +90,8 @@ Tensor with_system(std::string_view op, const Tensor& a, const Tensor& b,
   }
   if (!shape)
     fail("{}: the matrix {} and the right-hand side {} do not fit", op, a.shape(), b.shape());
-  const auto batched = [&, batch = *shape](const Tensor& x) {
-    Shape full = batch;
-    full.push_back(x.size(-1));
-    return broadcast_to(x, full);
-  };
-  const Tensor x = solver(batched(to(a, dtype)), batched(sides));
+  shape->push_back(sides.size(-1));
+  const Tensor x = sharing_matrices(to(a, dtype), broadcast_to(sides, *shape), solver);
   return is_vector ? squeeze(x, -1) : x;
 }
 
@@ -131,21 +156,28 @@ Tensors svd_backward(const Tensors& dys, const Tensors& ys, const Needs& needs) 
 /// The value of a pseudo-inverse, as `left diag(scales) right`.
 struct InverseFactors {
   static InverseFactors of(const Tensor& a) {
-    const auto [u, s, vh] = primitives::singular_factors(a, true);
+    // The errors of the factors grow with the longer side, and those of the elements only with the
+    // shorter. Factors in f64 then let more of the small singular values count.
+    const Size longer = std::max(a.size(-1), a.size(-2)),
+               shorter = std::min(a.size(-1), a.size(-2));
+    const DType wide = longer > 4 * shorter ? detail::widest_float(a.device()) : a.dtype();
+    const auto [u, s, vh] = primitives::singular_factors(detail::converted(a, wide), true);
     const double epsilon = a.dtype() == DType::f32 ? std::numeric_limits<float>::epsilon()
                                                    : std::numeric_limits<double>::epsilon();
-    const Tensor cutoff =
-        slice(s, -1, 0, 1) * (epsilon * static_cast<double>(std::max(a.size(-1), a.size(-2))));
-    return {transpose(vh), where(s <= cutoff, 0, 1 / s), transpose(u)};
+    const Tensor cutoff = slice(s, -1, 0, 1) *
+                          (epsilon * static_cast<double>(wide == a.dtype() ? longer : 4 * shorter));
+    return {a.dtype(), transpose(vh), where(s <= cutoff, 0, 1 / s), transpose(u)};
   }
 
-  InverseFactors transposed() const { return {transpose(right), scales, transpose(left)}; }
-  Tensor product() const { return matmul(left * as_row(scales), right); }
+  InverseFactors transposed() const { return {dtype, transpose(right), scales, transpose(left)}; }
+  Tensor product() const { return to(matmul(left * as_row(scales), right), dtype); }
   /// Forming the product first would multiply the rounding error by the condition number.
   Tensor times(const Tensor& b) const {
-    return matmul(left, as_column(scales) * matmul(right, detail::value_of(b)));
+    return to(matmul(left, as_column(scales) * matmul(right, detail::value_of(b))), dtype);
   }
 
+  /// Of the matrix. The factors may be wider.
+  DType dtype;
   Tensor left, scales, right;
 };
 
@@ -154,7 +186,8 @@ Tensor least_squares(const Tensor& a, const Tensor& b, const InverseFactors& inv
     const Tensor at = transpose(a), db = least_squares(at, dx, inverse.transposed());
     if (!needs.inputs[0]) return {{}, db};
     // Otherwise the square of the inverse could leave the range.
-    const Tensor unit = as_matrix(sum(inverse.scales, -1) + all(inverse.scales == 0, -1));
+    const Tensor unit =
+        to(as_matrix(sum(inverse.scales, -1) + all(inverse.scales == 0, -1)), inverse.dtype);
     const Tensor off_columns =
         matmul((b - matmul(a, x)) * unit, transpose(least_squares(a, db / unit, inverse)));
     const Tensor off_rows =

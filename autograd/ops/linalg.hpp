@@ -35,7 +35,9 @@ Tensor lstsq(const Tensor& a, const Tensor& b);
 
 /// The inverse. `solve` is faster and more accurate than multiplying by it.
 Tensor inv(const Tensor& a);
-/// The pseudo-inverse. Singular values below `max(m, n) * epsilon` times the largest count as zero.
+/// The pseudo-inverse. Singular values that rounding alone could explain count as zero, here and in
+/// `lstsq`: those below `max(m, n) * epsilon` times the largest, or `4 * min(m, n) * epsilon` if
+/// that is less and the dtype is f32.
 Tensor pinv(const Tensor& a);
 
 /// The determinant. Its first two derivatives hold at singular matrices too.

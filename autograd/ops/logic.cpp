@@ -92,6 +92,7 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
     // The compiler vectorises a choice on a byte, but not on a bool.
     return primitives::map_elements<T, std::uint8_t, T, T>(choose, condition, both.a(), both.b());
   });
+  detail::note_selector(condition);
   return record("where", std::move(value),
                 wrt(both.a(), [condition](const Tensor& dy) { return where(condition, dy, 0); }),
                 wrt(both.b(), [condition](const Tensor& dy) { return where(condition, 0, dy); }));

@@ -75,6 +75,7 @@ void check_labels(std::string_view op, const Tensor& scores, const Tensor& label
 /// Each row's loss, in one pass forward and one back.
 Tensor fused_cross_entropy(const Tensor& logits, const Tensor& labels, Size ignored) {
   const Tensor log_probabilities = primitives::log_softmax_rows(logits);
+  detail::note_selector(labels);
   return record(
       "cross_entropy", primitives::label_losses(log_probabilities, labels, ignored),
       wrt(logits, [=](const Tensor& dy) {

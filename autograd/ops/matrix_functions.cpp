@@ -58,7 +58,10 @@ Tensor linalg::matrix_exp(const Tensor& input) {
   if (detail::all_examples(a).numel() == 0) return a;
   const Tensor norms = amax(sum(abs(detail::value_of(a)), -1), -1);
   const Tensor halvings = as_matrix(where(isfinite(norms), ceil(log2(clamp_min(norms, 1))), 0));
-  std::vector<Tensor> powers{identity_like(a), a * exp2(-halvings)};
+  // Each squaring doubles the rounding errors.
+  const DType dtype = a.dtype();
+  if (primitives::holds_anywhere(halvings > 4)) a = to(a, detail::widest_float(a.device()));
+  std::vector<Tensor> powers{identity_like(a), a * exp2(-to(halvings, a.dtype()))};
   while (powers.size() < 5) powers.push_back(matmul(powers.back(), powers[1]));
   // Horner's rule in the fourth power, up to a term that is below the rounding of f64.
   Tensor result;
@@ -70,7 +73,7 @@ Tensor linalg::matrix_exp(const Tensor& input) {
     const Tensor goes_on = halvings > done, factor = where(goes_on, result, 0);
     result = where(goes_on, matmul(factor, factor), result);
   }
-  return result;
+  return to(result, dtype);
 }
 
 }  // namespace spool

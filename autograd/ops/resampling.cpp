@@ -28,7 +28,8 @@ std::vector<Tap> taps_around(const Tensor& at, Interpolation mode) {
 }
 
 Tensor as_index(const Tensor& position, Size size) {
-  return to(clamp(nan_to_num(position), 0, size - 1), DType::i64);
+  const Tensor index = to(clamp(nan_to_num(position), 0, size - 1), DType::i64);
+  return size > 1 << 24 ? minimum(index, size - 1) : index;  // f32 may round the bound up.
 }
 
 /// `step` is the input's pixels for each of the result's.
@@ -38,6 +39,11 @@ Tensor resampled(const Tensor& x, Size axis, Size count, double step,
   if (count == size && options.mode == Interpolation::linear) return x;
   const Tensor i = to(Beside(Device::cpu()).arange(count), DType::f64);
   if (options.mode == Interpolation::nearest) {
+    // On long axes, rounding to f32 would also move points that are not on an edge.
+    if (size > (1 << 23) / count) {
+      const Tensor exact = options.size.empty() ? i * step : i * size / count;
+      return index_select(x, axis, as_index(floor(exact), size));
+    }
     // PyTorch's roundings and its shortcut for images decide the points that fall on an edge.
     const bool is_image = x.rank() == 4;
     if (is_image && (count == size || count == 2 * size)) step = count == size ? 1 : 0.5;
@@ -74,11 +80,13 @@ std::vector<Tap> taps_on_grid(const Tensor& unit, Size size, Size nowhere,
   const Tensor at =
       options.align_corners ? (unit + 1) / 2 * (size - 1) : ((unit + 1) * size - 1) / 2;
   const bool is_cubic = options.mode == Interpolation::bicubic;
+  Tensor inside = is_cubic ? at : within(at, size, options);
+  // That far out all four taps are on the border, and an infinity would have no weights.
+  if (is_cubic && options.padding_mode == GridPadding::border) inside = clamp(at, -3, size + 2);
   std::vector<Tap> taps =
       options.mode == Interpolation::nearest
-          ? std::vector<Tap>{{round(detail::value_of(within(at, size, options))),
-                              1 + 0 * round(at)}}
-          : taps_around(is_cubic ? at : within(at, size, options), options.mode);
+          ? std::vector<Tap>{{round(detail::value_of(inside)), 1 + 0 * round(inside)}}
+          : taps_around(inside, options.mode);
   for (auto& [position, weight] : taps) {
     if (is_cubic) position = within(position, size, options);
     const Tensor is_outside = (position < 0) | (position > size - 1);

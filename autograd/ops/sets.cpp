@@ -62,23 +62,6 @@ Tensor largest_at(const FlatScatter& s, const Tensor& counts_itself) {
   return record("scatter_reduce", top, {s.target, s.terms}, backward);
 }
 
-/// From `|a|² + |b|² - 2 a·b`. The origin first moves to the nearest point of the box around both
-/// sets, which makes none of the terms larger.
-Tensor distances_by_product(const Tensor& first, const Tensor& second) {
-  const Tensor p = value_of(first), q = value_of(second);
-  const ReduceOptions kept{.keepdim = true};
-  const Tensor nearest = clamp_min(minimum(amin(p, -2, kept), amin(q, -2, kept)), 0) +
-                         clamp_max(maximum(amax(p, -2, kept), amax(q, -2, kept)), 0);
-  const Tensor centre = where(isfinite(nearest), nearest, 0);
-  const Tensor a = first - centre, b = second - centre;
-  const auto squares = [](const Tensor& x) { return sum(square(x), -1, {.keepdim = true}); };
-  const Tensor a2 = squares(a), b2 = squares(b);
-  const Tensor squared =
-      matmul(cat({-2 * a, a2, ones_like(a2)}, -1), transpose(cat({b, ones_like(b2), b2}, -1)));
-  const Tensor is_zero = squared <= 0;
-  return where(is_zero, 0, sqrt(where(is_zero, 1, squared)));
-}
-
 }  // namespace
 
 Tensor scatter(const Tensor& x, Size axis, const Tensor& indices, const Tensor& source) {
@@ -99,9 +82,11 @@ Tensor scatter_reduce(const Tensor& x, Size axis, const Tensor& indices, const T
       options.include_self ? beside.ones({}, DType::boolean) : arrivals() == 0;
   if (reduction == ScatterReduction::amax) return reshape(largest_at(s, counts_itself), x.shape());
   if (reduction == ScatterReduction::amin) {
-    s.target = -s.target;
-    s.terms = -s.terms;
-    return reshape(-largest_at(s, counts_itself), x.shape());
+    // The lowest integer has no negative.
+    const auto reversed = [](const Tensor& y) { return is_floating(y.dtype()) ? -y : -1 - y; };
+    s.target = reversed(s.target);
+    s.terms = reversed(s.terms);
+    return reshape(reversed(largest_at(s, counts_itself)), x.shape());
   }
   const Tensor sums = index_add(where(counts_itself, s.target, 0), 0, s.places, s.terms);
   return reshape(reduction == ScatterReduction::sum ? sums : sums / (arrivals() + counts_itself),
@@ -121,17 +106,6 @@ Tensor segment_softmax(const Tensor& input, const Tensor& segments, Size count) 
   const Tensor weights = exp(x - index_select(where(top == -HUGE_VAL, 0, top), 0, segments));
   const Tensor totals = index_add(Beside(x).zeros(shape, x.dtype()), 0, segments, weights);
   return weights / index_select(where(totals == 0, 1, totals), 0, segments);
-}
-
-Tensor cdist(const Tensor& a, const Tensor& b, double order) {
-  if (a.rank() < 2 || b.rank() < 2 || a.size(-1) != b.size(-1) ||
-      !detail::broadcast_shape(detail::batch_of(a), detail::batch_of(b)))
-    fail("cdist: {} and {} are not [..., m, width] and [..., n, width]", a.shape(), b.shape());
-  if (!(order >= 0)) fail("cdist: the order is {}; it must not be negative", order);
-  const DType dtype = detail::float_type("cdist", {a, b});
-  if (order == 2 && std::min(a.size(-2), b.size(-2)) > 25)
-    return distances_by_product(to(a, dtype), to(b, dtype));
-  return vector_norm(unsqueeze(a, -2) - unsqueeze(b, -3), order, -1);
 }
 
 Tensor cosine_similarity(const Tensor& a, const Tensor& b, Size axis, double epsilon) {
@@ -159,13 +133,17 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOpti
   const Size size = sorted.size(-1);
   const Tensor table = value_of(sorted),
                keys = sorted.rank() == 1 ? flatten(value_of(values)) : value_of(values);
+  const Tensor is_nan = isnan(keys);
   // The answer is from `low` to `low + left`.
   Tensor low = Beside(keys).zeros(keys.shape(), DType::i64);
   for (Size left = size; left > 0;) {
     const Size half = (left + 1) / 2;
     const Tensor probe =
         primitives::gather_elements(slice(table, -1, half - 1), table.rank() - 1, low);
-    low = where(options.right ? probe > keys : probe >= keys, low, low + half);
+    // A NaN is the largest, as in `sort`.
+    const Tensor is_past =
+        options.right ? (probe <= keys) | is_nan : (probe < keys) | (is_nan & !isnan(probe));
+    low = where(is_past, low + half, low);
     left -= half;
   }
   return reshape(low, values.shape());

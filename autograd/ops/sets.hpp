@@ -37,8 +37,7 @@ Tensor scatter_reduce(const Tensor& x, Size axis, const Tensor& indices, const T
 Tensor segment_softmax(const Tensor& x, const Tensor& segments, Size count);
 
 /// `[..., m, n]`: the distances in the `order`-norm between `[..., m, width]` and `[..., n,
-/// width]`. Beyond 25 points the Euclidean ones come from a product, and small ones have half the
-/// digits.
+/// width]`.
 Tensor cdist(const Tensor& a, const Tensor& b, double order = 2);
 
 /// The cosine of the angle between vectors along an axis, which is dropped. A vector counts as no
@@ -52,7 +51,7 @@ struct SearchOptions {
 };
 
 /// Where each of `values` would go in the ascending last axis of `sorted`, which is a vector or has
-/// the leading axes of `values`.
+/// the leading axes of `values`. A NaN counts as the largest, as in `sort`.
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOptions& options = {});
 
 }  // namespace spool

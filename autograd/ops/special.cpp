@@ -137,7 +137,13 @@ Tensor lerp(const Tensor& start, const Tensor& end, const Operand& weight) {
   const Tensor &a = shared.a(), &w = shared.b(), b = to(ends.b(), a.dtype());
   detail::checked_broadcast("lerp", b.shape(), w.shape());
   const auto value = [](auto from, auto to, auto share) {
-    return where(abs(share) < 0.5, from + share * (to - from), to - (1 - share) * (to - from));
+    const auto gap = to - from;
+    const auto near = where(abs(share) < 0.5, from + share * gap, to - (1 - share) * gap);
+    // Beside an infinity, or between huge numbers, there is no gap to take a share of.
+    const auto mixed =
+        where(share == 0, from, where(share == 1, to, (1 - share) * from + share * to));
+    return where((abs(gap) == HUGE_VAL) | (from == to), where(from == to, from + 0 * share, mixed),
+                 near);
   };
   return record("lerp", primitives::map(value, a, b, w),
                 wrt(a, [w](const Tensor& dy) { return dy * (1 - w); }),

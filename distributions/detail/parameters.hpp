@@ -20,10 +20,9 @@ inline std::pair<Tensor, Tensor> both_parameters(std::string_view name, const Op
   return {placed(both.a()), placed(both.b())};
 }
 
-/// Throws unless `holds` does everywhere, if that can be known without a wait.
+/// Throws unless `holds` does everywhere. A GPU throws at its next wait.
 inline void require_everywhere(const Tensor& holds, std::string_view name, std::string_view rule) {
-  if (holds.device() == Device::cpu() && primitives::holds_anywhere(!holds))
-    fail("{}: {}, but some is not", name, rule);
+  primitives::require_all(holds, fmt::format("{}: {}, but some is not", name, rule));
 }
 
 /// Throws unless the last axis of `x` has `size` elements, which broadcasting would let pass.

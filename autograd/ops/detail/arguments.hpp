@@ -33,6 +33,8 @@ void require_rank(std::string_view op, const Tensor& x, Size least);
 void require_floating(std::string_view op, const Tensor& x);
 void require_boolean(std::string_view op, const Tensor& mask);
 
+/// Comes just before the `record` of an op whose gradient depends on a mask or on indices.
+inline void note_selector(const Tensor& selector) { notify(&Observer::on_selector, selector); }
 void check_epsilon(std::string_view op, double epsilon);
 
 /// The float type in which to compute with all of `tensors`, undefined ones aside.

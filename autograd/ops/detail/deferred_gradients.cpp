@@ -56,6 +56,32 @@ struct RecordedTakes final : Deferred {
   pool::Vector<TakenGradient> parts;
 };
 
+/// The product, summed on the way over the leading axes that `target` lacks, if a matrix for each
+/// of their positions would be larger than the factors.
+Tensor product_for(const Shape& target, const Tensor& left, const Tensor& right) {
+  const Size m = left.size(-2), k = left.size(-1), n = right.size(-1);
+  if (m * n <= k * (m + n)) return matmul(left, right);
+  const Shape batch = broadcast_shape(batch_of(left), batch_of(right)).value();
+  Axes order, summed;
+  Shape kept = batch;
+  for (Size axis = 0; axis < batch.size(); ++axis) {
+    const Size from_end = axis - batch.size() - 2;
+    const bool is_summed = batch[axis] > 1 && (-from_end > target.size() || target[from_end] == 1);
+    (is_summed ? summed : order).push_back(axis);
+    if (is_summed) kept[axis] = 1;
+  }
+  if (summed.empty()) return matmul(left, right);
+  const Size first_summed = order.size();
+  for (const Size axis : summed) order.push_back(axis);
+  for (const Size axis : {0, 1}) order.push_back(batch.size() + axis);
+  const auto as_further_rows = [&](const Tensor& x) {
+    return flatten(permute(broadcast_to(x, with_matrix(batch, k, x.size(-1))), order), first_summed,
+                   -2);
+  };
+  return reshape(matmul(transpose(as_further_rows(transpose(left))), as_further_rows(right)),
+                 with_matrix(kept, m, n));
+}
+
 Tensor recorded_rows(const Tensor& x) {
   const AroundAxes last(x.shape(), x.rank() - 1);
   return reshape(x, {last.outer, last.size});
@@ -82,7 +108,7 @@ void accumulate(Accumulator& total, const ProductGradient& gradient) {
 void accumulate(Accumulator& total, const MatrixGradient& gradient) {
   const auto& [left, right] = gradient;
   const auto level = total.level_to_sum(left, right);
-  if (!level) return accumulate(total, matmul(left, right));
+  if (!level) return accumulate(total, product_for(total.target().shape(), left, right));
   const auto as_further_rows = [&](const Tensor& x) {
     Axes order = axes_but(x.rank() + 1, AxisSet().set(0));
     order.insert(x.rank() - 2, 0);
