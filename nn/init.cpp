@@ -8,9 +8,14 @@
 
 namespace spool::nn {
 
-SkipInitializers::SkipInitializers() : outer_(std::exchange(detail::skips_initializers, true)) {}
+namespace {
+constinit thread_local detail::Override<bool>* latest_skipping = nullptr;
+}
 
-SkipInitializers::~SkipInitializers() { detail::skips_initializers = outer_; }
+SkipInitializers::SkipInitializers()
+    : override_(detail::skips_initializers, latest_skipping, true) {}
+
+SkipInitializers::~SkipInitializers() = default;
 
 }  // namespace spool::nn
 

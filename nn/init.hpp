@@ -15,7 +15,7 @@ class SkipInitializers {
   ~SkipInitializers();
 
  private:
-  bool outer_;
+  detail::Override<bool> override_;
 };
 
 }  // namespace spool::nn

@@ -77,6 +77,34 @@ void replace_values(const std::vector<NamedCell>& cells, const auto& next) {
   }
 }
 
+/// The Buffers and Modes on which a model's result may depend, by their paths.
+auto untrained_state(nn::ModuleRef model) {
+  std::vector<std::pair<std::string, Tensor>> state;
+  for_each_cell(model, [&](const Meeting& met) {
+    std::string path = met.visitor.path();
+    if (met.kind != FieldKind::parameter && !path.ends_with("num_batches_tracked"))
+      state.emplace_back(std::move(path), met.handle.value());
+  });
+  return state;
+}
+
+/// `with_parameters` runs every member of an ensemble on the Buffers and Modes of one.
+void require_same_untrained_state(const std::vector<nn::ModuleRef>& models) {
+  const auto first = untrained_state(models[0]);
+  for (std::size_t k = 1; k < models.size() && !first.empty(); ++k) {
+    const auto is_same = [](const auto& a, const auto& b) {
+      return &detail::array_of(a.second) == &detail::array_of(b.second) ||
+             detail::are_equal(a.second, b.second);
+    };
+    const auto differing = std::ranges::mismatch(first, untrained_state(models[k]), is_same).in1;
+    if (differing == first.end()) continue;
+    fail(
+        "stack_parameters: models 0 and {} differ in {}, which is no Parameter, so they cannot run "
+        "as one; run them in a loop, or use a layer without such state, as GroupNorm",
+        k, differing->first);
+  }
+}
+
 void set_frozen(nn::ModuleRef model, bool frozen) {
   for (const NamedCell& named : state_cells(model)) named.cell->set_frozen(frozen);
 }
@@ -98,6 +126,7 @@ std::vector<Tensor> detail::stacked_parameters(const std::vector<nn::ModuleRef>&
     const std::vector<Tensor> values = nn::parameter_values(model);
     for (std::size_t k = 0; k < values.size(); ++k) of_each[k].push_back(values[k]);
   }
+  require_same_untrained_state(models);
   std::vector<Tensor> stacks;
   stacks.reserve(of_each.size());
   for (const auto& values : of_each) stacks.push_back(stack(values));
@@ -106,10 +135,13 @@ std::vector<Tensor> detail::stacked_parameters(const std::vector<nn::ModuleRef>&
 
 void detail::convert_cells(nn::ModuleRef model, DType dtype) {
   require_floating("nn::to", dtype);
-  for (const NamedCell& named : state_cells(model)) {
-    Cell& cell = *named.cell;
-    if (is_floating(cell.dtype())) cell.convert(dtype, cell.device());
+  std::vector<NamedCell> cells = state_cells(model);
+  std::erase_if(cells, [](const NamedCell& named) { return !is_floating(named.cell->dtype()); });
+  for (const auto& [path, cell, kind, is_first] : cells) {
+    if (cell->value().defined())
+      require_in_range("nn::to: " + path, cell->value(), cell->dtype_for(dtype));
   }
+  for (const NamedCell& named : cells) named.cell->convert(dtype, named.cell->device());
 }
 
 void detail::move_cells(nn::ModuleRef model, Device device) {
@@ -140,6 +172,9 @@ void tie(ModuleRef a, ModuleRef b) {
     if (cell_of(met.handle) != shared) {
       shared->ties.successor = nullptr;
       met.cell().ties.successor = shared;
+      for (const auto& name : met.cell().ties.names) {
+        if (std::ranges::count(shared->ties.names, name) == 0) shared->ties.names.push_back(name);
+      }
     }
     cell_of(met.handle) = shared;
     ++met.cell().ties.extra_paths;

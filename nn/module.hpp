@@ -19,7 +19,7 @@ namespace nn {
 std::vector<Tensor> parameter_values(ModuleRef model);
 
 /// Each parameter of some models of one form, stacked along a first axis and tracked. Under `vmap`,
-/// `with_parameters` then runs them all as one.
+/// `with_parameters` then runs them all as one. So their Buffers and Modes must be equal.
 template <class Models>
 std::vector<Tensor> stack_parameters(const Models& models) {
   return detail::stacked_parameters({std::begin(models), std::end(models)});
@@ -43,7 +43,8 @@ template <detail::Field Model>
 }
 
 /// Converts the float Parameters and Buffers in place, and returns the model. For one of them
-/// alone, `to` is the op, which changes nothing.
+/// alone, `to` is the op, which changes nothing. A value beyond the new range is an error, and a
+/// BatchNorm's statistics never get narrower than f32.
 template <detail::Field Model>
   requires(!std::derived_from<Model, detail::CellHandle>)
 Model to(const Model& model, DType dtype) {

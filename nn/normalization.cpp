@@ -1,3 +1,6 @@
+#include <mutex>
+
+#include <spool/autograd/detail/cell_access.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/tracking.hpp>
 #include <spool/nn/detail/layer_checks.hpp>
@@ -23,6 +26,19 @@ void require_channels(std::string_view layer, const Tensor& x, bool rank_fits,
   }
   infer_shape(weight, {x.size(1)});
   (infer_shape(fields, {x.size(1)}), ...);
+}
+
+Buffer running_average(Size channels, const Initializer& first, DType dtype) {
+  Buffer average({channels}, first, detail::widened(dtype));
+  detail::cell_of(average)->is_running_average = true;
+  return average;
+}
+
+/// Threads that share a layer take turns to move its statistics, so that no step is lost.
+std::mutex& turn_for(const Buffer& statistic) {
+  constinit static std::array<std::mutex, 61> turns;
+  return turns[std::hash<std::shared_ptr<detail::Cell>>()(detail::cell_of(statistic)) %
+               turns.size()];
 }
 
 constexpr std::string_view batch_norm_name(int dimensions) {
@@ -89,8 +105,8 @@ BatchNorm<Dimensions>::BatchNorm(Size channels, const BatchNormOptions& options,
     : weight({checked_width(batch_norm_name(Dimensions), "channels", channels)},
              options.weight_init, options.dtype),
       bias({channels}, options.bias_init, options.dtype),
-      running_mean({channels}, init::zeros, options.dtype),
-      running_var({channels}, init::ones, options.dtype),
+      running_mean(running_average(channels, init::zeros, options.dtype)),
+      running_var(running_average(channels, init::ones, options.dtype)),
       num_batches_tracked(tensor(0)),
       epsilon(detail::checked_epsilon(batch_norm_name(Dimensions), options.epsilon)),
       momentum(
@@ -115,6 +131,7 @@ Tensor BatchNorm<Dimensions>::operator()(const Tensor& x) const {
          x.shape());
   const auto [y, center, variance] = batch_norm(x, {}, {}, weight, bias, epsilon);
   const NoGrad no_grad;
+  const std::scoped_lock turn(turn_for(running_mean));
   running_mean.assign((1 - momentum) * running_mean + momentum * center);
   running_var.assign((1 - momentum) * running_var + momentum * variance * count / (count - 1));
   num_batches_tracked.assign(num_batches_tracked + 1);

@@ -28,8 +28,10 @@ Tensor read_for(const NamedCell& named, const Reader& read, const nn::LoadOption
   const DType wanted = named.cell->dtype();
   // A transform gets the file's values before they are rounded to a narrow float.
   const bool converts = is_floating(wanted) && !(options.transform && is_narrow(wanted));
-  Tensor value =
-      read([&](DType stored) { return converts && is_floating(stored) ? wanted : stored; });
+  // A value that may be out of range is converted later, where that is checked.
+  Tensor value = read([&](DType stored) {
+    return converts && is_floating(stored) && !may_overflow(stored, wanted) ? wanted : stored;
+  });
   if (!options.transform) return value;
   return naming(source + ": the transform of " + named.path, [&] {
     Tensor result = options.transform(named.path, value);
@@ -54,7 +56,7 @@ Tensor in_usual_form(Tensor value, const Cell& cell) {
 io::TensorMap state_of(nn::ModuleRef model, const nn::SaveOptions& options) {
   io::TensorMap state;
   for (const auto& [path, cell, kind, is_first] : state_cells(model)) {
-    if (options.trainable_only && !cell->identity().trainable()) continue;
+    if (options.trainable_only && cell->identity().frozen) continue;
     if (!cell->value().defined()) fail("state_dict: {} {}", path, cell->lack());
     if (!state.emplace(path, value_of(cell->value())).second)
       fail("state_dict: two fields have the path {}", path);
@@ -114,7 +116,8 @@ StagedLoad stage_load(nn::ModuleRef model, Catalogue catalogue, const nn::LoadOp
       complain(fmt::format("misshapen: {} is {}{}, but the model's is {}{}", path, value.dtype(),
                            value.shape(), cell->dtype(), describe_sizes(cell->shape())));
     } else if (!staged.values.contains(cell)) {
-      staged.values[cell] = cell->adopt(std::move(value));
+      staged.values[cell] = naming(source + ": " + printable(path),
+                                   [&, &own = cell] { return own->adopt(std::move(value)); });
     } else if (!are_equal(converted(value, cell->dtype()), staged.values[cell])) {
       complain(
           fmt::format("conflicting: {} and {} are tied in the model, but have different values",
@@ -151,7 +154,8 @@ LoadReport load_state_dict(ModuleRef model, io::TensorMap state, const LoadOptio
 
 void save(ModuleRef model, const std::filesystem::path& path, const SaveOptions& options) {
   const io::TensorMap state = detail::state_of(model, options);
-  if (options.trainable_only && state.empty())
+  const auto is_frozen = [](const NamedParameter& named) { return named.parameter.frozen(); };
+  if (options.trainable_only && std::ranges::all_of(named_parameters(model), is_frozen))
     detail::fail("save: the model has no trainable parameter; {} is unchanged", path.string());
   if (path.extension() == ".npz") return io::save_npz(path, state);
   io::save_safetensors(path, state, detail::format_metadata(1));

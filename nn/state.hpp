@@ -20,7 +20,7 @@ struct LoadOptions {
 
 /// For `save`.
 struct SaveOptions {
-  /// Leaves out frozen Parameters and all Buffers. Such a file loads with `allow_missing`.
+  /// Leaves out frozen Parameters. Such a file loads with `allow_missing`.
   bool trainable_only = false;
 };
 

@@ -18,9 +18,7 @@ Optimizer* single(Optimizer& optimizer) {
 
 }  // namespace
 
-Combined::Combined(Optimizer& rest) : Optimizer("Combined"), members_{{single(rest), 1}} {
-  OptimizerAccess::states(*this) = OptimizerAccess::states(rest);
-}
+Combined::Combined(Optimizer& rest) : Optimizer("Combined"), members_{{single(rest), 1}} {}
 
 void Combined::use(Optimizer& optimizer, nn::ModuleRef part,
                    const std::function<bool(const Parameter&)>& chooses) {
@@ -39,15 +37,8 @@ void Combined::use(Optimizer& optimizer, nn::ModuleRef part,
           learning_rate());
     members_.push_back({&optimizer, optimizer.learning_rate() / learning_rate()});
   }
-  for (const nn::NamedParameter& named : chosen) {
-    const auto& cell = detail::cell_of(named.parameter);
-    if (part_for(cell) == owner) continue;
-    // One optimizer's state means nothing to another.
-    OptimizerAccess::states(*this).erase(cell);
-    if (const auto& theirs = OptimizerAccess::states(optimizer); theirs.contains(cell))
-      OptimizerAccess::states(*this)[cell] = theirs.at(cell);
-    owners_[cell] = owner;
-  }
+  for (const nn::NamedParameter& named : chosen) owners_[*detail::cell_of(named.parameter)] = owner;
+  owners_.prune();
 }
 
 void Combined::set_learning_rate(double rate) {
@@ -60,16 +51,18 @@ void Combined::set_learning_rate(double rate) {
   }
 }
 
-std::vector<Optimizer*> Combined::parts() {
-  std::vector<Optimizer*> all;
+detail::pool::Vector<Optimizer*> Combined::parts() {
+  detail::pool::Vector<Optimizer*> all;
   all.reserve(members_.size());
   for (const Member& member : members_) all.push_back(member.optimizer);
   return all;
 }
 
 std::size_t Combined::part_for(const std::shared_ptr<detail::Cell>& cell) const {
-  const auto found = owners_.find(cell);
-  return found == owners_.end() ? 0 : found->second;
+  for (const auto& name : detail::names_of(*cell)) {
+    if (const std::size_t* owner = owners_.find(*name)) return *owner;
+  }
+  return 0;
 }
 
 // Each member changes all of its parameters or none. So only those before the last need a way back,

@@ -6,12 +6,13 @@
 namespace spool::optim {
 
 /// Several optimizers as one, with one report and one checkpoint. It refers to them for their
-/// formulas and options, so they must outlive it. It starts from a copy of their state: from then
-/// on, step and save this one, and not them.
+/// formulas, their options and their state, so they must outlive it.
 class Combined final : public Optimizer {
  public:
   /// `rest` steps whatever is given to no other.
   explicit Combined(Optimizer& rest);
+  /// A copy would have no state of its own, so there is none.
+  Combined(Combined&&) = default;
 
   /// Gives `optimizer` the parameters of `part`, or those of them that `chooses` picks. Widths that
   /// are inferred must be known by then.
@@ -31,11 +32,11 @@ class Combined final : public Optimizer {
   };
 
   void apply(std::span<detail::UpdateJob> jobs) override;
-  std::vector<Optimizer*> parts() override;
+  detail::pool::Vector<Optimizer*> parts() override;
   std::size_t part_for(const std::shared_ptr<detail::Cell>& cell) const override;
 
   std::vector<Member> members_;
-  std::unordered_map<std::shared_ptr<detail::Cell>, std::size_t> owners_;
+  detail::CellMap<std::size_t> owners_;
 };
 
 }  // namespace spool::optim

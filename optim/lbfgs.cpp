@@ -48,8 +48,9 @@ class Objective {
     Size start = 0;
     for (const auto& cell : cells_) {
       const Size end = start + cell->value().numel();
-      cell->store(
-          cell->adopt(reshape(slice(position, 0, std::exchange(start, end), end), cell->shape())));
+      // A probe that overflows is only a step too long.
+      const Tensor part = to(slice(position, 0, std::exchange(start, end), end), cell->dtype());
+      cell->store(cell->adopt(reshape(part, cell->shape())));
     }
   }
 

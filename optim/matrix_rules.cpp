@@ -67,7 +67,9 @@ Adafactor::Adafactor(const AdafactorOptions& initial) : Rule("Adafactor", checke
 
 void Adafactor::advance(const Update& u, const AdafactorOptions& own) const {
   const AdafactorOptions& o = checked(own);
-  const double floor = o.eps1.value_or(u.value.dtype() == DType::f64 ? DBL_EPSILON : FLT_EPSILON);
+  const bool is_f64 = u.value.dtype() == DType::f64;
+  const double floor = std::max(o.eps1.value_or(is_f64 ? DBL_EPSILON : FLT_EPSILON),
+                                is_f64 ? DBL_MIN : double{FLT_MIN});
   const auto averaged = [&](Tensor& old, const Tensor& latest) {
     if (u.step > 1 && old.shape() != latest.shape())
       detail::fail("Adafactor: a state of {} does not suit a {} parameter", old.shape(),
@@ -83,7 +85,7 @@ void Adafactor::advance(const Update& u, const AdafactorOptions& own) const {
     squares = rows / clamp_min(mean(rows, -2, {.keepdim = true}), floor) *
               averaged(u.state[1], mean(squares, -2, {.keepdim = true}));
   }
-  const Tensor step = u.gradient * rsqrt(clamp_min(squares, floor * floor));
+  const Tensor step = u.gradient / clamp_min(sqrt(squares), floor);
   const Tensor size =
       clamp_min(root_mean_square(u.value), o.eps2) * std::min(o.lr, 1 / std::sqrt(u.step));
   u.value = (1 - o.lr * o.weight_decay) * u.value -

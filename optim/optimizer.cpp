@@ -4,6 +4,7 @@
 #include <spool/optim/detail/update.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/kernels/denormals.hpp>
+#include <spool/tensor/primitives/backend.hpp>
 
 namespace spool {
 
@@ -16,13 +17,43 @@ std::vector<std::shared_ptr<Cell>> parameter_cells(nn::ModuleRef model) {
   return cells;
 }
 
-void Adjustments::add(nn::ModuleRef part, std::size_t change) {
-  for (const auto& cell : parameter_cells(part)) changes_[cell].push_back(change);
+const std::vector<std::shared_ptr<CellName>>& names_of(const Cell& cell) { return cell.ties.names; }
+
+void Adjustments::add(nn::ModuleRef part, const Change& change) {
+  constexpr int most_rounds = 32;
+  const auto cells = parameter_cells(part);
+  for (const auto& cell : cells) {
+    if (const History& history = histories_[*cell];
+        history.has_stepped && history.rounds == most_rounds) {
+      fail(
+          "adjust: a parameter has been adjusted after {} different steps, and each step runs all "
+          "those changes; call adjust once, with a function that captures what varies by reference",
+          most_rounds);
+    }
+  }
+  for (const auto& cell : cells) {
+    History& history = histories_[*cell];
+    if (std::exchange(history.has_stepped, false)) ++history.rounds;
+    history.changes.emplace_back(count_, change);
+  }
+  ++count_;
+  histories_.prune();
 }
 
-std::span<const std::size_t> Adjustments::of(const UpdateJob& job) const {
-  const auto found = changes_.find(job.cell);
-  return found == changes_.end() ? std::span<const std::size_t>() : found->second;
+void Adjustments::apply(const UpdateJob& job, void* options) const {
+  if (count_ == 0) return;
+  pool::Vector<const std::pair<Size, Change>*> changes;
+  for (const auto& name : names_of(*job.cell)) {
+    const History* history = histories_.find(*name);
+    if (history == nullptr) continue;
+    history->has_stepped = true;
+    for (const auto& change : history->changes) changes.push_back(&change);
+  }
+  // One change may have reached two parameters that have since been tied.
+  const auto number = [](const auto* change) { return change->first; };
+  std::ranges::sort(changes, {}, number);
+  changes.erase(std::ranges::unique(changes, {}, number).begin(), changes.end());
+  for (const auto* change : changes) change->second(options);
 }
 
 void apply_staged(
@@ -83,7 +114,14 @@ void Optimizer::step(nn::ModuleRef model, const Gradients& gradients) {
 void Optimizer::run(std::span<detail::UpdateJob> jobs) try {
   const NoGrad no_grad;
   const kernels::FlushDenormals flush;
-  for (detail::UpdateJob& job : jobs) job.state = &memory_->states[job.cell];
+  const auto own_parts = parts();
+  for (detail::UpdateJob& job : jobs) {
+    // A GPU may yet find that these gradients came from a bad index.
+    if (job.cell->device() != Device::cpu())
+      detail::Backend::of(job.cell->device()).finish_checks();
+    job.state = &own_parts[part_for(job.cell)]->memory_->states[*job.cell];
+  }
+  for (Optimizer* part : own_parts) part->memory_->states.prune();
   apply(jobs);
   detail::notify(&detail::Observer::on_other_work, "(optimizer)");
 } catch (const std::bad_alloc&) {

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <optional>
-#include <unordered_map>
 
 #include <spool/autograd/gradients.hpp>
 #include <spool/nn/visitor.hpp>
+#include <spool/optim/detail/cell_map.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
 
@@ -57,15 +57,28 @@ struct OptimizerAccess;
 /// The cells of a model's parameters.
 std::vector<std::shared_ptr<Cell>> parameter_cells(nn::ModuleRef model);
 
-/// For each parameter, the numbers of the changes to its options. It is apart from those, so that a
-/// program does not compile a table for each kind of optimizer.
+/// For each parameter, the changes to its options. It does not know their type, so that a program
+/// does not compile a table for each kind of optimizer.
 class Adjustments {
  public:
-  void add(nn::ModuleRef part, std::size_t change);
-  std::span<const std::size_t> of(const UpdateJob& job) const;
+  /// It edits the options at an address.
+  using Change = std::function<void(void*)>;
+
+  void add(nn::ModuleRef part, const Change& change);
+  /// In the order in which they were added.
+  void apply(const UpdateJob& job, void* options) const;
 
  private:
-  std::unordered_map<std::shared_ptr<Cell>, std::vector<std::size_t>> changes_;
+  struct History {
+    /// By their numbers.
+    std::vector<std::pair<Size, Change>> changes;
+    /// How often some were added after a step.
+    int rounds = 0;
+    mutable bool has_stepped = false;
+  };
+
+  CellMap<History> histories_;
+  Size count_ = 0;
 };
 
 /// Lets `advance` edit a copy of each job's value and state, and then stores them all, or none.
@@ -107,8 +120,10 @@ class Optimizer {
   virtual void apply(std::span<detail::UpdateJob> jobs) = 0;
   /// The size of a state whose shapes are free. Without one, each tensor has its parameter's shape.
   virtual std::optional<std::size_t> free_slots() const { return {}; }
-  /// Those whose formulas and rates it uses, and which of them steps a parameter.
-  virtual std::vector<Optimizer*> parts() { return {this}; }
+  /// How many state tensors every parameter has once it has been stepped, whatever the options.
+  virtual std::size_t least_slots() const { return 0; }
+  /// Those whose formulas, rates and states it uses, and which of them steps a parameter.
+  virtual detail::pool::Vector<Optimizer*> parts() { return {this}; }
   virtual std::size_t part_for(const std::shared_ptr<detail::Cell>& /*cell*/) const { return 0; }
 
   void run(std::span<detail::UpdateJob> jobs);
@@ -124,10 +139,10 @@ class WithOptions : public Optimizer {
   Options options;
 
   /// At every step, `change` edits a copy of the options for this parameter or module:
-  /// `adam.adjust(model.bias, [](auto& options) { options.weight_decay = 0; })`.
+  /// `adam.adjust(model.bias, [](auto& options) { options.weight_decay = 0; })`. Changes add up, so
+  /// for one that varies from step to step, call this once and capture what varies by reference.
   void adjust(nn::ModuleRef part, const std::function<void(Options&)>& change) {
-    changes_.push_back(change);
-    adjustments_.add(part, changes_.size() - 1);
+    adjustments_.add(part, [change](void* own) { change(*static_cast<Options*>(own)); });
   }
 
   /// `options.lr`.
@@ -142,12 +157,11 @@ class WithOptions : public Optimizer {
   /// For spool's own use.
   Options options_for(const detail::UpdateJob& job) const {
     Options own = options;
-    for (const std::size_t change : adjustments_.of(job)) changes_[change](own);
+    adjustments_.apply(job, &own);
     return own;
   }
 
  private:
-  std::vector<std::function<void(Options&)>> changes_;
   detail::Adjustments adjustments_;
 };
 

@@ -52,6 +52,7 @@ class Adam : public WithOptions<AdamOptions> {
 
  private:
   void apply(std::span<detail::UpdateJob> jobs) override;
+  std::size_t least_slots() const override { return 2; }
 };
 
 /// For `AdamW`.
@@ -75,6 +76,7 @@ class AdamW : public WithOptions<AdamWOptions> {
 
  private:
   void apply(std::span<detail::UpdateJob> jobs) override;
+  std::size_t least_slots() const override { return 2; }
 };
 
 /// For `RMSprop`.
@@ -100,6 +102,7 @@ class RMSprop : public WithOptions<RMSpropOptions> {
 
  private:
   void apply(std::span<detail::UpdateJob> jobs) override;
+  std::size_t least_slots() const override { return 1; }
 };
 
 /// For `Adagrad`.
@@ -123,6 +126,7 @@ class Adagrad : public WithOptions<AdagradOptions> {
 
  private:
   void apply(std::span<detail::UpdateJob> jobs) override;
+  std::size_t least_slots() const override { return 1; }
 };
 
 }  // namespace spool::optim

@@ -4,6 +4,7 @@
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/detail/job.hpp>
 #include <spool/train/batches.hpp>
 
 namespace spool {
@@ -14,6 +15,8 @@ Batches::Batches(Size count, Size batch_size, const BatchOptions& options)
     : count_(count), batch_size_(batch_size), options_(options) {
   if (count <= 0 || batch_size <= 0 || per_epoch() == 0)
     fail("Batches: {} examples make no batch of {}", count, batch_size);
+  if (!was_given_seed_)
+    options_.seed = detail::job.shared_seed.value_or(default_generator().seed());
 }
 
 Size Batches::per_epoch() const {
@@ -25,7 +28,7 @@ Tensor Batches::next() {
   if (order_epoch_ != epoch()) {
     // Data drawn under the same seed would otherwise be dealt in the order of its own values.
     constexpr std::uint64_t own_stream = 0x6261746368657321;
-    Generator generator(options_.seed ^ own_stream, epoch() * count_);
+    Generator generator(options_.seed.value_or(0) ^ own_stream, epoch() * count_);
     order_ = options_.shuffle ? randperm(count_, generator) : arange(count_);
     order_epoch_ = epoch();
   }

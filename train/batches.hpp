@@ -1,9 +1,14 @@
 #pragma once
 
+#include <optional>
+
 #include <spool/tensor/tensor.hpp>
 
 /// Batches of examples. `spool.hpp` leaves out the headers in `train/`.
 namespace spool {
+namespace detail {
+struct BatchesAccess;
+}
 
 /// For `Batches`.
 struct BatchOptions {
@@ -11,8 +16,9 @@ struct BatchOptions {
   bool shuffle = true;
   /// Leaves out each epoch's last batch if it is short.
   bool drop_last = false;
-  /// Of those orders.
-  std::uint64_t seed = 0;
+  /// Of those orders. By default it is that of `manual_seed`, or of the run that `load_training`
+  /// resumes. Under MPI it is one for all ranks: 0, or rank 0's once it has broadcast a model.
+  std::optional<std::uint64_t> seed = {};
 };
 
 /// Deals out the indices of `count` examples, epoch after epoch: `images[batches.next()]`. An
@@ -33,16 +39,19 @@ class Batches {
   Size count() const { return count_; }
   /// The size of a full batch.
   Size batch_size() const { return batch_size_; }
-  /// Those that it was made with.
+  /// Those that it was made with, and the seed that it uses.
   const BatchOptions& options() const { return options_; }
 
   /// How many batches it has dealt.
   Size position = 0;
 
  private:
+  friend struct detail::BatchesAccess;
+
   Size count_;
   Size batch_size_;
   BatchOptions options_;
+  bool was_given_seed_ = options_.seed.has_value();
   Tensor order_;
   Size order_epoch_ = -1;
 };

@@ -3,12 +3,14 @@
 
 #include <mpi.h>
 
+#include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/tracking.hpp>
 #include <spool/nn/detail/fields.hpp>
 #include <spool/nn/state.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/detail/job.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 #include <spool/train/mpi.hpp>
 
@@ -67,6 +69,38 @@ Tensor summed_over_ranks(Tensor x) {
   });
 }
 
+Tensor from_rank(int root, Tensor x) {
+  return exchanged(std::move(x), [root](std::byte* data, int count, MPI_Datatype type) {
+    MPI_Bcast(data, count, type, root, MPI_COMM_WORLD);
+  });
+}
+
+/// Each float becomes `root`'s, plus the mean of the differences from that. So one that is the same
+/// on every rank keeps its bits, and may be infinite.
+void average_buffers(const std::vector<detail::Cell*>& buffers, double share, int root) {
+  std::vector<Tensor> floats;
+  for (detail::Cell* cell : buffers) {
+    if (is_floating(cell->dtype())) {
+      floats.push_back(to(flatten(to(cell->value(), Device::cpu())), DType::f64));
+    } else {
+      cell->store(cell->adopt(from_rank(root, cell->value())));
+    }
+    cell->has_diverged = false;
+  }
+  if (floats.empty()) return;
+  const Tensor own = cat(floats), base = from_rank(root, own);
+  const Tensor mean =
+      base +
+      summed_over_ranks(share > 0 ? where(own == base, 0, share * (own - base)) : zeros_like(own));
+  Size start = 0;
+  for (detail::Cell* cell : buffers) {
+    if (!is_floating(cell->dtype())) continue;
+    const Size end = start + cell->shape().numel();
+    cell->store(
+        cell->adopt(reshape(slice(mean, 0, std::exchange(start, end), end), cell->shape())));
+  }
+}
+
 void average_bucket(std::span<const Tensor> parameters, double share, Gradients& gradients) {
   std::vector<Tensor> parts;
   for (const Tensor& parameter : parameters)
@@ -98,22 +132,20 @@ Tensor World::shard(const Tensor& rows) const {
 void World::broadcast(nn::ModuleRef model) const {  // NOLINT(*-to-static): only valid inside `run`
   agree_on(Call::broadcast, detail::state_cells(model));
   io::TensorMap state = nn::state_dict(model);
-  for (auto& [path, value] : state) {
-    value = exchanged(value, [](std::byte* data, int count, MPI_Datatype type) {
-      MPI_Bcast(data, count, type, 0, MPI_COMM_WORLD);
-    });
-  }
+  for (auto& [path, value] : state) value = from_rank(0, value);
   nn::load_state_dict(model, std::move(state));
+  if (!detail::job.shared_seed) return;
+  std::uint64_t seed = default_generator().seed();
+  MPI_Bcast(&seed, 1, MPI_UINT64_T, 0, MPI_COMM_WORLD);
+  detail::job.shared_seed = seed;
 }
 
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static)
-Gradients World::average(nn::ModuleRef model, Gradients gradients,
-                         Size count) const {  // NOLINT(*-to-static)
+Gradients World::average(nn::ModuleRef model, Gradients gradients, Size count) const {
   if (count < 0) fail("mpi: average: the count is {}; it must not be negative", count);
   const NoGrad no_grad;
   std::vector<NamedCell> cells = detail::state_cells(model);
   std::erase_if(cells, [](const NamedCell& named) {
-    return !named.is_first || !named.cell->identity().trainable();
+    return !named.is_first || named.cell->identity().frozen;
   });
   agree_on(Call::average, cells);
 
@@ -121,21 +153,29 @@ Gradients World::average(nn::ModuleRef model, Gradients gradients,
   if (count == 0) gradients = {};
   std::vector<Size> tally;
   tally.reserve(cells.size());
-  for (const NamedCell& named : cells)
-    tally.push_back(gradients.contains(named.cell->value()) ? 1 : 0);
+  for (const auto& [path, cell, kind, is_first] : cells)
+    tally.push_back(
+        Size{cell->identity() ? gradients.contains(cell->value()) : cell->has_diverged});
   tally.push_back(count);
   tally = summed_over_ranks(tensor(tally)).to_vector<Size>();
   if (tally.back() == 0) fail("mpi: average: no rank has any example");
 
   const double share = static_cast<double>(count) / static_cast<double>(tally.back());
+  std::vector<detail::Cell*> buffers;
   std::vector<Tensor> bucket;
   Size elements = 0;
   for (std::size_t i = 0; i < cells.size(); ++i) {
-    if (tally[i] > 0) elements += bucket.emplace_back(cells[i].cell->value()).numel();
+    detail::Cell& cell = *cells[i].cell;
+    if (tally[i] > 0 && !cell.identity()) buffers.push_back(&cell);
+    if (tally[i] > 0 && cell.identity()) elements += bucket.emplace_back(cell.value()).numel();
     if (bucket.empty() || (elements < bucket_elements && i + 1 < cells.size())) continue;
     average_bucket(std::exchange(bucket, {}), share, gradients);
     elements = 0;
   }
+  if (buffers.empty()) return gradients;
+  int first_with_examples = count > 0 ? rank_ : size_;
+  MPI_Allreduce(MPI_IN_PLACE, &first_with_examples, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+  average_buffers(buffers, share, first_with_examples);
   return gradients;
 }
 
@@ -153,6 +193,8 @@ int run(const std::function<void(const World&)>& body) {
     fail("mpi::run: MPI has ended, and cannot start again; to run twice, call MPI_Init yourself");
   if (was_started == 0) MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided);
   const World world;
+  const detail::Setting in_job(detail::job,
+                               world.size() == 1 ? detail::Job() : detail::Job{world.rank(), 0});
   try {
     body(world);
     agree_on(Call::finish);

@@ -24,7 +24,8 @@ class World {
   void broadcast(nn::ModuleRef model) const;
 
   /// The gradient of the joined batch, if each rank's is that of a mean over `count` examples. A
-  /// parameter is left without one only if it has none on any rank.
+  /// parameter is left without one only if it has none on any rank. It also averages the Buffers
+  /// that have been assigned to, such as BatchNorm's; those of integers become those of one rank.
   Gradients average(nn::ModuleRef model, Gradients gradients, Size count) const;
 
   /// The sum over all ranks.

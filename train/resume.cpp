@@ -1,8 +1,12 @@
+#include <sstream>
+
 #include <spool/autograd/ops/joining.hpp>
 #include <spool/nn/detail/loading.hpp>
 #include <spool/optim/detail/update.hpp>
 #include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/detail/job.hpp>
 #include <spool/tensor/detail/rewording.hpp>
+#include <spool/tensor/detail/text.hpp>
 #include <spool/train/resume.hpp>
 
 namespace spool {
@@ -11,7 +15,22 @@ using detail::fail;
 using detail::NamedCell;
 using detail::OptimizerAccess;
 
+struct detail::BatchesAccess {
+  /// Batches that were given no seed take that of a saved run, which ends its `description`.
+  static Batches resumed(Batches batches, const std::string& description) {
+    std::uint64_t seed = 0;
+    if (!batches.was_given_seed_ &&
+        std::istringstream(description.substr(description.rfind(' ') + 1)) >> seed) {
+      batches.options_.seed = seed;
+      batches.order_epoch_ = -1;
+    }
+    return batches;
+  }
+};
+
 namespace {
+
+using Parts = detail::pool::Vector<optim::Optimizer*>;
 
 /// A built-in optimizer's state tensors, and all in format 1, are numbered below this.
 constexpr std::size_t most_slots = 64;
@@ -29,7 +48,7 @@ std::string describe(const Batches& batches) {
   return fmt::format(
       "{} examples in {} batches of {}, {}", batches.count(), batches.per_epoch(),
       batches.batch_size(),
-      options.shuffle ? fmt::format("shuffled by seed {}", options.seed) : "in order");
+      options.shuffle ? fmt::format("shuffled by seed {}", options.seed.value_or(0)) : "in order");
 }
 
 /// Hands out the entries of a file, each once.
@@ -81,6 +100,12 @@ struct Saving {
     for (const auto& [key, value] : nn::state_dict(model)) tensors["model." + key] = value;
     tensors["generator"] = tensor({generator.seed(), generator.position()});
     metadata["optimizer"] = optimizer;
+    if (detail::job.rank != 0) metadata["rank"] = std::to_string(detail::job.rank);
+  }
+
+  void write(const std::filesystem::path& path) {
+    metadata["tensors"] = std::to_string(tensors.size());
+    io::save_safetensors(path, tensors, metadata);
   }
 
   const DefaultDevice here{Device::cpu()};
@@ -92,6 +117,7 @@ struct Saving {
 struct Loading {
   Loading(nn::ModuleRef model, const std::filesystem::path& path)
       : archive(detail::open_saved(path).read_all({.keep_narrow = true})),
+        count(archive.tensors.size()),
         entries(std::move(archive.tensors)) {
     if (!archive.metadata.contains("optimizer"))
       fail("{}: it is not from save_training; nn::load reads a model alone", path.string());
@@ -107,17 +133,26 @@ struct Loading {
   void commit(Generator& generator) {
     const auto numbers = entries.take("generator", {2}).to_vector<std::uint64_t>();
     entries.require_none_left();
+    if (archive.metadata.contains("tensors") &&
+        archive.metadata["tensors"] != std::to_string(count))
+      fail("it has {} tensors, but was saved with {}; some of the run's state is lost", count,
+           detail::printable(archive.metadata["tensors"]));
     staged.commit();
-    generator = Generator(numbers[0], numbers[1]);
+    // A rank that has a seed of its own must not take another's.
+    const bool is_own = archive.metadata.try_emplace("rank", "0").first->second ==
+                            std::to_string(detail::job.rank) ||
+                        !detail::job.shared_seed;
+    generator = Generator(is_own ? numbers[0] : generator.seed(), numbers[1]);
   }
 
   const DefaultDevice here{Device::cpu()};
   io::Archive archive;
+  std::size_t count;
   Entries entries;
   detail::StagedLoad staged;
 };
 
-std::string name_of(const std::vector<optim::Optimizer*>& parts) {
+std::string name_of(const Parts& parts) {
   std::string name;
   for (const optim::Optimizer* part : parts)
     name += (name.empty() ? "" : "+") + OptimizerAccess::name(*part);
@@ -128,10 +163,17 @@ std::string rate_key(std::size_t part) {
   return part == 0 ? "learning_rate" : fmt::format("learning_rate.{}", part);
 }
 
-detail::OptimizerStates take_states(Loading& file, const Training& run) {
-  const std::vector<optim::Optimizer*> parts = OptimizerAccess::parts(run.optimizer);
+/// Of the optimizer, or of its part, that steps `cell`.
+detail::OptimizerStates& states_with(const Training& run,
+                                     const std::shared_ptr<detail::Cell>& cell) {
+  return OptimizerAccess::states(
+      *OptimizerAccess::parts(run.optimizer)[OptimizerAccess::part_for(run.optimizer, cell)]);
+}
+
+auto take_states(Loading& file, const Training& run) {
+  const Parts parts = OptimizerAccess::parts(run.optimizer);
   Entries& entries = file.entries;
-  detail::OptimizerStates states;
+  std::map<std::shared_ptr<detail::Cell>, detail::ParameterState> states;
   for (const NamedCell& named : detail::state_cells(run.model)) {
     if (!entries.contains(state_key(named, "steps"))) continue;
     const std::size_t part = OptimizerAccess::part_for(run.optimizer, named.cell);
@@ -148,9 +190,10 @@ detail::OptimizerStates take_states(Loading& file, const Training& run) {
       }
       continue;
     }
+    const std::size_t needed = state.steps > 0 ? OptimizerAccess::least_slots(*parts[part]) : 0;
     for (std::size_t slot = 0; slot < most_slots; ++slot) {
       const std::string key = state_key(named, std::to_string(slot));
-      if (!entries.contains(key)) continue;
+      if (slot >= needed && !entries.contains(key)) continue;
       state.tensors.resize(slot + 1);
       state.tensors[slot] = entries.take(key, file.staged.values.at(named.cell).shape());
     }
@@ -161,15 +204,15 @@ detail::OptimizerStates take_states(Loading& file, const Training& run) {
 }  // namespace
 
 void save_training(const Training& run, const std::filesystem::path& path) {
-  const std::vector<optim::Optimizer*> parts = OptimizerAccess::parts(run.optimizer);
+  const Parts parts = OptimizerAccess::parts(run.optimizer);
   Saving file(run.model, name_of(parts), run.generator);
   io::TensorMap& tensors = file.tensors;
   for (std::size_t k = 0; k < parts.size(); ++k)
     tensors[rate_key(k)] = tensor(parts[k]->learning_rate(), DType::f64);
-  const detail::OptimizerStates& states = OptimizerAccess::states(run.optimizer);
   for (const NamedCell& named : detail::state_cells(run.model)) {
-    if (!named.is_first || !states.contains(named.cell)) continue;
-    const detail::ParameterState& state = states.at(named.cell);
+    const detail::ParameterState* known = states_with(run, named.cell).find(*named.cell);
+    if (!named.is_first || known == nullptr) continue;
+    const detail::ParameterState& state = *known;
     tensors[state_key(named, "steps")] = tensor(state.steps);
     const std::size_t part = OptimizerAccess::part_for(run.optimizer, named.cell);
     if (parts.size() > 1) tensors[state_key(named, "part")] = tensor(part);
@@ -184,30 +227,32 @@ void save_training(const Training& run, const std::filesystem::path& path) {
     tensors["batches"] = tensor(run.batches->position);
     file.metadata["batches"] = describe(*run.batches);
   }
-  io::save_safetensors(path, tensors, file.metadata);
+  file.write(path);
 }
 
 void load_training(const Training& run, const std::filesystem::path& path) {
   Loading file(run.model, path);
   detail::naming(path, [&] {
-    const std::vector<optim::Optimizer*> parts = OptimizerAccess::parts(run.optimizer);
+    const Parts parts = OptimizerAccess::parts(run.optimizer);
     file.require_same("optimizer", name_of(parts));
-    file.require_same("batches", run.batches == nullptr ? "" : describe(*run.batches));
-    detail::OptimizerStates states = take_states(file, run);
+    std::optional<Batches> batches;
+    if (run.batches != nullptr)
+      batches = detail::BatchesAccess::resumed(*run.batches, file.archive.metadata["batches"]);
+    file.require_same("batches", batches ? describe(*batches) : "");
+    auto states = take_states(file, run);
     std::vector<double> rates;
     while (rates.size() < parts.size())
       rates.push_back(file.entries.take(rate_key(rates.size()), {}).item());
     const Size step = run.schedule == nullptr ? 0 : file.entries.take_count("schedule");
-    const Size batch = run.batches == nullptr ? 0 : file.entries.take_count("batches");
+    if (batches) batches->position = file.entries.take_count("batches");
     file.commit(run.generator);
 
     // The optimizer may have other models too.
-    detail::OptimizerStates& own = OptimizerAccess::states(run.optimizer);
-    for (const auto& [cell, value] : file.staged.values) own.erase(cell);
-    own.merge(states);
+    for (const auto& [cell, value] : file.staged.values) states_with(run, cell).erase(*cell);
+    for (auto& [cell, state] : states) states_with(run, cell)[*cell] = std::move(state);
     for (std::size_t k = 0; k < parts.size(); ++k) parts[k]->set_learning_rate(rates[k]);
     if (run.schedule != nullptr) run.schedule->position = step;
-    if (run.batches != nullptr) run.batches->position = batch;
+    if (batches) *run.batches = *batches;
   });
 }
 
@@ -216,7 +261,7 @@ void save_training(const LBFGSTraining& run, const std::filesystem::path& path) 
   file.tensors[rate_key(0)] = tensor(run.optimizer.options.lr, DType::f64);
   for (Size k = 0; const auto& pair : OptimizerAccess::history(run.optimizer))
     file.tensors[fmt::format("history.{}", k++)] = stack(pair);
-  io::save_safetensors(path, file.tensors, file.metadata);
+  file.write(path);
 }
 
 void load_training(const LBFGSTraining& run, const std::filesystem::path& path) {

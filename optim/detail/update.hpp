@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unordered_map>
-
 #include <spool/optim/lbfgs.hpp>
 #include <spool/optim/optimizer.hpp>
 
@@ -17,7 +15,7 @@ struct UpdatePlan {
 
 UpdatePlan plan_update(nn::ModuleRef model, const Gradients& gradients);
 
-using OptimizerStates = std::unordered_map<std::shared_ptr<Cell>, ParameterState>;
+using OptimizerStates = CellMap<ParameterState>;
 
 struct OptimizerAccess {
   static const std::string& name(const optim::Optimizer& optimizer);
@@ -28,7 +26,10 @@ struct OptimizerAccess {
   static std::optional<std::size_t> free_slots(const optim::Optimizer& optimizer) {
     return optimizer.free_slots();
   }
-  static std::vector<optim::Optimizer*> parts(optim::Optimizer& optimizer) {
+  static std::size_t least_slots(const optim::Optimizer& optimizer) {
+    return optimizer.least_slots();
+  }
+  static pool::Vector<optim::Optimizer*> parts(optim::Optimizer& optimizer) {
     return optimizer.parts();
   }
   static std::size_t part_for(const optim::Optimizer& optimizer,

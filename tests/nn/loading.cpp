@@ -108,12 +108,37 @@ BOOST_AUTO_TEST_CASE(the_trainable_parameters_can_be_saved_alone) {
   nn::freeze(saved.layers[0]);
   nn::save(saved, folder / "part", {.trainable_only = true});
   const nn::LoadReport report = nn::load(model, folder / "part", {.allow_missing = true});
-  BOOST_TEST(report.missing ==
-             (std::vector<std::string>{"0.weight", "0.bias", "1.running_mean", "1.running_var",
-                                       "1.num_batches_tracked"}));
+  BOOST_TEST(report.missing == (std::vector<std::string>{"0.weight", "0.bias"}));
   BOOST_TEST(same_state(model.layers[2], saved.layers[2]));
   nn::freeze(saved);
   CHECK_ERROR(nn::save(saved, folder / "part", {.trainable_only = true}), "no trainable");
+}
+
+BOOST_AUTO_TEST_CASE(a_lone_shard_is_not_a_model) {
+  std::filesystem::create_directory(folder / "part");
+  io::save_safetensors(folder / "part/model-00001-of-00002.safetensors", {{"w", ones({1})}});
+  CHECK_ERROR(io::load(folder / "part"), "one of several shards");
+}
+
+BOOST_AUTO_TEST_CASE(the_index_decides_between_shards_and_may_list_a_tied_name) {
+  io::save_safetensors(folder / "a.safetensors", {{"w", ones({2})}});
+  io::save_safetensors(folder / "b.safetensors", {{"w", zeros({2})}, {"v", ones({1})}});
+  write(index.filename(), R"({"weight_map":
+      {"w": "a.safetensors", "v": "b.safetensors", "tied": "a.safetensors"}})");
+  const io::TensorMap found = io::load(folder).tensors;
+  BOOST_TEST(found.size() == 2);
+  BOOST_TEST(same(found.at("w"), ones({2})));
+}
+
+BOOST_AUTO_TEST_CASE(a_dtype_that_cannot_be_read_spoils_only_its_own_tensor) {
+  const std::string header = R"({"weight":{"dtype":"F32","shape":[1,1],"data_offsets":[0,4]},)"
+                             R"("f8":{"dtype":"F8_E4M3","shape":[2],"data_offsets":[4,6]}})";
+  const auto file = write("mixed", static_cast<char>(header.size()) + std::string(7, '\0') +
+                                       header + std::string(6, '\0'));
+  CHECK_ERROR(io::load(file), "f8", "F8_E4M3");
+  const nn::Linear layer(1, 1, {.bias = false});
+  nn::load(layer, file, {.allow_unexpected = true});
+  BOOST_TEST(layer.weight.item() == 0);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -130,4 +130,60 @@ BOOST_AUTO_TEST_CASE(files_of_format_2_still_load) {
   BOOST_TEST(same_state(loaded.model, whole.model, 1e-3));
 }
 
+BOOST_AUTO_TEST_CASE(an_adjustment_follows_a_parameter_that_is_tied) {
+  std::vector model{Parameter(ones({1})), Parameter(ones({1}))};
+  optim::SGD sgd({.lr = 1});
+  sgd.adjust(model[1], [](auto& options) { options.lr = 0; });
+  nn::tie(model[0], model[1]);
+  sgd.step(model, backward(sum(model[0] + model[1])));
+  BOOST_TEST(model[1].item() == 1);
+}
+
+BOOST_AUTO_TEST_CASE(adjustments_do_not_pile_up_without_end) {
+  const Parameter w(ones({1}));
+  optim::SGD sgd;
+  const auto adjust_at_each_step = [&] {
+    for (int step = 0; step < 100; ++step) {
+      sgd.adjust(w, [step](auto& options) { options.lr = step; });
+      sgd.step(w, backward(sum(w)));
+    }
+  };
+  CHECK_ERROR(adjust_at_each_step(), "adjust once");
+}
+
+BOOST_AUTO_TEST_CASE(a_member_of_combined_saves_its_own_state) {
+  SharedRun run;
+  run.steps(3);
+  save_training({run.model, run.adam}, folder / "run");
+  BOOST_TEST(io::load(folder / "run").tensors.at("optimizer.0.bias.steps").item() == 3);
+}
+
+BOOST_AUTO_TEST_CASE(a_run_that_lacks_any_tensor_is_refused) {
+  const auto each_is_needed = [&](const auto& run) {
+    save_training(run, folder / "run");
+    const io::Archive whole = io::load(folder / "run");
+    for (const auto& [name, value] : whole.tensors) {
+      io::TensorMap rest = whole.tensors;
+      rest.erase(name);
+      io::save_safetensors(folder / "cut", rest, whole.metadata);
+      CHECK_ERROR(load_training(run, folder / "cut"), "cut");
+    }
+  };
+  SharedRun run;
+  run.steps(2);
+  each_is_needed(Training{run.model, run.all});
+  optim::SGD sgd({.momentum = 0.9});
+  sgd.step(run.model, backward(run.loss()));
+  each_is_needed(Training{run.model, sgd});
+  optim::LBFGS lbfgs;
+  lbfgs.step(run.model, [&] { return run.loss(); });
+  each_is_needed(LBFGSTraining{run.model, lbfgs});
+}
+
+BOOST_AUTO_TEST_CASE(adafactors_tiny_floor_does_not_underflow) {
+  const Parameter w(ones({2, 2}));
+  optim::Adafactor({.eps1 = 1e-30}).step(w, backward(sum(w * tensor({{1.0, 2.0}, {0.0, 0.0}}))));
+  BOOST_TEST(close(w, tensor({{0.99, 0.99}, {1.0, 1.0}})));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

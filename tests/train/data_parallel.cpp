@@ -3,9 +3,11 @@
 // With "start", the program starts and ends MPI itself. With "opencl", each rank takes a device.
 
 #include <mpi.h>
+#include <unistd.h>
 
 #include <spool/spool.hpp>
 #include <spool/train/mpi.hpp>
+#include <spool/train/resume.hpp>
 
 using namespace spool;
 
@@ -48,6 +50,37 @@ void match_one_process(const mpi::World& world) {
   }
 }
 
+bool is_same_on_all(const mpi::World& world, const Tensor& x) {
+  const double own = sum(x * sin(arange(x.numel()))).item();
+  return world.sum(std::abs(own - world.sum(own) / world.size())) < 1e-6;
+}
+
+void share_statistics_and_not_noise(const mpi::World& world) {
+  manual_seed(0);
+  const nn::BatchNorm1d norm(1);
+  world.broadcast(norm);
+  if (is_same_on_all(world, nn::Dropout(0.5)(ones({64})))) throw Error("one mask on all ranks");
+  if (!is_same_on_all(world, rand({8}))) throw Error("ranks that are seeded alike draw other data");
+  const Tensor all = unsqueeze(arange(2.0 * world.size()), 1), mine = world.shard(all);
+  world.average(norm, backward(sum(norm(mine))), mine.size(0));
+  if (!allclose(norm.running_mean, 0.1 * mean(all, 0))) throw Error("a rank's own running mean");
+}
+
+void keep_own_seeds_on_resuming(const mpi::World& world) {
+  manual_seed(100 + world.rank());
+  const nn::Linear model(1, 1);
+  world.broadcast(model);
+  optim::SGD sgd;
+  Batches batches(10, 10);
+  const std::filesystem::path path = "run-" + std::to_string(world.sum(getpid()));
+  if (world.rank() == 0) save_training({model, sgd, nullptr, &batches}, path);
+  world.sum(0);
+  load_training({model, sgd, nullptr, &batches}, path);
+  if (is_same_on_all(world, rand({8}))) throw Error("all ranks took the seed of rank 0");
+  if (!is_same_on_all(world, batches.next())) throw Error("the ranks deal other batches");
+  if (world.rank() == 0) std::filesystem::remove(path);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -62,6 +95,9 @@ int main(int argc, char** argv) {
     const DefaultDevice own(fault == "opencl" ? Device::opencl(world.local_rank())
                                               : default_device());
     if (is_last && fault == "throw") throw Error("planted failure");
-    if (!is_last || fault != "leave") match_one_process(world);
+    if (is_last && fault == "leave") return;
+    match_one_process(world);
+    share_statistics_and_not_noise(world);
+    keep_own_seeds_on_resuming(world);
   });
 }

@@ -171,4 +171,26 @@ BOOST_AUTO_TEST_CASE(a_log_marks_a_restart_only_where_it_goes_back) {
   BOOST_TEST(events.find("before the mark") < events.rfind("before the mark"));
 }
 
+BOOST_AUTO_TEST_CASE(batches_follow_the_seed_unless_they_have_their_own) {
+  const auto order = [](std::uint64_t seed, const BatchOptions& options = {}) {
+    manual_seed(seed);
+    return Batches(10, 10, options).next();
+  };
+  BOOST_TEST(same(order(1), order(1)));
+  BOOST_TEST(!same(order(1), order(2)));
+  BOOST_TEST(same(order(1, {.seed = 5}), order(2, {.seed = 5})));
+}
+
+BOOST_AUTO_TEST_CASE(a_resumed_run_goes_on_in_its_own_order) {
+  Run saved;
+  saved.until(1);
+  save_training(saved.state(), folder / "run");
+  manual_seed(1);
+  Run resumed;
+  load_training(resumed.state(), folder / "run");
+  BOOST_TEST(same(resumed.batches.next(), saved.batches.next()));
+  resumed.batches = Batches(30, 8, {.seed = 1});
+  CHECK_ERROR(load_training(resumed.state(), folder / "run"), "seed 0", "seed 1");
+}
+
 BOOST_AUTO_TEST_SUITE_END()
