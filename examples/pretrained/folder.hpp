@@ -11,12 +11,11 @@ namespace pretrained {
 
 using namespace spool;
 
-/// A model's `config.json`.
+/// A model's `config.json`, or another such file.
 class Config {
  public:
-  explicit Config(const std::filesystem::path& folder)
-      : path_(folder / "config.json"),
-        values_(nlohmann::json::parse(std::ifstream(path_), nullptr, false)) {
+  explicit Config(const std::filesystem::path& folder, const char* name = "config.json")
+      : path_(folder / name), values_(nlohmann::json::parse(std::ifstream(path_), nullptr, false)) {
     if (!values_.is_object()) fail("it is missing, or is not a JSON object");
   }
 

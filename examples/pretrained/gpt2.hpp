@@ -43,14 +43,15 @@ struct Gpt2 {
   nn::Embedding wte, wpe;
   std::vector<Block> h;
   nn::LayerNorm1D ln_f;
-  SPOOL_FIELDS(wte, wpe, h, ln_f)
+  nn::Linear lm_head;
+  SPOOL_FIELDS(wte, wpe, h, ln_f, lm_head)
 
   /// From `[..., time]` tokens, which follow those in the caches, to the logits of the next ones.
   Tensor operator()(const Tensor& tokens, Caches& caches) const {
     caches.resize(h.size());
     Tensor x = wte(tokens) + wpe(caches.at(0).length() + arange(tokens.size(-1)));
     for (std::size_t i = 0; i < h.size(); ++i) x = h[i](x, caches[i]);
-    return linear(ln_f(x), wte.weight);
+    return lm_head(ln_f(x));
   }
 
   void adapt(Size rank) {
@@ -65,7 +66,10 @@ struct Gpt2 {
         context(config.get<Size>("n_positions")),
         wte(config.get<Size>("vocab_size"), width),
         wpe(context, width),
-        ln_f(width, {.epsilon = config.get<double>("layer_norm_epsilon", 1e-5)}) {
+        ln_f(width, {.epsilon = config.get<double>("layer_norm_epsilon", 1e-5)}),
+        lm_head(width, config.get<Size>("vocab_size"), {.bias = false}) {
+    nn::tie(wte.weight, lm_head.weight);
+    config.require("is_causal", true);
     config.require("activation_function", "gelu_new");
     config.require("scale_attn_weights", true);
     config.require("scale_attn_by_inverse_layer_idx", false);
@@ -79,13 +83,10 @@ struct Gpt2 {
     }
   }
 
-  /// The files may also hold causal masks and the output's copy of `wte`. Their linear layers are
-  /// `[in, out]`.
+  /// The files may also hold causal masks. The linear layers of their blocks are `[in, out]`.
   static nn::LoadOptions naming() {
     return {.rename = [](const std::string& name) -> std::optional<std::string> {
-              if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") ||
-                  name == "lm_head.weight")
-                return {};
+              if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias")) return {};
               return name.starts_with("transformer.") ? name.substr(name.find('.') + 1) : name;
             },
             .transform =

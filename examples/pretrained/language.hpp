@@ -17,6 +17,15 @@ void with_language_model(const std::filesystem::path& folder, DType dtype, const
   config.fail("the model_type " + type + " is neither gpt2 nor llama");
 }
 
+/// As in transformers, a `generation_config.json` takes the place of `config.json` for these.
+inline std::vector<Size> end_tokens(const std::filesystem::path& folder) {
+  const char* own = "generation_config.json";
+  const Config config =
+      std::filesystem::exists(folder / own) ? Config(folder, own) : Config(folder);
+  const auto ends = config.get<nlohmann::json>("eos_token_id", nlohmann::json::array());
+  return ends.is_array() ? ends.get<std::vector<Size>>() : std::vector{ends.get<Size>()};
+}
+
 /// Up to `count` tokens after `[time]` tokens, each the likeliest in its turn. Any of `ends` stops
 /// it.
 std::vector<Size> generate(const auto& model, Tensor tokens, Size count,

@@ -74,6 +74,10 @@ struct Llama {
     config.require("hidden_act", "silu");
     config.require("rope_scaling", nullptr);
     config.require("rope_parameters/rope_type", "default");
+    config.require("rope_parameters/type", "default");
+    config.require("is_causal", true);
+    config.require("attention_bias", false);
+    config.require("mlp_bias", false);
     const Size heads = config.get<Size>("num_attention_heads");
     if (heads < 1) config.fail("num_attention_heads must be positive");
     const Size shared = config.get<Size>("num_key_value_heads", heads);

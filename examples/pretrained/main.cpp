@@ -21,11 +21,6 @@ struct Request {
 
 void print(const nlohmann::json& result) { std::cout << result << '\n' << std::flush; }
 
-std::vector<Size> end_tokens(const Config& config) {
-  const auto ends = config.get<nlohmann::json>("eos_token_id", nlohmann::json::array());
-  return ends.is_array() ? ends.get<std::vector<Size>>() : std::vector{ends.get<Size>()};
-}
-
 void tune(auto model, const Request& request) {
   const io::TensorMap tokens = io::load_npz(request.input);
   const Tensor &text = tokens.at("text"), &prompt = tokens.at("prompt");
@@ -42,7 +37,7 @@ void tune(auto model, const Request& request) {
         throw Error(request.load_adapter + " has no " + path);
     }
   }
-  const std::vector<Size> ends = end_tokens(Config(request.folder));
+  const std::vector<Size> ends = end_tokens(request.folder);
   print({{"before", generate(model, prompt, request.new_tokens, ends)}});
   if (request.tuning.steps == 0) return;
   fine_tune(model, text, request.tuning);

@@ -44,6 +44,8 @@ struct ResNet {
   }
 
   explicit ResNet(const Config& config) : fc(512, config.get<Size>("num_classes")) {
+    config.require("model_args", nlohmann::json::object());
+    config.require("global_pool", "avg");
     const auto name = config.get<std::string>("architecture");
     const bool is_deep = name == "resnet34";
     if (!is_deep && name != "resnet18") config.fail(name + " is neither resnet18 nor resnet34");

@@ -19,6 +19,7 @@ from tokenizers import Tokenizer
 
 MODEL_FILES = [
     "config.json",
+    "generation_config.json",
     "tokenizer.json",
     "model*.safetensors",
     "model.safetensors.index.json",
@@ -95,7 +96,8 @@ def classify(arguments: argparse.Namespace, folder: Path, scratch: Path, recipe:
     if picture.mode.startswith("I"):
         picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
     bleed = (1 - recipe["crop_pct"]) / 2
-    pixels = np.asarray(ImageOps.fit(picture.convert("RGB"), (side, side), bleed=bleed)) / 255
+    method = Image.Resampling[recipe.get("interpolation", "bicubic").upper()]
+    pixels = np.asarray(ImageOps.fit(picture.convert("RGB"), (side, side), method, bleed)) / 255
     pixels = (pixels - recipe["mean"]) / recipe["std"]
     np.save(scratch / "image.npy", pixels.transpose(2, 0, 1)[None].astype(np.float32))
     files = ("--folder", folder, "--input", scratch / "image.npy")

@@ -1,6 +1,8 @@
 // The models of examples/pretrained, tiny and with random weights. scripts/check-pytorch holds the
 // real ones to transformers and timm.
 
+#include <fmt/format.h>
+
 #include "../../examples/pretrained/language.hpp"
 #include "../../examples/pretrained/resnet.hpp"
 #include "support.hpp"
@@ -43,6 +45,11 @@ BOOST_AUTO_TEST_CASE(gpt2_loads_in_its_published_form_and_learns_through_adapter
   io::TensorMap published{{"transformer.h.0.attn.bias", ones({1, 1, 40, 40})}};
   for (const auto& [path, value] : nn::state_dict(model))
     published["transformer." + path] = mentions(path, {".c_", "weight"}) ? transpose(value) : value;
+  published.erase("transformer.lm_head.weight");
+  io::TensorMap untied = published;
+  untied["lm_head.weight"] = randn({11, 16});
+  io::save_safetensors(folder / "model.safetensors", untied);
+  CHECK_ERROR(load<Gpt2>(folder), "lm_head.weight");
   io::save_safetensors(folder / "model.safetensors", published);
   BOOST_TEST(same_state(load<Gpt2>(folder), model));
   check_language_model(load<Gpt2>(folder));
@@ -66,9 +73,28 @@ BOOST_AUTO_TEST_CASE(resnet18_has_its_published_size) {
 }
 
 BOOST_AUTO_TEST_CASE(a_variant_that_would_run_wrongly_is_refused) {
-  write("config.json", R"({"rope_scaling": {"factor": 8},)" + llama_config.substr(1));
-  CHECK_ERROR(load<Llama>(folder), "config.json", "rope_scaling");
+  const auto with = [&](const std::string& config, const std::string& key, const char* value) {
+    write("config.json", fmt::format(R"({{"{}": {}, {})", key, value, config.substr(1)));
+    return folder;
+  };
+  for (const auto& setting :
+       std::map<std::string, const char*>{{"rope_scaling", R"({"factor": 8})"},
+                                          {"rope_parameters", R"({"type": "linear", "factor": 8})"},
+                                          {"is_causal", "false"},
+                                          {"attention_bias", "true"},
+                                          {"mlp_bias", "true"}})
+    CHECK_ERROR(load<Llama>(with(llama_config, setting.first, setting.second)), setting.first);
   CHECK_ERROR(load<Gpt2>(folder), "config.json", "n_embd");
+  CHECK_ERROR(load<Gpt2>(with(gpt2_config, "is_causal", "false")), "is_causal");
+  const std::string resnet = R"({"architecture": "resnet18", "num_classes": 2})";
+  CHECK_ERROR(ResNet(Config(with(resnet, "model_args", R"({"act_layer": "gelu"})"))), "model_args");
+}
+
+BOOST_AUTO_TEST_CASE(the_generation_config_names_the_end_tokens) {
+  write("config.json", R"({"eos_token_id": 1})");
+  BOOST_TEST(end_tokens(folder) == std::vector<Size>({1}));
+  write("generation_config.json", R"({"eos_token_id": [2, 3]})");
+  BOOST_TEST(end_tokens(folder) == std::vector<Size>({2, 3}));
 }
 
 BOOST_AUTO_TEST_SUITE_END()
