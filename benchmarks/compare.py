@@ -42,20 +42,31 @@ MEMORY_TARGETS = {"long_attention": 0.4}
 NARROW_TARGET, NARROW_MEMORY_TARGET = 1.6, 0.6
 # spool's time on more threads over its time on one.
 THREADED_SLOWDOWN = 1.05
+# With these a peer's allocator keeps its pages, as spool's pool does, so no page faults are timed.
+KEEP_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "100000000000"}
 
 
 @dataclass
 class Side:
-    """One way to run a workload, with its fastest step and its highest peak so far."""
+    """One way to run a workload, with its fastest step and its peak memory so far."""
 
     program: list[Path]
     threads: int
     name: str
     device: str
+    is_peer: bool = False
     microseconds: float = math.inf
     mebibytes: float = 0
 
     def run(self) -> None:
+        """A peer is timed while it keeps its pages. Its peak is the lower one, when it does not."""
+        if self.is_peer and self.mebibytes == 0:
+            self.microseconds, self.mebibytes = self.measure({})
+        microseconds, mebibytes = self.measure(KEEP_PAGES if self.is_peer else {})
+        self.microseconds = min(self.microseconds, microseconds)
+        self.mebibytes = (min if self.is_peer else max)(self.mebibytes, mebibytes)
+
+    def measure(self, allocator: dict[str, str]) -> tuple[float, float]:
         command: list[str | Path] = [
             "/usr/bin/time",
             "-f",
@@ -64,12 +75,11 @@ class Side:
             str(self.threads),
             self.name,
         ]
-        settings = os.environ | {"SPOOL_DEVICE": self.device}
+        settings = os.environ | allocator | {"SPOOL_DEVICE": self.device}
         done = subprocess.run(command, check=False, capture_output=True, text=True, env=settings)
         if done.returncode != 0:
             sys.exit(f"{self.program[-1].name} failed on {self.name}:\n{done.stderr}")
-        self.microseconds = min(self.microseconds, float(done.stdout.split()[1]))
-        self.mebibytes = max(self.mebibytes, int(done.stderr.split()[-1]) / 1024)
+        return float(done.stdout.split()[1]), int(done.stderr.split()[-1]) / 1024
 
 
 def alternate(sides: list[Side], rounds: int) -> None:
@@ -142,7 +152,7 @@ def main() -> None:
     for name in arguments.names or (alone_targets if device == "cpu" else TARGETS):
         ours = Side([arguments.ours], threads, name, device)
         program = jax if name in JAX_TARGETS else [arguments.peer]
-        peer = Side(program, threads, name, device if is_cuda else "cpu")
+        peer = Side(program, threads, name, device if is_cuda else "cpu", is_peer=True)
         alone = Side([arguments.ours], 1, name, device)
         narrow = Side([arguments.ours], threads, "decode_bf16", device)
         has_narrow = name == "decode" and not is_threaded and device == "cpu"

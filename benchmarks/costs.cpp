@@ -81,8 +81,7 @@ int main() {
   for (const Workload& workload : workloads) {
     const auto [small, large] =
         measure_both([&] { return workload.make(1); }, [&] { return workload.make(10); });
-    report(fmt::format("`{}` at 10 times the size: time", workload.name),
-           large.microseconds / small.microseconds, 12);
+    report_growth(fmt::format("`{}` at 10 times the size", workload.name), small, large);
     report(fmt::format("`{}` at 10 times the size: memory", workload.name),
            large.mebibytes / small.mebibytes, 12);
     const auto [alone, shared] = measure_both([&] { return workload.make(1); },

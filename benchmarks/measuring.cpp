@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <spool/autograd/detail/entry.hpp>
 #include <spool/tensor/tensor.hpp>
 
 using namespace spool;
@@ -54,10 +55,16 @@ Cost measure(const std::function<Step()>& make, bool is_timed) {
     const double before = status_mebibytes("VmHWM:");
     const Step step = make();
     const double time = is_timed ? fastest_microseconds(step) : 0;
-    const Size earlier = allocations;
+    const auto counts = [] {
+      return std::array{static_cast<double>(allocations),
+                        static_cast<double>(detail::next_entry_number()),
+                        static_cast<double>(detail::pool::cache.requested)};
+    };
+    const std::array earlier = counts();
     step();
-    const auto count = static_cast<double>(allocations - earlier);
-    *shared = {time, status_mebibytes("VmHWM:") - before, count};
+    const std::array later = counts();
+    *shared = {time, status_mebibytes("VmHWM:") - before, later[0] - earlier[0],
+               later[1] - earlier[1], later[2] - earlier[2]};
     _exit(0);
   }
   int status = 0;
@@ -85,6 +92,12 @@ void report(const std::string& what, double value, double limit) {
   fmt::print("| {} | {:.2f} | {}{} |\n", what, value, limit, value <= limit ? "" : ", missed");
   std::fflush(stdout);
   all_met &= value <= limit;
+}
+
+void report_growth(const std::string& what, const Cost& small, const Cost& large) {
+  report(what + ": ops recorded", large.ops / small.ops, 11);
+  report(what + ": bytes requested", large.bytes / small.bytes, 11);
+  report(what + ": time", large.microseconds / small.microseconds, 25);
 }
 
 bool all_limits_met() { return all_met; }

@@ -10,7 +10,8 @@ struct Cost {
   double microseconds;
   /// Above the peak before the model was made.
   double mebibytes;
-  double allocations;
+  /// In one steady step: the calls of `malloc`, the ops recorded, and the bytes asked of the pool.
+  double allocations, ops, bytes;
 };
 
 Cost measure(const std::function<Step()>& make, bool is_timed = true);
@@ -33,6 +34,9 @@ double status_mebibytes(std::string_view field);
 
 /// Prints a row of the table.
 void report(const std::string& what, double value, double limit);
+/// The rows for a job and for the same at ten times the size. The larger may leave the caches, so
+/// its time says less than its counts.
+void report_growth(const std::string& what, const Cost& small, const Cost& large);
 bool all_limits_met();
 
 /// The rows for patterns of use whose cost could easily grow faster than their size.

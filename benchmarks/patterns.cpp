@@ -105,8 +105,10 @@ void report_patterns() {
   report("those rows, at 10 times the size: memory", memory_ratio(write_rows, 100), 12);
   report("64 rows of a column slice, at 10 times the table: time",
          time_ratio(rows_of_columns, 60'000, 6000), 1.5);
-  report("a gradient penalty on an LSTM, at 10 times the steps: time",
-         time_ratio(lstm_step(Sweep::with_penalty), 1000, 100), 15);
+  const auto penalised = lstm_step(Sweep::with_penalty);
+  const auto [small, large] =
+      measure_both([&] { return penalised(100); }, [&] { return penalised(1000); });
+  report_growth("a gradient penalty on an LSTM, at 10 times the steps", small, large);
   report("an LSTM under `NanGuard`, at 10 times the steps: time",
          time_ratio(lstm_step(Sweep::guarded), 1000, 100), 15);
   report("`grad` past a stack that every step reads, at 10 times the steps: time",
