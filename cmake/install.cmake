@@ -24,7 +24,7 @@ foreach(header IN LISTS headers ITEMS
   install(FILES "${header}" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/spool/${folder}")
 endforeach()
 install(FILES tools/spool_gdb.py DESTINATION "${CMAKE_INSTALL_DATADIR}/spool")
-install(FILES LICENSE README.md DESTINATION "${CMAKE_INSTALL_DOCDIR}")
+install(FILES CHANGELOG.md LICENSE README.md DESTINATION "${CMAKE_INSTALL_DOCDIR}")
 
 configure_package_config_file(cmake/spool-config.cmake.in spool-config.cmake
   INSTALL_DESTINATION "${spool_config_folder}")

@@ -57,7 +57,7 @@ def staged_page(page: Path, pages: list[Path]) -> str:
 
 def stage_pages(target: Path) -> None:
     """Doxygen lists pages by their files' names, so they are numbered as the README lists them."""
-    listed = re.findall(r"^\| \[.*\]\((docs/\w+\.md)\)", README.read_text(), re.MULTILINE)
+    listed = re.findall(r"^\| \[.*\]\(([\w/]+\.md)\)", README.read_text(), re.MULTILINE)
     if unlisted := set(Path("docs").glob("*.md")) - set(map(Path, listed)):
         raise SystemExit(f"README.md does not list {unlisted.pop()}")
     examples = sorted(Path("examples").glob("[0-9]*.cpp"))
