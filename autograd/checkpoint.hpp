@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/autograd/detail/nested.hpp>
+#include <spool/autograd/parameters/nested.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
 
 /// Trading time for memory.
@@ -20,7 +20,7 @@ auto checkpoint(F f, Inputs... inputs) {
   };
   std::optional<decltype(run())> result;
   detail::run_checkpointed(
-      [&] { return detail::places_in<detail::Holding::results>(result.emplace(run())); },
+      [&] { return detail::places_in<detail::TensorRole::results>(result.emplace(run())); },
       [f, inputs...] { return detail::tensors_in(detail::call_with(f, std::tie(inputs...))); });
   return std::move(result).value();
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <spool/autograd/detail/declarations.hpp>
-#include <spool/autograd/detail/nested.hpp>
+#include <spool/autograd/parameters/declarations.hpp>
+#include <spool/autograd/parameters/nested.hpp>
 #include <spool/tensor/allclose.hpp>
 
 /// Checking the real arithmetic against the reference.
@@ -52,9 +52,10 @@ template <class F, class... Inputs>
 [[nodiscard]] CrosscheckResult crosscheck(const CrosscheckOptions& options, F&& f,
                                           const Inputs&... inputs) {
   const std::tuple<std::decay_t<const Inputs&>...> arguments(inputs...);
-  return detail::check_against_reference(options, detail::on_tensors(f, arguments),
-                                         detail::tensors_in<detail::Holding::arguments>(arguments),
-                                         detail::declared_by(f, inputs...));
+  return detail::check_against_reference(
+      options, detail::on_tensors(f, arguments),
+      detail::tensors_in<detail::TensorRole::arguments>(arguments),
+      detail::declared_by(f, inputs...));
 }
 
 template <class F, class... Inputs>

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <spool/autograd/derivative_options.hpp>
-#include <spool/autograd/detail/nested.hpp>
 #include <spool/autograd/gradients.hpp>
 #include <spool/autograd/parameter.hpp>
+#include <spool/autograd/parameters/nested.hpp>
 
 /// Derivatives of functions and modules. The inputs need not be tracked. Each result is
 /// differentiable in the tracked tensors and Parameters that it came from, so they nest.

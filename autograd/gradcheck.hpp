@@ -1,7 +1,7 @@
 #pragma once
 
-#include <spool/autograd/detail/declarations.hpp>
-#include <spool/autograd/detail/nested.hpp>
+#include <spool/autograd/parameters/declarations.hpp>
+#include <spool/autograd/parameters/nested.hpp>
 #include <spool/tensor/allclose.hpp>
 
 /// Checking derivatives against finite differences.
@@ -87,7 +87,7 @@ template <class F, class... Inputs>
                                         const Inputs&... inputs) {
   const std::tuple<std::decay_t<const Inputs&>...> arguments(inputs...);
   return detail::check_gradients(options, detail::on_tensors(f, arguments),
-                                 detail::tensors_in<detail::Holding::arguments>(arguments),
+                                 detail::tensors_in<detail::TensorRole::arguments>(arguments),
                                  detail::declared_by(f, inputs...));
 }
 

@@ -9,8 +9,9 @@ namespace detail {
 
 struct GradientsAccess;
 
-/// All of a gradient or, if `rows` is defined, those distinct rows of a matrix that is otherwise
-/// zero.
+/// All of a gradient or, if `rows` is defined, those rows of a matrix that is otherwise zero.
+/// If a row is listed more than once, all its values but the last are zeros. So their count follows
+/// from shapes alone, and no device has to be waited for.
 struct Gradient {
   Tensor values;
   Tensor rows = {};
@@ -18,7 +19,7 @@ struct Gradient {
   bool is_stale = false;
 
   Tensor dense(const Shape& shape) const;
-  /// The same, for `rows` that may repeat.
+  /// Puts it in that form, if the values of a repeated row are still to be added up.
   Gradient merged() const;
 };
 

@@ -32,8 +32,7 @@ class StackedGradients {
   Tensor as_rows(const Tensor& gradients) const;
 
   Tensor values_;
-  /// A gradient that is a few rows is `[values, rows, width]`, at rows of `[values, rows]`. If one
-  /// repeats, all but its first are zeros.
+  /// A gradient that is a few rows is `[values, rows, width]`, at rows of `[values, rows]`.
   Gradients all_;
 };
 

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include <spool/autograd/detail/closure.hpp>
 #include <spool/autograd/needs.hpp>
+#include <spool/autograd/tape/closure.hpp>
 #include <spool/autograd/tracking.hpp>
 
 /// Writing an op.

@@ -2,7 +2,7 @@
 
 #include <iosfwd>
 
-#include <spool/autograd/detail/declarations.hpp>
+#include <spool/autograd/parameters/declarations.hpp>
 
 /// Looking at the tape.
 namespace spool {

@@ -11,14 +11,14 @@ struct Entry;
 
 /// If a backward function is running, steps out of it while this lives: Parameters can be read, and
 /// have the values with which its op was recorded.
-struct Revisit {
-  Revisit();
-  Revisit(const Revisit&) = delete;
-  Revisit& operator=(const Revisit&) = delete;
-  ~Revisit();
+struct NestedForward {
+  NestedForward();
+  NestedForward(const NestedForward&) = delete;
+  NestedForward& operator=(const NestedForward&) = delete;
+  ~NestedForward();
 
   Entry* op;
-  const Revisit* outer;
+  const NestedForward* outer;
 };
 
 }  // namespace detail
@@ -56,7 +56,7 @@ class EnableGrad {
 
  private:
   detail::Override<bool> paused_;
-  detail::Revisit revisit_;
+  detail::NestedForward nested_forward_;
 };
 
 }  // namespace spool

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/autograd/detail/nested.hpp>
+#include <spool/autograd/parameters/nested.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
 
 /// One example's code, on a batch.
@@ -38,7 +38,7 @@ using ArgumentOf =
 template <class... Arguments>
 std::vector<std::vector<Tensor>> tensors_of_each(const std::tuple<Arguments...>& arguments) {
   const auto of_all = [](const auto&... each) {
-    return std::vector<std::vector<Tensor>>{tensors_in<Holding::arguments>(each)...};
+    return std::vector<std::vector<Tensor>>{tensors_in<TensorRole::arguments>(each)...};
   };
   return std::apply(of_all, arguments);
 }
@@ -51,7 +51,7 @@ auto through_tensors(const F& f, const Arguments& arguments, const auto& run) {
   const std::vector<Tensor> tensors = run([&](const std::vector<Tensor>& given) {
     return tensors_in(result.emplace(call_with(f, with_tensors(arguments, given))));
   });
-  for (std::size_t k = 0; Tensor * place : places_in<Holding::results>(result.value()))
+  for (std::size_t k = 0; Tensor * place : places_in<TensorRole::results>(result.value()))
     *place = tensors[k++];
   return std::move(result).value();
 }
@@ -79,7 +79,7 @@ template <class F>
   return [f = std::move(f)]<class... Inputs>(const Inputs&... inputs) {
     const std::tuple<detail::ArgumentOf<Inputs>...> arguments(inputs...);
     return detail::through_tensors(f, arguments, [&](detail::TensorsFunction call) {
-      return detail::run_looped(call, detail::tensors_in<detail::Holding::arguments>(arguments));
+      return detail::run_looped(call, detail::tensors_in<detail::TensorRole::arguments>(arguments));
     });
   };
 }

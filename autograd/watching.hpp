@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <spool/autograd/detail/declarations.hpp>
+#include <spool/autograd/parameters/declarations.hpp>
 
 /// Guards that watch the ops of the thread that makes them. Ops pay nothing when there is none.
 namespace spool {

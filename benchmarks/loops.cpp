@@ -1,14 +1,14 @@
 // Why spool has loops of its own: they, beside xtensor with xsimd and beside BLAS, on one thread.
 
 // This comes first, to silence the compiler's own headers.
-#include <spool/tensor/kernels/registers.hpp>
+#include <spool/tensor/kernels/simd/registers.hpp>
 
 #define XTENSOR_USE_XSIMD
 #include <fmt/format.h>
 
 #include <spool/spool.hpp>
-#include <spool/tensor/kernels/blas.hpp>
-#include <spool/tensor/kernels/map.hpp>
+#include <spool/tensor/kernels/pointwise/map.hpp>
+#include <spool/tensor/kernels/products/blas.hpp>
 #include <spool/tensor/xtensor.hpp>
 
 #if __has_include(<xtensor/views/xview.hpp>)

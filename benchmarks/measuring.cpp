@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <spool/autograd/detail/entry.hpp>
+#include <spool/autograd/tape/entry.hpp>
 #include <spool/tensor/tensor.hpp>
 
 using namespace spool;

@@ -16,10 +16,10 @@ file(GLOB headers RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS
   spool.hpp tensor/*.hpp tensor/io/*.hpp autograd/*.hpp autograd/ops/*.hpp distributions/*.hpp
   nn/*.hpp optim/*.hpp train/*.hpp)
 foreach(header IN LISTS headers ITEMS
-    tensor/detail/array.hpp tensor/detail/function_ref.hpp tensor/detail/pool.hpp
+    tensor/detail/array.hpp tensor/detail/function_ref.hpp tensor/detail/override.hpp tensor/detail/pool.hpp
     tensor/detail/running_layer.hpp tensor/detail/shared.hpp tensor/detail/xtensor_headers.hpp
-    autograd/detail/closure.hpp autograd/detail/declarations.hpp autograd/detail/nested.hpp
-    autograd/ops/detail/growing.hpp)
+    autograd/tape/closure.hpp autograd/parameters/declarations.hpp autograd/parameters/nested.hpp
+    autograd/ops/detail/growing_tensor.hpp optim/detail/cell_map.hpp)
   get_filename_component(folder "${header}" DIRECTORY)
   install(FILES "${header}" DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}/spool/${folder}")
 endforeach()

@@ -10,7 +10,7 @@ list(TRANSFORM spool_folders APPEND "/*.cpp" OUTPUT_VARIABLE spool_patterns)
 file(GLOB_RECURSE spool_shared_sources CONFIGURE_DEPENDS ${spool_patterns})
 # The sources that loop over elements are compiled for each instruction set, and the rest once.
 file(GLOB spool_vector_sources CONFIGURE_DEPENDS
-  tensor/kernels/*.cpp tensor/kernels/convolution/*.cpp tensor/build_info.cpp
+  tensor/kernels/*.cpp tensor/kernels/*/*.cpp tensor/build_info.cpp
   tensor/primitives/arithmetic.cpp tensor/primitives/sampling.cpp optim/optimizers.cpp
   autograd/ops/activations.cpp autograd/ops/arithmetic.cpp autograd/ops/batch_norm.cpp
   autograd/ops/gamma.cpp autograd/ops/linalg.cpp autograd/ops/logic.cpp autograd/ops/pointwise.cpp

@@ -63,7 +63,8 @@ Categorical Categorical::from_probs(const Tensor& probabilities) {
                              "each sum of probabilities must be positive");
   // Even a class that cannot happen takes from the others' shares as it grows.
   const Tensor shares = p / largest;
-  return {log_of_chance(shares) - log(sum(shares, -1, {.keepdim = true}))};
+  const Tensor beside_largest = shares - one_hot(argmax(detail::value_of(p), -1), p.size(-1));
+  return {log_of_chance(shares) - log1p(sum(beside_largest, -1, {.keepdim = true}))};
 }
 
 // By the running totals, so that many samples do not each cost a pass over the classes.
@@ -90,7 +91,7 @@ Tensor Categorical::log_prob(const Tensor& x) const {
   const Shape batch = detail::spliced(log_probabilities.shape(), log_probabilities.rank() - 1, {});
   detail::checked_broadcast("Categorical.log_prob", x.shape(), batch);
   return flatten(log_probabilities)
-      [reshape(detail::Beside(log_probabilities).arange(batch.numel()), batch) * classes + x];
+      [reshape(detail::DeviceOf(log_probabilities).arange(batch.numel()), batch) * classes + x];
 }
 
 Tensor Categorical::entropy() const {

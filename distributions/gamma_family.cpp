@@ -100,7 +100,7 @@ Tensor gamma_entropy(const Tensor& a) {
 /// For `x` that is not negative. It is measured from a point near the mean, if the density is
 /// narrow.
 Tensor gamma_log_density(const Tensor& a, const Tensor& rate, const Tensor& x) {
-  const Tensor origin = detail::value_of(where(a > large, a / rate, 1)), ratio = rate * origin / a;
+  const Tensor origin = detail::value_of(where(a > large, a, 1) / rate), ratio = rate * origin / a;
   return xlogy(a - 1, x / origin) - rate * (x - origin) +
          (a * (log(ratio) - (ratio - 1)) - log(origin) + stirling_rest(a));
 }
@@ -174,11 +174,9 @@ Tensor Dirichlet::rsample(const Shape& shape, Generator& generator) const {
 Tensor Dirichlet::log_prob(const Tensor& x) const {
   detail::require_last_size("Dirichlet.log_prob", x, concentration.size(-1));
   const Tensor alphas = wide(concentration), shares = wide(x), excess = sum(shares, -1) - 1;
-  // The gradient off the simplex is the usual formula's. Mere rounding must not move the value.
-  const double rounding = x.dtype() == DType::f64 ? 0 : 4 * FLT_EPSILON;
-  const Tensor beyond_rounding =
-      excess - detail::value_of(where(abs(excess) <= rounding, excess, 0));
-  const Tensor density = dirichlet_log_density(alphas, shares) + sum(alphas, -1) * beyond_rounding;
+  // The gradient off the simplex is the usual formula's. In f32, rounding must not move the value.
+  const Tensor off_simplex = x.dtype() == DType::f64 ? excess : excess - detail::value_of(excess);
+  const Tensor density = dirichlet_log_density(alphas, shares) + sum(alphas, -1) * off_simplex;
   const double tolerance = detail::is_narrow(x.dtype()) ? 1e-2 : 1e-4;
   return as_result(where(abs(excess) > tolerance, -HUGE_VAL, density), concentration, x);
 }

@@ -4,7 +4,7 @@
 #include <spool/nn/attention.hpp>
 #include <spool/nn/detail/caching.hpp>
 #include <spool/nn/detail/layer_checks.hpp>
-#include <spool/tensor/detail/beside.hpp>
+#include <spool/tensor/primitives/device_of.hpp>
 
 namespace spool::nn {
 
@@ -13,6 +13,13 @@ using detail::fail;
 namespace {
 
 constexpr std::string_view name = "MultiheadAttention";
+
+/// They are drawn before `out_proj`, and so before the constructor's body.
+Parameter input_weights(Size width, const MultiheadAttentionOptions& options, Location location) {
+  const detail::RunningLayer running(options, location);
+  return {
+      {3 * detail::checked_count(name, "width", width), width}, options.weight_init, options.dtype};
+}
 
 void check_sequences(const MultiheadAttention& layer, const Tensor& query, const Tensor& key,
                      const Tensor& value) {
@@ -47,7 +54,7 @@ Tensor combined_mask(const AttentionMasks& masks, const Tensor& keys, bool is_ba
   }
   const Tensor by_key = reshape(padding, {batch, 1, 1, count});
   Tensor added = padding.dtype() == DType::boolean
-                     ? where(by_key, -HUGE_VAL, detail::Beside(keys).zeros({}, keys.dtype()))
+                     ? where(by_key, -HUGE_VAL, detail::DeviceOf(keys).zeros({}, keys.dtype()))
                      : by_key;
   if (!masks.mask.defined()) return added;
   return is_floating(masks.mask.dtype()) ? added + masks.mask : where(masks.mask, added, -HUGE_VAL);
@@ -97,21 +104,17 @@ Tensor attend(const MultiheadAttention& layer, const Projected& projected, KVCac
 }  // namespace
 
 MultiheadAttention::MultiheadAttention(Size width, Size head_count,
-                                       const MultiheadAttentionOptions& options,
-                                       Location location) try
-    : in_proj_weight({3 * detail::checked_count(name, "width", width), width}, options.weight_init,
-                     options.dtype),
-      in_proj_bias(options.bias ? Parameter({3 * width}, init::zeros, options.dtype) : Parameter()),
+                                       const MultiheadAttentionOptions& options, Location location)
+    : in_proj_weight(input_weights(width, options, location)),
       out_proj(width, width,
-               {.bias = options.bias, .dtype = options.dtype, .bias_init = init::zeros}),
-      dropout(detail::checked_probability(name, "dropout", options.dropout)),
-      heads(detail::checked_count(name, "heads", head_count)),
+               {.bias = options.bias, .dtype = options.dtype, .bias_init = init::zeros}, location),
       batch_first(options.batch_first) {
+  const detail::Constructing constructing(*this, location);
+  if (options.bias) in_proj_bias = Parameter({3 * width}, init::zeros, options.dtype);
+  dropout = Dropout(detail::checked_probability(name, "dropout", options.dropout));
+  heads = detail::checked_count(name, "heads", head_count);
   if (width % heads != 0)
     fail("{}: a width of {} does not divide into {} heads", name, width, heads);
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
 }
 
 Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,

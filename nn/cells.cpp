@@ -21,12 +21,10 @@ auto step(std::string_view cell, const Formula& formula, const CellWeights& w, c
 
 }  // namespace
 
-RNNCell::RNNCell(Size in, Size hidden, const CellOptions& options, Location location) try
-    : CellWeights(cell_weights("RNNCell", RNNFormula::gates, in, hidden, 0, options)),
-      nonlinearity(options.nonlinearity) {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
+RNNCell::RNNCell(Size in, Size hidden, const CellOptions& options, Location location)
+    : nonlinearity(options.nonlinearity) {
+  const detail::Constructing constructing(*this, location);
+  CellWeights::operator=(cell_weights("RNNCell", RNNFormula::gates, in, hidden, 0, options));
 }
 
 Tensor RNNCell::operator()(const Tensor& x, const Tensor& h) const {
@@ -34,11 +32,9 @@ Tensor RNNCell::operator()(const Tensor& x, const Tensor& h) const {
   return step("RNNCell", RNNFormula{nonlinearity}, *this, x, {h})[0];
 }
 
-LSTMCell::LSTMCell(Size in, Size hidden, const CellOptions& options, Location location) try
-    : CellWeights(cell_weights("LSTMCell", LSTMFormula::gates, in, hidden, 0, options)) {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
+LSTMCell::LSTMCell(Size in, Size hidden, const CellOptions& options, Location location) {
+  const detail::Constructing constructing(*this, location);
+  CellWeights::operator=(cell_weights("LSTMCell", LSTMFormula::gates, in, hidden, 0, options));
 }
 
 LSTMState LSTMCell::operator()(const Tensor& x, const LSTMState& state) const {
@@ -47,11 +43,9 @@ LSTMState LSTMCell::operator()(const Tensor& x, const LSTMState& state) const {
   return {h, c};
 }
 
-GRUCell::GRUCell(Size in, Size hidden, const CellOptions& options, Location location) try
-    : CellWeights(cell_weights("GRUCell", GRUFormula::gates, in, hidden, 0, options)) {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
+GRUCell::GRUCell(Size in, Size hidden, const CellOptions& options, Location location) {
+  const detail::Constructing constructing(*this, location);
+  CellWeights::operator=(cell_weights("GRUCell", GRUFormula::gates, in, hidden, 0, options));
 }
 
 Tensor GRUCell::operator()(const Tensor& x, const Tensor& h) const {

@@ -1,155 +1,81 @@
-#include <spool/nn/convolution.hpp>
 #include <spool/nn/detail/layer_checks.hpp>
 #include <spool/nn/volumes.hpp>
 
-namespace spool::nn {
-
-using detail::fail;
-using detail::is_unknown;
-
+namespace spool::detail {
 namespace {
 
-enum class Direction : std::uint8_t { forward, transposed };
+using nn::Conv3dLayerOptions;
+using nn::ConvLayerOptions;
 
-bool is_zero(Size2 size) { return size.height == 0 && size.width == 0; }
-bool is_zero(Size3 size) { return size.depth == 0 && size.height == 0 && size.width == 0; }
+Shape sizes_of(Size size) { return {size}; }
+Shape sizes_of(Size2 size) { return {size.height, size.width}; }
+Shape sizes_of(Size3 size) { return {size.depth, size.height, size.width}; }
 
-Parameter filters(std::string_view layer, Direction direction, Size in, Size out, Shape shape,
-                  const auto& options) {
-  const Size groups = detail::checked_count(layer, "groups", options.groups);
-  for (const Size size : shape) detail::checked_count(layer, "the kernel size", size);
-  for (const Size channels :
-       {detail::checked_width(layer, "in", in), detail::checked_count(layer, "out", out)}) {
-    if (!is_unknown(channels) && channels % groups != 0)
-      fail("{}: {} channels do not divide into {} groups", layer, channels, groups);
-  }
-  if (direction == Direction::transposed) {
-    std::swap(in, out);
-  } else if (!is_zero(options.output_padding)) {
-    fail("{}: only ConvTranspose2d and ConvTranspose3d take output_padding", layer);
-  }
-  shape.insert(0, is_unknown(in) ? infer : in / groups);
-  shape.insert(0, out);
-  return {shape, options.weight_init, options.dtype};
-}
+template <class Options>
+constexpr bool is_transposed = requires(Options options) { options.output_padding; };
 
-Parameter bias_of(const Parameter& weight, Size out, const auto& options) {
-  return options.bias ? detail::bias_for(weight, out, options.bias_init) : Parameter();
-}
-
-ConvOptions sliding(const ConvLayerOptions& options) {
-  return {options.stride, options.padding, options.dilation, options.groups};
-}
-
-/// Checks the channels of `x`, and infers them if need be.
-void prepare(std::string_view layer, Direction direction, const Tensor& x, const Parameter& weight,
-             const Parameter& bias, Size groups) {
-  const bool is_forward = direction == Direction::forward;
-  const Size rank = weight.rank(), in = is_forward ? weight.size(1) * groups : weight.size(0);
-  if ((x.rank() != rank && x.rank() != rank - 1) || (!is_unknown(in) && x.size(1 - rank) != in)) {
-    fail("{}: the input is {}, but the layer wants [batch, {}, {}]", layer, x.shape(),
-         is_unknown(in) ? "channels" : std::to_string(in),
-         rank == 3   ? "length"
-         : rank == 4 ? "height, width"
-                     : "depth, height, width");
-  }
-  Shape shape = weight.shape();
-  shape[is_forward ? 1 : 0] = x.size(1 - rank) / (is_forward ? groups : 1);
-  infer_shape(weight, shape);
-  infer_shape(bias, {is_forward ? shape[0] : shape[1] * groups});
+template <class Kernel, class Options>
+std::string_view convolution_name() {
+  constexpr std::array names{"Conv1d",          "Conv2d",          "Conv3d",
+                             "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"};
+  return names.at(sizes_of(Kernel(1)).size() + (is_transposed<Options> ? 2 : -1));
 }
 
 }  // namespace
 
-Conv1d::Conv1d(Size in, Size out, Size kernel, const ConvLayerOptions& layer_options,
-               Location location) try
-    : weight(filters("Conv1d", Direction::forward, in, out, {kernel}, layer_options)),
-      bias(bias_of(weight, out, layer_options)),
-      options(sliding(layer_options)) {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
+template <class Kernel, class LayerOptions, class Options, auto& Op>
+Convolution<Kernel, LayerOptions, Options, Op>::Convolution(Size in, Size out, Kernel kernel,
+                                                            const LayerOptions& given,
+                                                            Location location) {
+  const Constructing constructing(*this, location);
+  const std::string_view name = convolution_name<Kernel, Options>();
+  options.stride = given.stride;
+  options.padding = given.padding;  // NOLINT(*-slicing)
+  options.dilation = given.dilation;
+  options.groups = checked_count(name, "groups", given.groups);
+  if constexpr (is_transposed<Options>) {
+    options.output_padding = given.output_padding;
+    if constexpr (requires { given.padding.keeps_size; }) {
+      if (given.padding.keeps_size) fail("{}: cannot take Padding::same()", name);
+    }
+  } else if (std::ranges::any_of(sizes_of(given.output_padding), std::identity{})) {
+    fail("{}: only a transposed convolution takes output_padding", name);
+  }
+  Shape shape = sizes_of(kernel);
+  for (const Size size : shape) checked_count(name, "the kernel size", size);
+  for (const Size channels : {checked_width(name, "in", in), checked_count(name, "out", out)}) {
+    if (!is_unknown(channels) && channels % options.groups != 0)
+      fail("{}: {} channels do not divide into {} groups", name, channels, options.groups);
+  }
+  const auto [whole, grouped] = is_transposed<Options> ? std::pair(in, out) : std::pair(out, in);
+  shape.insert(0, is_unknown(grouped) ? nn::infer : grouped / options.groups);
+  weight = Parameter(prefixed(whole, shape), given.weight_init, given.dtype);
+  if (given.bias) bias = bias_for(weight, out, given.bias_init);
 }
 
-Tensor Conv1d::operator()(const Tensor& x) const {
-  const auto running = detail::entering(*this, weight);
-  prepare("Conv1d", Direction::forward, x, weight, bias, options.groups);
-  return conv1d(x, weight, bias, options);
+template <class Kernel, class LayerOptions, class Options, auto& Op>
+Tensor Convolution<Kernel, LayerOptions, Options, Op>::operator()(const Tensor& x) const {
+  const auto running = entering(*this, weight);
+  // The weight has the input channels on this axis, in so many parts.
+  const auto [axis, parts] =
+      is_transposed<Options> ? std::pair(0, Size{1}) : std::pair(1, options.groups);
+  const Size rank = weight.rank(), in = weight.size(axis) * parts;
+  if ((x.rank() != rank && x.rank() != rank - 1) || (!is_unknown(in) && x.size(1 - rank) != in)) {
+    fail("{}: the input is {}, but the layer wants [batch, {}, {}]",
+         convolution_name<Kernel, Options>(), x.shape(),
+         is_unknown(in) ? "channels" : std::to_string(in),
+         std::array{"length", "height, width", "depth, height, width"}.at(rank - 3));
+  }
+  nn::infer_shape(weight, resized(weight.shape(), axis, x.size(1 - rank) / parts));
+  nn::infer_shape(bias, {weight.size(1 - axis) * options.groups / parts});
+  return Op(x, weight, bias, options);
 }
 
-Conv2d::Conv2d(Size in, Size out, Size2 kernel, const ConvLayerOptions& layer_options,
-               Location location) try
-    : weight(filters("Conv2d", Direction::forward, in, out, {kernel.height, kernel.width},
-                     layer_options)),
-      bias(bias_of(weight, out, layer_options)),
-      options(sliding(layer_options)) {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
-}
+template struct Convolution<Size, ConvLayerOptions, ConvOptions, conv1d>;
+template struct Convolution<Size2, ConvLayerOptions, ConvOptions, conv2d>;
+template struct Convolution<Size, ConvLayerOptions, ConvTransposeOptions, conv_transpose1d>;
+template struct Convolution<Size2, ConvLayerOptions, ConvTransposeOptions, conv_transpose2d>;
+template struct Convolution<Size3, Conv3dLayerOptions, Conv3dOptions, conv3d>;
+template struct Convolution<Size3, Conv3dLayerOptions, ConvTranspose3dOptions, conv_transpose3d>;
 
-Tensor Conv2d::operator()(const Tensor& x) const {
-  const auto running = detail::entering(*this, weight);
-  prepare("Conv2d", Direction::forward, x, weight, bias, options.groups);
-  return conv2d(x, weight, bias, options);
-}
-
-ConvTranspose2d::ConvTranspose2d(Size in, Size out, Size2 kernel,
-                                 const ConvLayerOptions& layer_options, Location location) try
-    : weight(filters("ConvTranspose2d", Direction::transposed, in, out,
-                     {kernel.height, kernel.width}, layer_options)),
-      bias(bias_of(weight, out, layer_options)),
-      options{layer_options.stride,
-              {layer_options.padding.height, layer_options.padding.width},
-              layer_options.output_padding,
-              layer_options.groups,
-              layer_options.dilation} {
-  if (layer_options.padding.keeps_size) fail("ConvTranspose2d: cannot take Padding::same()");
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
-}
-
-Tensor ConvTranspose2d::operator()(const Tensor& x) const {
-  const auto running = detail::entering(*this, weight);
-  prepare("ConvTranspose2d", Direction::transposed, x, weight, bias, options.groups);
-  return conv_transpose2d(x, weight, bias, options);
-}
-
-Conv3d::Conv3d(Size in, Size out, Size3 kernel, const Conv3dLayerOptions& layer_options,
-               Location location) try
-    : weight(filters("Conv3d", Direction::forward, in, out,
-                     {kernel.depth, kernel.height, kernel.width}, layer_options)),
-      bias(bias_of(weight, out, layer_options)),
-      options{layer_options.stride, layer_options.padding, layer_options.dilation,
-              layer_options.groups} {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
-}
-
-Tensor Conv3d::operator()(const Tensor& x) const {
-  const auto running = detail::entering(*this, weight);
-  prepare("Conv3d", Direction::forward, x, weight, bias, options.groups);
-  return conv3d(x, weight, bias, options);
-}
-
-ConvTranspose3d::ConvTranspose3d(Size in, Size out, Size3 kernel,
-                                 const Conv3dLayerOptions& layer_options, Location location) try
-    : weight(filters("ConvTranspose3d", Direction::transposed, in, out,
-                     {kernel.depth, kernel.height, kernel.width}, layer_options)),
-      bias(bias_of(weight, out, layer_options)),
-      options{layer_options.stride, layer_options.padding, layer_options.output_padding,
-              layer_options.groups, layer_options.dilation} {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
-}
-
-Tensor ConvTranspose3d::operator()(const Tensor& x) const {
-  const auto running = detail::entering(*this, weight);
-  prepare("ConvTranspose3d", Direction::transposed, x, weight, bias, options.groups);
-  return conv_transpose3d(x, weight, bias, options);
-}
-
-}  // namespace spool::nn
+}  // namespace spool::detail

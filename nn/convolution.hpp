@@ -4,19 +4,18 @@
 #include <spool/nn/init.hpp>
 #include <spool/nn/visitor.hpp>
 
-/// The layers of the ops with the same names. The input channels may be `infer`.
-namespace spool::nn {
+namespace spool::detail {
 
-/// For `Conv1d`, `Conv2d` and `ConvTranspose2d`.
-struct ConvLayerOptions {
+template <class Sizes, class Margins>
+struct ConvLayerOptionsOf {
   /// The step between windows.
-  Size2 stride = 1;
+  Sizes stride = 1;
   /// Zeros on each side. A transposed convolution crops its result by as much instead.
-  Padding padding = 0;
-  /// For ConvTranspose2d alone.
-  Size2 output_padding = 0;
+  Margins padding = 0;
+  /// For a transposed convolution alone.
+  Sizes output_padding = 0;
   /// The step between the elements of a window.
-  Size2 dilation = 1;
+  Sizes dilation = 1;
   /// The channels are cut into this many parts, each with its own filters.
   Size groups = 1;
   /// Whether there is a bias.
@@ -24,56 +23,25 @@ struct ConvLayerOptions {
   /// Of the parameters.
   DType dtype = default_dtype();
   /// Draws the first weights.
-  Initializer weight_init = init::fan_in_uniform;
+  Initializer weight_init = nn::init::fan_in_uniform;
   /// By default, uniform in ±1/sqrt(the weight's fan-in).
   Initializer bias_init = {};
 };
 
-/// `conv1d`, from `[batch, in, length]` to `[batch, out, new length]`.
-struct Conv1d {
-  Conv1d(Size in, Size out, Size kernel, const ConvLayerOptions& layer_options = {},
-         Location location = Location::here());
+template <class Kernel, class LayerOptions, class Options, auto& Op>
+struct Convolution {
+  Convolution(Size in, Size out, Kernel kernel, const LayerOptions& layer_options = {},
+              Location location = Location::here());
+
   /// Applies the layer.
   Tensor operator()(const Tensor& x) const;
 
   /// As the op takes them. The bias may be absent.
   Parameter weight, bias;
   /// What it passes to the op.
-  ConvOptions options;
+  Options options;
   SPOOL_FIELDS(weight, bias)
 };
-
-/// `conv2d`, from `[batch, in, height, width]` to `[batch, out, new height, new width]`.
-struct Conv2d {
-  Conv2d(Size in, Size out, Size2 kernel, const ConvLayerOptions& layer_options = {},
-         Location location = Location::here());
-  /// Applies the layer.
-  Tensor operator()(const Tensor& x) const;
-
-  /// As the op takes them. The bias may be absent.
-  Parameter weight, bias;
-  /// What it passes to the op.
-  ConvOptions options;
-  SPOOL_FIELDS(weight, bias)
-};
-
-/// `conv_transpose2d`, from `in` channels to `out`.
-struct ConvTranspose2d {
-  ConvTranspose2d(Size in, Size out, Size2 kernel, const ConvLayerOptions& layer_options = {},
-                  Location location = Location::here());
-  /// Applies the layer.
-  Tensor operator()(const Tensor& x) const;
-
-  /// As the op takes them. The bias may be absent.
-  Parameter weight, bias;
-  /// What it passes to the op.
-  ConvTransposeOptions options;
-  SPOOL_FIELDS(weight, bias)
-};
-
-}  // namespace spool::nn
-
-namespace spool::detail {
 
 template <class Kernel, class Options, Tensor (&Op)(const Tensor&, Kernel, const Options&)>
 struct Pool {
@@ -97,7 +65,22 @@ struct Pool {
 
 }  // namespace spool::detail
 
+/// The layers of the ops with the same names. The input channels may be `infer`.
 namespace spool::nn {
+
+/// For the convolutions in one and two dimensions.
+using ConvLayerOptions = detail::ConvLayerOptionsOf<Size2, Padding>;
+
+/// `conv1d`, from `[batch, in, length]` to `[batch, out, new length]`.
+using Conv1d = detail::Convolution<Size, ConvLayerOptions, ConvOptions, conv1d>;
+/// `conv2d`, from `[batch, in, height, width]` to `[batch, out, new height, new width]`.
+using Conv2d = detail::Convolution<Size2, ConvLayerOptions, ConvOptions, conv2d>;
+/// `conv_transpose1d`, from `in` channels to `out`.
+using ConvTranspose1d =
+    detail::Convolution<Size, ConvLayerOptions, ConvTransposeOptions, conv_transpose1d>;
+/// `conv_transpose2d`, from `in` channels to `out`.
+using ConvTranspose2d =
+    detail::Convolution<Size2, ConvLayerOptions, ConvTransposeOptions, conv_transpose2d>;
 
 /// `max_pool1d`, as a layer.
 using MaxPool1d = detail::Pool<Size, MaxPoolOptions, max_pool1d>;

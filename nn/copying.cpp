@@ -12,14 +12,14 @@ using Replacements = std::unordered_map<const Cell*, std::shared_ptr<Cell>>;
 /// Points the fields of `copy` at their replacements.
 void rebind(nn::ModuleRef original, nn::ModuleRef copy, const Replacements& replacements) {
   const auto originals = handles_of(original);
-  for_each_cell(copy, [&](const Meeting& met) {
-    if (originals.contains(&met.handle))
+  for_each_cell(copy, [&](const VisitedField& field) {
+    if (originals.contains(&field.handle))
       fail("cannot copy the module: it reaches {} through a pointer or a reference",
-           met.visitor.path());
+           field.visitor.path());
   });
-  for_each_cell(copy, [&](const Meeting& met) {
-    if (const auto found = replacements.find(&met.cell()); found != replacements.end())
-      cell_of(met.handle) = found->second;
+  for_each_cell(copy, [&](const VisitedField& field) {
+    if (const auto found = replacements.find(&field.cell()); found != replacements.end())
+      cell_of(field.handle) = found->second;
   });
 }
 
@@ -27,8 +27,8 @@ void rebind(nn::ModuleRef original, nn::ModuleRef copy, const Replacements& repl
 
 void unshare_cells(nn::ModuleRef original, nn::ModuleRef copy) {
   Replacements replacements;
-  for_each_cell(original, [&](const Meeting& met) {
-    if (met.is_first) replacements[&met.cell()] = met.cell().clone();
+  for_each_cell(original, [&](const VisitedField& field) {
+    if (field.is_first) replacements[&field.cell()] = field.cell().clone();
   });
   for (const auto& [old, cell] : replacements) {
     if (replacements.contains(old->origin.scale_source()))

@@ -1,7 +1,7 @@
-#include <spool/autograd/detail/entry.hpp>
-#include <spool/autograd/detail/linearized.hpp>
-#include <spool/autograd/detail/nesting.hpp>
+#include <spool/autograd/tape/entry.hpp>
 #include <spool/autograd/tracking.hpp>
+#include <spool/autograd/transforms/linearized.hpp>
+#include <spool/autograd/transforms/nesting.hpp>
 #include <spool/nn/derivatives.hpp>
 #include <spool/nn/module.hpp>
 #include <spool/tensor/detail/fail.hpp>
@@ -20,7 +20,7 @@ Traced in_parameters(std::string_view op, detail::FunctionRef<Tensor()> f, nn::M
   if (parameters.empty())
     detail::fail("{}: the model's parameters are all frozen, or not listed in SPOOL_FIELDS", op);
   const std::uint64_t first = detail::next_entry_number();
-  const detail::Differentiating open(op, parameters);
+  const detail::OpenTransform open(op, parameters);
   const Tensor value = detail::checked_value(op, f());
   return {{parameters, value}, {{value}, first}};
 }

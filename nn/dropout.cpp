@@ -4,11 +4,9 @@
 
 namespace spool::nn {
 
-Dropout::Dropout(double probability, Location location) try
-    : p(detail::checked_probability("Dropout", "the probability", probability)) {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
+Dropout::Dropout(double probability, Location location) {
+  const detail::Constructing constructing(*this, location);
+  p = detail::checked_probability("Dropout", "the probability", probability);
 }
 
 Tensor Dropout::operator()(const Tensor& x) const {

@@ -17,9 +17,10 @@ std::optional<Size> checked_padding(std::optional<Size> row, Size vocabulary) {
 }  // namespace
 
 Embedding::Embedding(Size vocabulary, Size width, const EmbeddingOptions& options,
-                     Location location) try
-    : padding_idx(checked_padding(options.padding_idx,
-                                  detail::checked_count("Embedding", "vocabulary", vocabulary))) {
+                     Location location) {
+  const detail::Constructing constructing(*this, location);
+  padding_idx = checked_padding(options.padding_idx,
+                                detail::checked_count("Embedding", "vocabulary", vocabulary));
   const double bound = 1 / std::sqrt(vocabulary);
   const Initializer draw = options.weight_init ? options.weight_init : init::uniform(-bound, bound);
   const auto draw_padded = [draw, row = padding_idx](const Shape& shape, DType dtype) {
@@ -28,19 +29,14 @@ Embedding::Embedding(Size vocabulary, Size width, const EmbeddingOptions& option
   };
   weight = Parameter({vocabulary, detail::checked_count("Embedding", "width", width)}, draw_padded,
                      options.dtype);
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
 }
 
-Embedding::Embedding(const Tensor& table, const EmbeddingOptions& options, Location location) try
-    : weight(table) {
+Embedding::Embedding(const Tensor& table, const EmbeddingOptions& options, Location location) {
+  const detail::Constructing constructing(*this, location);
+  weight = Parameter(table);
   if (table.rank() != 2)
     detail::fail("Embedding: the table is {}, not [vocabulary, width]", table.shape());
   padding_idx = checked_padding(options.padding_idx, table.size(0));
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
 }
 
 Tensor Embedding::operator()(const Tensor& ids) const {

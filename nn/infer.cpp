@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include <spool/autograd/detail/rerun.hpp>
 #include <spool/autograd/ops/reductions.hpp>
+#include <spool/autograd/parameters/rerun.hpp>
 #include <spool/nn/detail/fields.hpp>
 #include <spool/nn/infer.hpp>
 #include <spool/tensor/detail/fail.hpp>

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include <spool/autograd/detail/cell.hpp>
 #include <spool/autograd/ops.hpp>
+#include <spool/autograd/parameters/cell.hpp>
 #include <spool/nn/init.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/random.hpp>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/autograd/ops/detail/growing.hpp>
+#include <spool/autograd/ops/detail/growing_tensor.hpp>
 
 /// For decoding one token at a time.
 namespace spool::nn {
@@ -24,7 +24,7 @@ class KVCache {
   Tensor values() const { return values_.value(); }
 
  private:
-  detail::Growing keys_, values_;
+  detail::GrowingTensor keys_, values_;
 };
 
 }  // namespace spool::nn

@@ -26,12 +26,10 @@ Tensor project(std::string_view layer, const Tensor& x, const Parameter& weight,
 
 }  // namespace
 
-Linear::Linear(Size in, Size out, const LinearOptions& options, Location location) try
-    : weight(weight_for("Linear", in, out, options)),
-      bias(options.bias ? bias_for(weight, out, options.bias_init) : Parameter()) {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
+Linear::Linear(Size in, Size out, const LinearOptions& options, Location location) {
+  const detail::Constructing constructing(*this, location);
+  weight = weight_for("Linear", in, out, options);
+  bias = options.bias ? bias_for(weight, out, options.bias_init) : Parameter();
 }
 
 Tensor Linear::operator()(const Tensor& x) const {
@@ -39,15 +37,13 @@ Tensor Linear::operator()(const Tensor& x) const {
   return project("Linear", x, weight, bias);
 }
 
-Affine::Affine(Size in, Size out, const AffineOptions& options, Location location) try
-    : weight(weight_for("Affine", in, out, options)),
-      bias(bias_for(weight, out, options.bias_init)),
-      dropout(checked_probability(
-          "Affine", "dropout * drop_factor",
-          checked_probability("Affine", "dropout", options.dropout) * options.drop_factor)) {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
+Affine::Affine(Size in, Size out, const AffineOptions& options, Location location) {
+  const detail::Constructing constructing(*this, location);
+  weight = weight_for("Affine", in, out, options);
+  bias = bias_for(weight, out, options.bias_init);
+  dropout = Dropout(checked_probability(
+      "Affine", "dropout * drop_factor",
+      checked_probability("Affine", "dropout", options.dropout) * options.drop_factor));
 }
 
 Tensor Affine::operator()(const Tensor& x) const {
@@ -55,14 +51,12 @@ Tensor Affine::operator()(const Tensor& x) const {
   return dropout(project("Affine", x, weight, bias));
 }
 
-GeluLayer::GeluLayer(Size in, Size out, const GeluLayerOptions& options, Location location) try
-    : weight(weight_for("GeluLayer", in, out, options)),
-      bias(bias_for(weight, out, options.bias_init)),
-      dropout(checked_probability("GeluLayer", "dropout", options.dropout)) {
+GeluLayer::GeluLayer(Size in, Size out, const GeluLayerOptions& options, Location location) {
+  const detail::Constructing constructing(*this, location);
+  weight = weight_for("GeluLayer", in, out, options);
+  bias = bias_for(weight, out, options.bias_init);
+  dropout = Dropout(checked_probability("GeluLayer", "dropout", options.dropout));
   if (options.normalize) norm = LayerNorm1D(out, {.dtype = options.dtype});
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
 }
 
 Tensor GeluLayer::operator()(const Tensor& x) const {

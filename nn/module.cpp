@@ -8,8 +8,8 @@
 #include <spool/nn/detail/loading.hpp>
 #include <spool/nn/module.hpp>
 #include <spool/tensor/create.hpp>
-#include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/primitives/device_of.hpp>
 
 namespace spool {
 
@@ -19,9 +19,9 @@ using detail::fail;
 using detail::FieldKind;
 using detail::for_each_cell;
 using detail::handles_of;
-using detail::Meeting;
 using detail::NamedCell;
 using detail::state_cells;
+using detail::VisitedField;
 
 namespace {
 
@@ -80,10 +80,10 @@ void replace_values(const std::vector<NamedCell>& cells, const auto& next) {
 /// The Buffers and Modes on which a model's result may depend, by their paths.
 auto untrained_state(nn::ModuleRef model) {
   std::vector<std::pair<std::string, Tensor>> state;
-  for_each_cell(model, [&](const Meeting& met) {
-    std::string path = met.visitor.path();
-    if (met.kind != FieldKind::parameter && !path.ends_with("num_batches_tracked"))
-      state.emplace_back(std::move(path), met.handle.value());
+  for_each_cell(model, [&](const VisitedField& field) {
+    std::string path = field.visitor.path();
+    if (field.kind != FieldKind::parameter && !path.ends_with("num_batches_tracked"))
+      state.emplace_back(std::move(path), field.handle.value());
   });
   return state;
 }
@@ -166,18 +166,18 @@ void tie(ModuleRef a, ModuleRef b) {
     }
   }
   std::size_t next = 0;
-  for_each_cell(b, [&, &kept = kept](const Meeting& met) {
-    if (met.kind == FieldKind::mode) return;
+  for_each_cell(b, [&, &kept = kept](const VisitedField& field) {
+    if (field.kind == FieldKind::mode) return;
     const std::shared_ptr<Cell>& shared = kept[next++].cell;
-    if (cell_of(met.handle) != shared) {
+    if (cell_of(field.handle) != shared) {
       shared->ties.successor = nullptr;
-      met.cell().ties.successor = shared;
-      for (const auto& name : met.cell().ties.names) {
+      field.cell().ties.successor = shared;
+      for (const auto& name : field.cell().ties.names) {
         if (std::ranges::count(shared->ties.names, name) == 0) shared->ties.names.push_back(name);
       }
     }
-    cell_of(met.handle) = shared;
-    ++met.cell().ties.extra_paths;
+    cell_of(field.handle) = shared;
+    ++field.cell().ties.extra_paths;
   });
 }
 
@@ -187,9 +187,9 @@ void reset_parameters(ModuleRef model) {
 }
 
 void set_training(ModuleRef model, bool training) {
-  for_each_cell(model, [&](const Meeting& met) {
-    if (met.kind == FieldKind::mode)
-      met.handle.assign(detail::Beside(Device::cpu()).full({}, Size{training}, DType::boolean));
+  for_each_cell(model, [&](const VisitedField& field) {
+    if (field.kind == FieldKind::mode)
+      field.handle.assign(detail::DeviceOf(Device::cpu()).full({}, Size{training}, DType::boolean));
   });
 }
 

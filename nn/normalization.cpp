@@ -1,7 +1,7 @@
 #include <mutex>
 
-#include <spool/autograd/detail/cell_access.hpp>
 #include <spool/autograd/ops.hpp>
+#include <spool/autograd/parameters/cell_access.hpp>
 #include <spool/autograd/tracking.hpp>
 #include <spool/nn/detail/layer_checks.hpp>
 #include <spool/nn/normalization.hpp>
@@ -47,13 +47,12 @@ constexpr std::string_view batch_norm_name(int dimensions) {
 
 }  // namespace
 
-LayerNorm1D::LayerNorm1D(Size width, const NormOptions& options, Location location) try
-    : gamma({checked_width("LayerNorm1D", "width", width)}, options.weight_init, options.dtype),
-      beta({width}, options.bias_init, options.dtype),
-      epsilon(detail::checked_epsilon("LayerNorm1D", options.epsilon)) {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
+LayerNorm1D::LayerNorm1D(Size width, const NormOptions& options, Location location) {
+  const detail::Constructing constructing(*this, location);
+  gamma =
+      Parameter({checked_width("LayerNorm1D", "width", width)}, options.weight_init, options.dtype);
+  beta = Parameter({width}, options.bias_init, options.dtype);
+  epsilon = detail::checked_epsilon("LayerNorm1D", options.epsilon);
 }
 
 Tensor LayerNorm1D::operator()(const Tensor& x) const {
@@ -64,12 +63,11 @@ Tensor LayerNorm1D::operator()(const Tensor& x) const {
   return normalize(x, epsilon) * gamma + beta;
 }
 
-RMSNorm::RMSNorm(Size width, const RMSNormOptions& options, Location location) try
-    : weight({checked_width("RMSNorm", "width", width)}, options.weight_init, options.dtype),
-      epsilon(options.epsilon) {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
+RMSNorm::RMSNorm(Size width, const RMSNormOptions& options, Location location) {
+  const detail::Constructing constructing(*this, location);
+  weight =
+      Parameter({checked_width("RMSNorm", "width", width)}, options.weight_init, options.dtype);
+  epsilon = options.epsilon;
 }
 
 Tensor RMSNorm::operator()(const Tensor& x) const {
@@ -80,17 +78,15 @@ Tensor RMSNorm::operator()(const Tensor& x) const {
 }
 
 GroupNorm::GroupNorm(Size group_count, Size channels, const NormOptions& options,
-                     Location location) try
-    : weight({checked_width("GroupNorm", "channels", channels)}, options.weight_init,
-             options.dtype),
-      bias({channels}, options.bias_init, options.dtype),
-      groups(detail::checked_count("GroupNorm", "groups", group_count)),
-      epsilon(detail::checked_epsilon("GroupNorm", options.epsilon)) {
+                     Location location) {
+  const detail::Constructing constructing(*this, location);
+  weight = Parameter({checked_width("GroupNorm", "channels", channels)}, options.weight_init,
+                     options.dtype);
+  bias = Parameter({channels}, options.bias_init, options.dtype);
+  groups = detail::checked_count("GroupNorm", "groups", group_count);
+  epsilon = detail::checked_epsilon("GroupNorm", options.epsilon);
   if (!weight.pending() && channels % groups != 0)
     fail("GroupNorm: {} channels do not divide into {} groups", channels, groups);
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
 }
 
 Tensor GroupNorm::operator()(const Tensor& x) const {
@@ -101,19 +97,16 @@ Tensor GroupNorm::operator()(const Tensor& x) const {
 
 template <int Dimensions>
 BatchNorm<Dimensions>::BatchNorm(Size channels, const BatchNormOptions& options,
-                                 Location location) try
-    : weight({checked_width(batch_norm_name(Dimensions), "channels", channels)},
-             options.weight_init, options.dtype),
-      bias({channels}, options.bias_init, options.dtype),
-      running_mean(running_average(channels, init::zeros, options.dtype)),
-      running_var(running_average(channels, init::ones, options.dtype)),
-      num_batches_tracked(tensor(0)),
-      epsilon(detail::checked_epsilon(batch_norm_name(Dimensions), options.epsilon)),
-      momentum(
-          detail::checked_probability(batch_norm_name(Dimensions), "momentum", options.momentum)) {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
+                                 Location location) {
+  const detail::Constructing constructing(*this, location);
+  weight = Parameter({checked_width(batch_norm_name(Dimensions), "channels", channels)},
+                     options.weight_init, options.dtype);
+  bias = Parameter({channels}, options.bias_init, options.dtype);
+  running_mean = running_average(channels, init::zeros, options.dtype);
+  running_var = running_average(channels, init::ones, options.dtype);
+  num_batches_tracked = Buffer(tensor(0));
+  epsilon = detail::checked_epsilon(batch_norm_name(Dimensions), options.epsilon);
+  momentum = detail::checked_probability(batch_norm_name(Dimensions), "momentum", options.momentum);
 }
 
 template <int Dimensions>

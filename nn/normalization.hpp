@@ -95,8 +95,7 @@ struct BatchNormOptions {
 };
 
 /// Normalises each channel by the batch's statistics while training, which it also averages into
-/// its Buffers, and by those in evaluation. Of two threads' training calls at once, one may not
-/// count.
+/// its Buffers, and by those in evaluation.
 template <int Dimensions>
 struct BatchNorm {
   static_assert(Dimensions >= 1 && Dimensions <= 3);

@@ -62,10 +62,10 @@ Lengths::Lengths(const Tensor& lengths) : vector(lengths.to_vector<Size>()) {
 }
 
 Recurrent::Recurrent(std::string_view name, Size gates, Size in, Size hidden,
-                     const RecurrentOptions& options)
-    : name_(name),
-      options_(options),
-      dropout_(detail::checked_probability(name, "dropout", options.dropout)) {
+                     const RecurrentOptions& options, Location location)
+    : name_(name), options_(options) {
+  const detail::Constructing constructing(*this, location);
+  dropout_ = Dropout(detail::checked_probability(name, "dropout", options.dropout));
   if (options.num_layers < 1 || options.num_layers > most_layers)
     fail("{}: num_layers is {}, outside [1, {}]", name, options.num_layers, most_layers);
   if (options.proj_size < 0 ||
@@ -137,12 +137,8 @@ RecurrentOutput<typename Formula::State> Recurrent::run(const Formula& formula, 
   return result;
 }
 
-RNN::RNN(Size in, Size hidden, const RecurrentOptions& options, Location location) try
-    : Recurrent("RNN", detail::RNNFormula::gates, in, hidden, options) {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
-}
+RNN::RNN(Size in, Size hidden, const RecurrentOptions& options, Location location)
+    : Recurrent("RNN", detail::RNNFormula::gates, in, hidden, options, location) {}
 
 RecurrentOutput<Tensor> RNN::operator()(const Tensor& x, const Tensor& h,
                                         const Lengths& lengths) const {
@@ -150,12 +146,8 @@ RecurrentOutput<Tensor> RNN::operator()(const Tensor& x, const Tensor& h,
   return {output, last[0]};
 }
 
-LSTM::LSTM(Size in, Size hidden, const RecurrentOptions& options, Location location) try
-    : Recurrent("LSTM", detail::LSTMFormula::gates, in, hidden, options) {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
-}
+LSTM::LSTM(Size in, Size hidden, const RecurrentOptions& options, Location location)
+    : Recurrent("LSTM", detail::LSTMFormula::gates, in, hidden, options, location) {}
 
 RecurrentOutput<LSTMState> LSTM::operator()(const Tensor& x, const LSTMState& state,
                                             const Lengths& lengths) const {
@@ -163,12 +155,8 @@ RecurrentOutput<LSTMState> LSTM::operator()(const Tensor& x, const LSTMState& st
   return {output, {last[0], last[1]}};
 }
 
-GRU::GRU(Size in, Size hidden, const RecurrentOptions& options, Location location) try
-    : Recurrent("GRU", detail::GRUFormula::gates, in, hidden, options) {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
-}
+GRU::GRU(Size in, Size hidden, const RecurrentOptions& options, Location location)
+    : Recurrent("GRU", detail::GRUFormula::gates, in, hidden, options, location) {}
 
 RecurrentOutput<Tensor> GRU::operator()(const Tensor& x, const Tensor& h,
                                         const Lengths& lengths) const {

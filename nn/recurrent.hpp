@@ -67,7 +67,7 @@ class Recurrent {
   friend struct GRU;
 
   Recurrent(std::string_view name, Size gates, Size in, Size hidden,
-            const RecurrentOptions& options);
+            const RecurrentOptions& options, Location location);
 
   template <class Formula>
   RecurrentOutput<typename Formula::State> run(const Formula& formula, const Tensor& x,

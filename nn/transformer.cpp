@@ -6,21 +6,18 @@
 namespace spool::nn {
 namespace {
 
-MultiheadAttention attention_for(Size width, Size heads, const TransformerOptions& options) {
+MultiheadAttention attention_for(Size width, Size heads, const TransformerOptions& options,
+                                 Location location) {
   return {width,
           heads,
-          {.dropout = options.dropout, .batch_first = options.batch_first, .dtype = options.dtype}};
+          {.dropout = options.dropout, .batch_first = options.batch_first, .dtype = options.dtype},
+          location};
 }
 
-Linear linear_for(Size in, Size out, const TransformerOptions& options) {
-  return {in, out, {.dtype = options.dtype, .weight_init = options.weight_init}};
+Linear linear_for(Size in, Size out, const TransformerOptions& options, Location location) {
+  return {in, out, {.dtype = options.dtype, .weight_init = options.weight_init}, location};
 }
 
-LayerNorm1D norm_for(Size width, const TransformerOptions& options) {
-  return LayerNorm1D(width, {options.layer_norm_eps, options.dtype});
-}
-
-/// `x` plus a block's result, normalised before the block or after the sum.
 Tensor residual(const auto& layer, const LayerNorm1D& norm, const Tensor& x, const auto& block) {
   return layer.norm_first ? x + layer.dropout(block(norm(x))) : norm(x + layer.dropout(block(x)));
 }
@@ -55,19 +52,15 @@ Tensor decode(const TransformerDecoderLayer& layer, const Tensor& x, const Tenso
 
 TransformerEncoderLayer::TransformerEncoderLayer(Size width, Size heads,
                                                  const TransformerOptions& options,
-                                                 Location location) try
-    : self_attn(attention_for(width, heads, options)),
-      linear1(linear_for(width, options.dim_feedforward, options)),
-      linear2(linear_for(options.dim_feedforward, width, options)),
-      norm1(norm_for(width, options)),
-      norm2(norm_for(width, options)),
-      dropout(options.dropout),
+                                                 Location location)
+    : self_attn(attention_for(width, heads, options, location)),
+      linear1(linear_for(width, options.dim_feedforward, options, location)),
+      linear2(linear_for(options.dim_feedforward, width, options, location)),
+      norm1(width, {options.layer_norm_eps, options.dtype}, location),
+      norm2(width, {options.layer_norm_eps, options.dtype}, location),
+      dropout(options.dropout, location),
       activation(options.activation),
-      norm_first(options.norm_first) {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
-}
+      norm_first(options.norm_first) {}
 
 Tensor TransformerEncoderLayer::operator()(const Tensor& x, const AttentionMasks& masks) const {
   const auto running = detail::entering(*this, linear1.weight);
@@ -82,21 +75,17 @@ Tensor TransformerEncoderLayer::operator()(const Tensor& x, KVCache& cache,
 
 TransformerDecoderLayer::TransformerDecoderLayer(Size width, Size heads,
                                                  const TransformerOptions& options,
-                                                 Location location) try
-    : self_attn(attention_for(width, heads, options)),
-      multihead_attn(attention_for(width, heads, options)),
-      linear1(linear_for(width, options.dim_feedforward, options)),
-      linear2(linear_for(options.dim_feedforward, width, options)),
-      norm1(norm_for(width, options)),
-      norm2(norm_for(width, options)),
-      norm3(norm_for(width, options)),
-      dropout(options.dropout),
+                                                 Location location)
+    : self_attn(attention_for(width, heads, options, location)),
+      multihead_attn(attention_for(width, heads, options, location)),
+      linear1(linear_for(width, options.dim_feedforward, options, location)),
+      linear2(linear_for(options.dim_feedforward, width, options, location)),
+      norm1(width, {options.layer_norm_eps, options.dtype}, location),
+      norm2(width, {options.layer_norm_eps, options.dtype}, location),
+      norm3(width, {options.layer_norm_eps, options.dtype}, location),
+      dropout(options.dropout, location),
       activation(options.activation),
-      norm_first(options.norm_first) {
-  detail::place(*this, location);
-} catch (Error& error) {
-  detail::blame_layer(error, location);
-}
+      norm_first(options.norm_first) {}
 
 Tensor TransformerDecoderLayer::operator()(const Tensor& x, const Tensor& memory,
                                            const AttentionMasks& masks,

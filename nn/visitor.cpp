@@ -1,7 +1,7 @@
 #include <spool/nn/detail/fields.hpp>
-#include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/pool_map.hpp>
+#include <spool/tensor/primitives/device_of.hpp>
 
 namespace spool {
 namespace detail {
@@ -46,7 +46,7 @@ struct ModuleFinder final : nn::Visitor {
 
 }  // namespace
 
-void for_each_cell(nn::ModuleRef model, FunctionRef<void(const Meeting&)> body) {
+void for_each_cell(nn::ModuleRef model, FunctionRef<void(const VisitedField&)> body) {
   pool::Map<const Cell*, Size> meetings;
   FieldVisitor walker([&](FieldKind kind, const CellHandle& handle, const nn::Visitor& visitor) {
     const Cell& cell = *cell_of(handle);
@@ -59,32 +59,34 @@ void for_each_cell(nn::ModuleRef model, FunctionRef<void(const Meeting&)> body) 
 
 std::vector<NamedCell> state_cells(nn::ModuleRef model) {
   std::vector<NamedCell> cells;
-  for_each_cell(model, [&](const Meeting& met) {
-    if (met.kind != FieldKind::mode)
-      cells.push_back({met.visitor.path(), cell_of(met.handle), met.kind, met.is_first});
+  for_each_cell(model, [&](const VisitedField& field) {
+    if (field.kind != FieldKind::mode)
+      cells.push_back({field.visitor.path(), cell_of(field.handle), field.kind, field.is_first});
   });
   return cells;
 }
 
 std::unordered_set<const CellHandle*> handles_of(nn::ModuleRef model) {
   std::unordered_set<const CellHandle*> handles;
-  for_each_cell(model, [&](const Meeting& met) { handles.insert(&met.handle); });
+  for_each_cell(model, [&](const VisitedField& field) { handles.insert(&field.handle); });
   return handles;
 }
 
 Declared declared_in(nn::ModuleRef model) {
   Declared declared{nn::named_parameters(model)};
-  for_each_cell(model, [&](const Meeting& met) { declared.cells.push_back(&met.cell()); });
+  for_each_cell(model, [&](const VisitedField& field) { declared.cells.push_back(&field.cell()); });
   ModuleFinder finder;
   model.visit(finder);
   declared.modules = std::move(finder.found);
   return declared;
 }
 
-void place(nn::ModuleRef layer, Location location) {
-  for_each_cell(layer, [&](const Meeting& met) {
-    if (Entry* leaf = met.cell().identity().leaf()) leaf->op.location = location;
-    CellAccess::layer_location(met.handle) = location;
+Constructing::~Constructing() noexcept(false) {
+  if (std::uncaught_exceptions() > earlier_exceptions_) return;
+  const Location location = running_.made_at;
+  for_each_cell(layer_, [&](const VisitedField& field) {
+    if (Entry* leaf = field.cell().identity().leaf()) leaf->op.location = location;
+    CellAccess::layer_location(field.handle) = location;
   });
 }
 
@@ -93,7 +95,7 @@ void place(nn::ModuleRef layer, Location location) {
 namespace nn {
 
 // Layers branch on it, so it stays on the CPU.
-Mode::Mode() : flag_(detail::Beside(Device::cpu()).ones({}, DType::boolean)) {}
+Mode::Mode() : flag_(detail::DeviceOf(Device::cpu()).ones({}, DType::boolean)) {}
 
 Visitor::Step::Step(Visitor& owner, std::string_view field_name, Size position)
     : visitor(owner),
@@ -113,9 +115,9 @@ std::string Visitor::path() const {
 
 std::vector<NamedParameter> named_parameters(ModuleRef model) {
   std::vector<NamedParameter> parameters;
-  detail::for_each_cell(model, [&](const detail::Meeting& met) {
-    if (met.kind == detail::FieldKind::parameter && met.is_first) {
-      parameters.push_back({met.visitor.path(), static_cast<const Parameter&>(met.handle)});
+  detail::for_each_cell(model, [&](const detail::VisitedField& field) {
+    if (field.kind == detail::FieldKind::parameter && field.is_first) {
+      parameters.push_back({field.visitor.path(), static_cast<const Parameter&>(field.handle)});
     }
   });
   return parameters;

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include <spool/autograd/detail/declarations.hpp>
+#include <spool/autograd/parameters/declarations.hpp>
 
 namespace spool::detail {
 struct ModeAccess;

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <spool/autograd/detail/entry.hpp>
+#include <spool/autograd/tape/entry.hpp>
 #include <spool/optim/clipping.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/primitives/derived.hpp>

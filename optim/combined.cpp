@@ -1,4 +1,4 @@
-#include <spool/autograd/detail/cell_access.hpp>
+#include <spool/autograd/parameters/cell_access.hpp>
 #include <spool/optim/combined.hpp>
 #include <spool/optim/detail/update.hpp>
 #include <spool/tensor/detail/fail.hpp>

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include <spool/autograd/detail/cell.hpp>
 #include <spool/autograd/ops.hpp>
+#include <spool/autograd/parameters/cell.hpp>
 #include <spool/autograd/tracking.hpp>
 #include <spool/nn/module.hpp>
 #include <spool/optim/detail/update.hpp>

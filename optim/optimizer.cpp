@@ -1,9 +1,9 @@
-#include <spool/autograd/detail/recorder.hpp>
+#include <spool/autograd/tape/recorder.hpp>
 #include <spool/autograd/tracking.hpp>
 #include <spool/nn/detail/fields.hpp>
 #include <spool/optim/detail/update.hpp>
+#include <spool/tensor/detail/denormals.hpp>
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/kernels/denormals.hpp>
 #include <spool/tensor/primitives/backend.hpp>
 
 namespace spool {
@@ -113,7 +113,7 @@ void Optimizer::step(nn::ModuleRef model, const Gradients& gradients) {
 
 void Optimizer::run(std::span<detail::UpdateJob> jobs) try {
   const NoGrad no_grad;
-  const kernels::FlushDenormals flush;
+  const detail::FlushDenormals flush;
   const auto own_parts = parts();
   for (detail::UpdateJob& job : jobs) {
     // A GPU may yet find that these gradients came from a bad index.

@@ -83,7 +83,8 @@ struct StartingBias {
 /// `o.weight_decay` joins the gradient, and the value is multiplied by `shrink`.
 void adam(InPlace& update, const AdamOptions& o, double shrink, StartingBias& bias) {
   bias.advance_to(o.betas, update.step());
-  const double rate = o.lr * bias.of_deviation / bias.of_mean, floor = o.eps * bias.of_deviation;
+  const double rate = o.lr * bias.of_deviation / bias.of_mean,
+               floor = update.kept_positive(o.eps * bias.of_deviation);
   const auto moments = [o](auto p, auto g, auto& mean, auto& variance) {
     g = g + o.weight_decay * p;
     mean = o.betas[0] * mean + (1 - o.betas[0]) * g;
@@ -105,7 +106,8 @@ void adam(InPlace& update, const AdamOptions& o, double shrink, StartingBias& bi
   });
 }
 
-void rmsprop(InPlace& update, const RMSpropOptions& o) {
+void rmsprop(InPlace& update, RMSpropOptions o) {
+  o.eps = update.kept_positive(o.eps);
   const auto average = [o](auto old, auto latest) {
     return o.alpha * old + (1 - o.alpha) * latest;
   };
@@ -125,7 +127,8 @@ void rmsprop(InPlace& update, const RMSpropOptions& o) {
   });
 }
 
-void adagrad(InPlace& update, const AdagradOptions& o) {
+void adagrad(InPlace& update, AdagradOptions o) {
+  o.eps = update.kept_positive(o.eps);
   const double rate = o.lr / (1 + static_cast<double>(update.step() - 1) * o.lr_decay);
   const auto formula = [=](auto p, auto g, auto squares) {
     g = g + o.weight_decay * p;

@@ -4,7 +4,7 @@
 
 #include <spool/tensor/allclose.hpp>
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/detail/shapes.hpp>
+#include <spool/tensor/layout/shapes.hpp>
 
 namespace spool {
 

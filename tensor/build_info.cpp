@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
 #include <spool/tensor/build_info.hpp>
-#include <spool/tensor/kernels/blas.hpp>
-#include <spool/tensor/kernels/lanes.hpp>
+#include <spool/tensor/kernels/products/blas.hpp>
+#include <spool/tensor/kernels/simd/lanes.hpp>
 #include <spool/tensor/threads.hpp>
 
 namespace spool {

@@ -1,13 +1,13 @@
 #include <cmath>
 
 #include <spool/tensor/create.hpp>
-#include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/kernels/pointwise/copy.hpp>
+#include <spool/tensor/primitives/device_of.hpp>
 
 namespace spool {
 
-using detail::Beside;
+using detail::DeviceOf;
 using detail::fail;
 using detail::Literal;
 
@@ -31,22 +31,22 @@ Tensor placed(const Tensor& values, DType dtype) {
 }  // namespace
 
 Tensor full(const Shape& shape, double value, DType dtype) {
-  return Beside(default_device()).full(shape, value, dtype);
+  return DeviceOf(default_device()).full(shape, value, dtype);
 }
 
 Tensor detail::full_of_integer(const Shape& shape, Size value, DType dtype) {
-  return Beside(default_device()).full(shape, value, dtype);
+  return DeviceOf(default_device()).full(shape, value, dtype);
 }
 
 Tensor zeros(const Shape& shape, DType dtype) { return full(shape, 0.0, dtype); }
 Tensor ones(const Shape& shape, DType dtype) { return full(shape, 1.0, dtype); }
 Tensor full_like(const Tensor& x, double value) {
-  return Beside(x).full(x.shape(), value, x.dtype());
+  return DeviceOf(x).full(x.shape(), value, x.dtype());
 }
 Tensor zeros_like(const Tensor& x) { return full_like(x, 0.0); }
 Tensor ones_like(const Tensor& x) { return full_like(x, 1.0); }
 
-Tensor eye(Size size, DType dtype) { return Beside(default_device()).eye(size, dtype); }
+Tensor eye(Size size, DType dtype) { return DeviceOf(default_device()).eye(size, dtype); }
 
 Tensor linspace(double first, double last, Size count, DType dtype) {
   if (count < 0) fail("linspace: the count is {}; it must not be negative", count);

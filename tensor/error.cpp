@@ -31,7 +31,7 @@ LayerPlace place_of_running_layer() {
 }  // namespace
 
 /// Copies of an Error share this. Nothing changes it once its `text` may have been asked for.
-struct Whereabouts {
+struct ErrorContext {
   CallStack stack = CallStack::here();
   LayerPlace layer = place_of_running_layer();
   bool is_spools_own = false;
@@ -40,16 +40,16 @@ struct Whereabouts {
 };
 
 struct ErrorAccess {
-  static Whereabouts& whereabouts(const Error& error) { return *error.whereabouts_; }
+  static ErrorContext& context(const Error& error) { return *error.context_; }
 };
 
 Error own_error(const std::string& message, const std::exception* cause) {
   Error error(message);
-  Whereabouts& own = ErrorAccess::whereabouts(error);
+  ErrorContext& own = ErrorAccess::context(error);
   own.is_spools_own = true;
   if (const auto* earlier = dynamic_cast<const Error*>(cause)) {
-    own.stack = ErrorAccess::whereabouts(*earlier).stack;
-    own.layer = ErrorAccess::whereabouts(*earlier).layer;
+    own.stack = ErrorAccess::context(*earlier).stack;
+    own.layer = ErrorAccess::context(*earlier).layer;
   }
   return error;
 }
@@ -58,28 +58,23 @@ void throw_error(const std::string& message) { throw own_error(message); }
 
 const char* message_of(const std::exception& error) {
   const auto* own = dynamic_cast<const Error*>(&error);
-  return own != nullptr && ErrorAccess::whereabouts(*own).is_spools_own ? own->message()
-                                                                        : error.what();
+  return own != nullptr && ErrorAccess::context(*own).is_spools_own ? own->message() : error.what();
 }
 
 void relocate_here(Error& error) {
-  ErrorAccess::whereabouts(error).stack = CallStack::here();
-  ErrorAccess::whereabouts(error).layer = place_of_running_layer();
-}
-
-void blame_layer(Error& error, Location made_at) {
-  if (is_users(made_at)) ErrorAccess::whereabouts(error).layer = {made_at};
+  ErrorAccess::context(error).stack = CallStack::here();
+  ErrorAccess::context(error).layer = place_of_running_layer();
 }
 
 }  // namespace detail
 
 Error::Error(const std::string& message)
-    : runtime_error(message), whereabouts_(std::make_shared<detail::Whereabouts>()) {}
+    : runtime_error(message), context_(std::make_shared<detail::ErrorContext>()) {}
 
 const char* Error::what() const noexcept try {
-  if (!whereabouts_->is_spools_own) return message();
-  if (const std::scoped_lock lock(whereabouts_->wording); whereabouts_->text.empty()) {
-    const auto& [made_at, position] = whereabouts_->layer;
+  if (!context_->is_spools_own) return message();
+  if (const std::scoped_lock lock(context_->wording); context_->text.empty()) {
+    const auto& [made_at, position] = context_->layer;
     std::vector<std::string> places;
     if (made_at) places.push_back("layer made at " + detail::describe_place(*made_at));
     // A place in a config has no line, and already gives the position.
@@ -87,17 +82,17 @@ const char* Error::what() const noexcept try {
       places.push_back(fmt::format("in layer {} of a Sequential", position));
     if (const auto line = location())
       places.push_back("called from " + detail::describe_place(*line));
-    whereabouts_->text = message();
+    context_->text = message();
     if (!places.empty())
-      whereabouts_->text += detail::printable(fmt::format(" ({})", fmt::join(places, ", ")));
+      context_->text += detail::printable(fmt::format(" ({})", fmt::join(places, ", ")));
   }
-  return whereabouts_->text.c_str();
+  return context_->text.c_str();
 } catch (const std::exception&) {
   return message();
 }
 
-std::optional<Location> Error::location() const { return whereabouts_->stack.users_line(); }
+std::optional<Location> Error::location() const { return context_->stack.users_line(); }
 
-std::optional<Location> Error::layer_location() const { return whereabouts_->layer.made_at; }
+std::optional<Location> Error::layer_location() const { return context_->layer.made_at; }
 
 }  // namespace spool

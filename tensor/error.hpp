@@ -10,7 +10,7 @@
 namespace spool {
 namespace detail {
 struct ErrorAccess;
-struct Whereabouts;
+struct ErrorContext;
 }  // namespace detail
 
 /// The base of everything that spool throws. It knows where in your code it arose.
@@ -37,7 +37,7 @@ class Error : public std::runtime_error {
  private:
   friend struct detail::ErrorAccess;
 
-  std::shared_ptr<detail::Whereabouts> whereabouts_;
+  std::shared_ptr<detail::ErrorContext> context_;
 };
 
 namespace detail {

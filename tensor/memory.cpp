@@ -1,7 +1,7 @@
 #include <spool/tensor/backends/gpu/plugins.hpp>
 #include <spool/tensor/detail/pool.hpp>
-#include <spool/tensor/kernels/packing.hpp>
 #include <spool/tensor/kernels/parallel.hpp>
+#include <spool/tensor/kernels/products/packing.hpp>
 #include <spool/tensor/memory.hpp>
 
 namespace spool {

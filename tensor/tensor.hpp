@@ -129,7 +129,7 @@ const T* elements(const Tensor& x) {
   return reinterpret_cast<const T*>(array_of(x).data);
 }
 
-/// The elements of a tensor that is new, or that `kernels::make_writable` has seen.
+/// The elements of a tensor that is new, or that `primitives::make_writable` has seen.
 template <class T>
 T* writable(const Tensor& x) {
   return reinterpret_cast<T*>(array_of(x).data);

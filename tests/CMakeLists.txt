@@ -40,6 +40,10 @@ foreach(file IN LISTS suites)
     spool_reference_test(${suite} spool_tests --run_test=${suite})
   endif()
 endforeach()
+# For ThreadSanitizer, which then need not compile the other suites.
+spool_test_program(thread_tests autograd/threads.cpp $<TARGET_OBJECTS:test_main>)
+target_link_libraries(thread_tests PRIVATE Boost::unit_test_framework)
+set_target_properties(thread_tests PROPERTIES EXCLUDE_FROM_ALL ON EXPORT_COMPILE_COMMANDS OFF)
 # Their tests look for the lines that called an op.
 set_source_files_properties(autograd/crosscheck.cpp tensor/error.cpp PROPERTIES COMPILE_OPTIONS -g1)
 

@@ -2,9 +2,9 @@
 
 #include <spool/autograd/ops.hpp>
 #include <spool/tensor/create.hpp>
-#include <spool/tensor/detail/beside.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/job.hpp>
+#include <spool/tensor/primitives/device_of.hpp>
 #include <spool/train/batches.hpp>
 
 namespace spool {
@@ -53,7 +53,7 @@ PaddedSequences pad_sequences(TensorList sequences, const PaddingOptions& option
   for (const Tensor& x : sequences) {
     Shape rest = x.shape();
     rest[0] = longest - rest[0];
-    padded.push_back(cat({x, detail::Beside(x).full(rest, options.value, x.dtype())}));
+    padded.push_back(cat({x, detail::DeviceOf(x).full(rest, options.value, x.dtype())}));
   }
   return {stack(padded, options.batch_first ? 0 : 1), tensor(lengths)};
 }

@@ -3,8 +3,8 @@
 
 #include <mpi.h>
 
-#include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/ops.hpp>
+#include <spool/autograd/tape/recorder.hpp>
 #include <spool/autograd/tracking.hpp>
 #include <spool/nn/detail/fields.hpp>
 #include <spool/nn/state.hpp>

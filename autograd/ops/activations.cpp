@@ -45,10 +45,12 @@ Tensor leaky_relu(const Tensor& x, double negative_slope) {
   const auto scaled_below = [negative_slope](auto value, auto x) {
     return where(x > 0, value, value * negative_slope);
   };
+  detail::note_numbers(negative_slope);
   return op_of_input("leaky_relu", x, [=](auto x) { return scaled_below(x, x); }, scaled_below);
 }
 
 Tensor elu(const Tensor& x, double alpha) {
+  detail::note_numbers(alpha);
   return op_of_input(
       "elu", x, [alpha](auto x) { return where(x > 0, x, alpha * expm1(x)); },
       [alpha](auto dy, auto x) { return where(x > 0, dy, dy * alpha * exp(where(x > 0, 0, x))); });
@@ -97,24 +99,12 @@ Tensor gelu(const Tensor& x) {
   static constexpr auto from_result = [](auto dy, auto x, auto y) {
     return dy * slope(x, where(abs(x) < 1e-20, 0.5, where(x > 40, 1, y / x)));
   };
-  // Beside the value the slope costs next to nothing, so a small tensor keeps it.
-  Tensor value, slopes;
-  if (x.tracked() && is_recording() && primitives::is_small(x)) {
-    const auto both = [](auto x) {
-      const auto gate = normal_cdf(x);
-      return std::array{gated(x, gate), slope(x, gate)};
-    };
-    std::tie(value, slopes) = primitives::map_both(both, x);
-  } else {
-    value = primitives::map([](auto x) { return gated(x, normal_cdf(x)); }, x);
-  }
-  const auto backward = [x = detail::SavedInput(x, 0), slopes](detail::Upstream dy,
-                                                               const Tensor& y) {
-    if (detail::creates_graph()) return dy.dy * slope(x.linked(), normal_cdf(x.linked()));
-    return slopes.defined() ? detail::fused(std::multiplies{}, dy, slopes)
-                            : detail::fused(from_result, dy, x.value, y);
+  const auto backward = [x = detail::SavedInput(x, 0)](detail::Upstream dy, const Tensor& y) {
+    return detail::creates_graph() ? dy.dy * slope(x.linked(), normal_cdf(x.linked()))
+                                   : detail::fused(from_result, dy, x.value, y);
   };
-  return record("gelu", std::move(value), wrt(x, backward));
+  return record("gelu", primitives::map([](auto at) { return gated(at, normal_cdf(at)); }, x),
+                wrt(x, backward));
 }
 
 Tensor gelu_tanh(const Tensor& x) {

@@ -1,8 +1,8 @@
 #include <cmath>
 
-#include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/ops/activations.hpp>
 #include <spool/autograd/ops/detail/formula.hpp>
+#include <spool/autograd/tape/gradient_ops.hpp>
 #include <spool/tensor/create.hpp>
 
 namespace spool {
@@ -72,8 +72,8 @@ Tensor clamped(const Tensor& x, const Tensor& low, const Tensor& high) {
     const Tensor raised = low.defined() ? spool::maximum(x, low) : x;
     return high.defined() ? spool::minimum(raised, high) : raised;
   }
-  if (!low.defined()) return clamped(x, detail::Beside(x).full({}, -HUGE_VAL, x.dtype()), high);
-  if (!high.defined()) return clamped(x, low, detail::Beside(x).full({}, HUGE_VAL, x.dtype()));
+  if (!low.defined()) return clamped(x, detail::DeviceOf(x).full({}, -HUGE_VAL, x.dtype()), high);
+  if (!high.defined()) return clamped(x, low, detail::DeviceOf(x).full({}, HUGE_VAL, x.dtype()));
   detail::checked_broadcast("clamp", low.shape(), high.shape());
   // Of three things, the one that belongs to the operand that the result is.
   static constexpr auto choose = [](auto x, auto low, auto high, auto of_x, auto of_low,

@@ -1,9 +1,9 @@
 #include <cmath>
 
-#include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/autograd/record.hpp>
+#include <spool/autograd/tape/gradient_ops.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/job.hpp>
 #include <spool/tensor/primitives/attention.hpp>
@@ -13,7 +13,7 @@ namespace spool {
 
 using detail::Attention;
 using detail::batch_of;
-using detail::Beside;
+using detail::DeviceOf;
 using detail::fail;
 using detail::Tensors;
 
@@ -35,7 +35,8 @@ Tensor hiding(const Tensor& scores, const Tensor& attends) {
 bool hides_later_keys(const Attention& a) { return a.horizon < a.key.size(-2) - 1; }
 
 Tensor causal_mask(const Attention& a) {
-  return tril(Beside(a.query).ones({a.query.size(-2), a.key.size(-2)}, DType::boolean), a.horizon);
+  return tril(DeviceOf(a.query).ones({a.query.size(-2), a.key.size(-2)}, DType::boolean),
+              a.horizon);
 }
 
 Tensor weights_of(const Attention& a) {
@@ -79,7 +80,7 @@ Tensor attended(const Attention& a) {
     auto d = primitives::attend_backward(a, {y, statistics}, dy, needs.inputs[3]);
     return {std::move(d.query), std::move(d.key), std::move(d.value), std::move(d.mask)};
   };
-  const Tensor mask = a.mask.defined() ? a.mask : Beside(a.query).zeros({}, a.query.dtype());
+  const Tensor mask = a.mask.defined() ? a.mask : DeviceOf(a.query).zeros({}, a.query.dtype());
   return record("attention", result.output, {a.query, a.key, a.value, mask}, backward);
 }
 
@@ -95,7 +96,7 @@ Tensor any_seen(const Attention& a, Tensor flags) {
     }
     flags = flags & transpose(sees);
   }
-  const Tensor counts = clamp(Beside(flags).arange(queries) + (a.horizon + 1), 0, keys);
+  const Tensor counts = clamp(DeviceOf(flags).arange(queries) + (a.horizon + 1), 0, keys);
   return index_select(pad(cumsum(flags, -2), {0, 0, 1, 0}), -2, counts) > 0;
 }
 
@@ -104,7 +105,7 @@ Tensor infinite_terms(const Attention& a) {
   const Tensor is_nan = isnan(a.value) | !all(isfinite(a.key), -1, {.keepdim = true});
   const auto [rises, falls] = chunk<2>(
       any_seen(a, cat({is_nan | (a.value == HUGE_VAL), is_nan | (a.value == -HUGE_VAL)}, -1)), -1);
-  const Tensor zero = Beside(a.value).zeros({}, a.value.dtype());
+  const Tensor zero = DeviceOf(a.value).zeros({}, a.value.dtype());
   return where(rises, HUGE_VAL, zero) - where(falls, HUGE_VAL, zero);
 }
 
@@ -113,15 +114,19 @@ Tensor infinite_terms(const Attention& a) {
 Tensor attended_past_nans(const Attention& a) {
   if ((!a.mask.defined() && !hides_later_keys(a)) || a.value.numel() == 0) return attended(a);
   const bool is_finite = primitives::is_known_finite(a.key) && primitives::is_known_finite(a.value);
-  const auto unless_finite = [&](const Tensor& x, const auto& change) {
-    return record("attention's mask", is_finite ? x : change(detail::value_of(x)),
+  const auto finite_part = [&](const Tensor& x) {
+    return record("attention's mask", is_finite ? x : where(isfinite(x), detail::value_of(x), 0),
                   wrt(x, detail::pass_on));
   };
-  const auto zeroed = [](const Tensor& x) { return where(isfinite(x), x, 0); };
   Attention finite = a;
-  finite.key = unless_finite(a.key, zeroed);
-  finite.value = unless_finite(a.value, zeroed);
-  return unless_finite(attended(finite), [&](const Tensor& y) { return y + infinite_terms(a); });
+  finite.key = finite_part(a.key);
+  finite.value = finite_part(a.value);
+  const Tensor y = attended(finite), terms = is_finite ? Tensor() : infinite_terms(a);
+  return record("attention's mask", is_finite ? y : detail::value_of(y) + terms,
+                wrt(y, [terms](detail::Upstream dy) {
+                  return terms.defined() ? where((terms == 0) | (dy.dy == 0), dy.dy, NAN)
+                                         : dy.take();
+                }));
 }
 
 /// Grouped-query attention is a broadcast, once the heads are split into `[shared, sharers]`.
@@ -214,8 +219,8 @@ Tensor rotary_embedding(const Tensor& x, const RotaryOptions& options) {
   const Size pairs = x.size(-1) / 2;
   // In f32, the angles at a late position would lose their last digits.
   const DType wide = detail::widest_float(x.device());
-  const Tensor exponents = to(Beside(x).arange(pairs), wide) / -pairs;
-  const Tensor angles = outer(to(Beside(x).arange(x.size(-2)), wide) + options.offset,
+  const Tensor exponents = to(DeviceOf(x).arange(pairs), wide) / -pairs;
+  const Tensor angles = outer(to(DeviceOf(x).arange(x.size(-2)), wide) + options.offset,
                               exp(exponents * std::log(options.base)));
   const Tensor cosine = to(cos(angles), dtype), sine = to(sin(angles), dtype);
 

@@ -32,8 +32,8 @@ struct AttentionOptions {
 
 /// `[..., queries, width]`, `[..., keys, width]` and `[..., keys, out]` give `[..., queries, out]`.
 /// With fewer heads of keys and values on axis -3, consecutive heads of queries share one. A query
-/// that may attend to nothing gives zeros, and a hidden key or value may be anything. Memory is
-/// linear in the lengths, except under `create_graph`.
+/// that may attend to nothing gives zeros, and a hidden key or value may be NaN or infinite. Memory
+/// is linear in the lengths, except under `create_graph`.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 

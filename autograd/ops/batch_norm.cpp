@@ -171,8 +171,8 @@ BatchNormResult batch_norm(const Tensor& input, const Tensor& mean, const Tensor
   }
   const DType dtype = detail::float_type(op, {input, mean, variance, weight, bias});
   const Tensor x = to(input, dtype);
-  const Tensor gain = weight.defined() ? to(weight, dtype) : detail::Beside(x).ones(shape, dtype);
-  const Tensor shift = bias.defined() ? to(bias, dtype) : detail::Beside(x).zeros(shape, dtype);
+  const Tensor gain = weight.defined() ? to(weight, dtype) : detail::DeviceOf(x).ones(shape, dtype);
+  const Tensor shift = bias.defined() ? to(bias, dtype) : detail::DeviceOf(x).zeros(shape, dtype);
   if (mean.defined()) {
     const Channels channels(x);
     const Tensor center = to(mean, dtype), spread = to(variance, dtype);

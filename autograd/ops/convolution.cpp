@@ -1,17 +1,17 @@
 #include <algorithm>
 
-#include <spool/autograd/detail/accumulator.hpp>
-#include <spool/autograd/detail/batching.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
-#include <spool/autograd/ops/detail/frame.hpp>
+#include <spool/autograd/ops/detail/image_batch.hpp>
 #include <spool/autograd/record.hpp>
+#include <spool/autograd/tape/accumulator.hpp>
+#include <spool/autograd/tape/batching.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
 namespace spool {
 
 using detail::convolved;
-using detail::Frame;
+using detail::ImageBatch;
 using detail::Slide;
 using detail::Window;
 
@@ -50,8 +50,8 @@ Tensor to_weight(const Tensor& dy, const Tensor& x, const Window& window) {
 }
 
 /// Checks the weight and the bias, and returns the weight in two dimensions.
-Tensor checked_filters(const Frame& frame, const Tensor& weight, const Tensor& bias, Size groups,
-                       bool is_transposed) {
+Tensor checked_filters(const ImageBatch& frame, const Tensor& weight, const Tensor& bias,
+                       Size groups, bool is_transposed) {
   if (weight.rank() != frame.dimensions() + 2 || groups <= 0 || weight.size(0) % groups != 0 ||
       frame.images.size(1) != (is_transposed ? weight.size(0) : weight.size(1) * groups)) {
     frame.refuse(fmt::format(
@@ -76,14 +76,14 @@ Window noting_masked_taps(Window window, const Tensor& images, const Tensor& fil
 Tensor convolution(std::string_view op, Size dimensions, const Tensor& x, const Tensor& weight,
                    const Tensor& bias, const ConvOptions& options) {
   const DType dtype = detail::float_type(op, {x, weight, bias});
-  const Frame frame(op, dimensions, to(x, dtype));
+  const ImageBatch frame(op, dimensions, to(x, dtype));
   const Tensor filters = checked_filters(frame, to(weight, dtype), bias, options.groups, false);
   Window window = frame.window({filters.size(2), filters.size(3)}, options.stride, options.padding,
                                options.dilation, options.groups);
   if (options.padding.keeps_size) {
     for (Slide* slide : {&window.rows, &window.columns}) {
       if (slide->stride != 1) frame.refuse("Padding::same() needs a stride of 1");
-      slide->padding = (Frame::span_of(*slide) - 1) / 2;
+      slide->padding = (ImageBatch::span_of(*slide) - 1) / 2;
       slide->output = slide->input;
     }
   } else {
@@ -97,7 +97,7 @@ Tensor transposed_convolution(std::string_view op, Size dimensions, const Tensor
                               const Tensor& weight, const Tensor& bias,
                               const ConvTransposeOptions& options) {
   const DType dtype = detail::float_type(op, {x, weight, bias});
-  const Frame frame(op, dimensions, to(x, dtype));
+  const ImageBatch frame(op, dimensions, to(x, dtype));
   const Tensor filters = checked_filters(frame, to(weight, dtype), bias, options.groups, true);
   Window window = frame.window({filters.size(2), filters.size(3)}, options.stride, options.padding,
                                options.dilation, options.groups);
@@ -108,7 +108,7 @@ Tensor transposed_convolution(std::string_view op, Size dimensions, const Tensor
     }
     slide.output = slide.input;
     slide.input =
-        (slide.output - 1) * slide.stride - 2 * slide.padding + Frame::span_of(slide) + extra;
+        (slide.output - 1) * slide.stride - 2 * slide.padding + ImageBatch::span_of(slide) + extra;
     if (slide.input <= 0)
       frame.refuse(fmt::format("a padding of {} leaves no output", slide.padding));
   };

@@ -4,6 +4,62 @@
 
 #include <spool/tensor/tensor.hpp>
 
+namespace spool::detail {
+
+template <class Sizes, class Margins>
+struct ConvOptionsOf {
+  /// The step between windows.
+  Sizes stride = 1;
+  /// Zeros on each side.
+  Margins padding = 0;
+  /// The step between the elements of a window.
+  Sizes dilation = 1;
+  /// The channels are cut into this many parts, each with its own filters.
+  Size groups = 1;
+};
+
+template <class Sizes>
+struct ConvTransposeOptionsOf {
+  /// The step between windows.
+  Sizes stride = 1;
+  /// Cropped from each side of the result.
+  Sizes padding = 0;
+  /// Extra size on one side, to choose between the inputs that a stride maps to the same output.
+  Sizes output_padding = 0;
+  /// The channels are cut into this many parts, each with its own filters.
+  Size groups = 1;
+  /// The step between the elements of a window.
+  Sizes dilation = 1;
+};
+
+template <class Sizes>
+struct MaxPoolOptionsOf {
+  /// The step between windows; by default, the kernel's size.
+  std::optional<Sizes> stride = {};
+  /// On each side. It is never the maximum.
+  Sizes padding = 0;
+  /// The step between the elements of a window.
+  Sizes dilation = 1;
+  /// Keeps a last window that overhangs the input.
+  bool ceil_mode = false;
+};
+
+template <class Sizes>
+struct AvgPoolOptionsOf {
+  /// The step between windows; by default, the kernel's size.
+  std::optional<Sizes> stride = {};
+  /// Zeros on each side.
+  Sizes padding = 0;
+  /// Keeps a last window that overhangs the input.
+  bool ceil_mode = false;
+  /// Whether those zeros count toward the mean.
+  bool count_include_pad = true;
+  /// Divides each sum in place of the count.
+  std::optional<Size> divisor_override = {};
+};
+
+}  // namespace spool::detail
+
 /// Inputs are `[batch, channels, height, width]`, or `[batch, channels, length]` in one dimension.
 /// The batch axis may be left out.
 namespace spool {
@@ -34,16 +90,7 @@ struct Padding : Size2 {
 };
 
 /// For `conv1d` and `conv2d`.
-struct ConvOptions {
-  /// The step between windows.
-  Size2 stride = 1;
-  /// Zeros on each side.
-  Padding padding = 0;
-  /// The step between the elements of a window.
-  Size2 dilation = 1;
-  /// The channels are cut into this many parts, each with its own filters.
-  Size groups = 1;
-};
+using ConvOptions = detail::ConvOptionsOf<Size2, Padding>;
 
 /// Slides filters along the length. `weight` is `[out, in / groups, kernel]`, and `bias` `[out]` or
 /// undefined.
@@ -54,18 +101,7 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const ConvOptions& options = {});
 
 /// For `conv_transpose1d` and `conv_transpose2d`: those of the convolution that is transposed.
-struct ConvTransposeOptions {
-  /// The step between windows.
-  Size2 stride = 1;
-  /// Cropped from each side of the result.
-  Size2 padding = 0;
-  /// Extra size on one side, to choose between the inputs that a stride maps to the same output.
-  Size2 output_padding = 0;
-  /// The channels are cut into this many parts, each with its own filters.
-  Size groups = 1;
-  /// The step between the elements of a window.
-  Size2 dilation = 1;
-};
+using ConvTransposeOptions = detail::ConvTransposeOptionsOf<Size2>;
 
 /// The transpose of `conv1d`, which lengthens. `weight` is `[in, out / groups, kernel]`.
 Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
@@ -75,16 +111,7 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bia
                         const ConvTransposeOptions& options = {});
 
 /// For `max_pool1d` and `max_pool2d`.
-struct MaxPoolOptions {
-  /// The step between windows; by default, the kernel's size.
-  std::optional<Size2> stride = {};
-  /// On each side. It is never the maximum.
-  Size2 padding = 0;
-  /// The step between the elements of a window.
-  Size2 dilation = 1;
-  /// Keeps a last window that overhangs the input.
-  bool ceil_mode = false;
-};
+using MaxPoolOptions = detail::MaxPoolOptionsOf<Size2>;
 
 /// The largest element of each window. At a tie, the first element gets the gradient.
 Tensor max_pool1d(const Tensor& x, Size kernel, const MaxPoolOptions& options = {});
@@ -92,18 +119,7 @@ Tensor max_pool1d(const Tensor& x, Size kernel, const MaxPoolOptions& options = 
 Tensor max_pool2d(const Tensor& x, Size2 kernel, const MaxPoolOptions& options = {});
 
 /// For `avg_pool1d` and `avg_pool2d`.
-struct AvgPoolOptions {
-  /// The step between windows; by default, the kernel's size.
-  std::optional<Size2> stride = {};
-  /// Zeros on each side.
-  Size2 padding = 0;
-  /// Keeps a last window that overhangs the input.
-  bool ceil_mode = false;
-  /// Whether those zeros count toward the mean.
-  bool count_include_pad = true;
-  /// Divides each sum in place of the count.
-  std::optional<Size> divisor_override = {};
-};
+using AvgPoolOptions = detail::AvgPoolOptionsOf<Size2>;
 
 /// The mean of each window.
 Tensor avg_pool1d(const Tensor& x, Size kernel, const AvgPoolOptions& options = {});

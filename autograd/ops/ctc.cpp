@@ -24,25 +24,27 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Te
     detail::fail("{}: the blank {} is outside [0, {})", op, options.blank, classes);
   primitives::check_indices("ctc_loss, in input_lengths", input_lengths, time + 1);
   primitives::check_indices("ctc_loss, in target_lengths", target_lengths, longest + 1);
-  const detail::Beside beside(x);
+  const detail::DeviceOf same_device(x);
   const Tensor counts = unsqueeze(target_lengths, 1),
-               labels = where(beside.arange(longest) < counts, targets, options.blank);
+               labels = where(same_device.arange(longest) < counts, targets, options.blank);
   primitives::check_indices("ctc_loss, in targets", labels, classes);
 
   // The states are the labels, with a blank before, between and after. A path may skip a blank
   // between labels that differ.
-  const Tensor blanks = beside.full({batch, longest}, options.blank, DType::i64);
+  const Tensor blanks = same_device.full({batch, longest}, options.blank, DType::i64);
   const Tensor spelt = pad(flatten(stack({blanks, labels}, 2), 1), {0, 1}, options.blank);
   // The logarithms of long paths are large, and it is their differences that count.
   const DType wide = detail::widest_float(x.device());
-  const Tensor never = beside.full({batch, 2}, -HUGE_VAL, wide), free = beside.zeros({}, wide);
+  const Tensor never = same_device.full({batch, 2}, -HUGE_VAL, wide),
+               free = same_device.zeros({}, wide);
   const Tensor skipping =
       where(spelt == slice(pad(spelt, {2, 0}, options.blank), 1, 0, states), -HUGE_VAL, free);
   const Tensor emitted = to(gather(x, 2, broadcast_to(spelt, {time, batch, states})), wide);
   const Tensor has_ended =
-      reshape(beside.arange(time), {time, 1, 1}) >= unsqueeze(input_lengths, 1);
+      reshape(same_device.arange(time), {time, 1, 1}) >= unsqueeze(input_lengths, 1);
 
-  Tensor paths = broadcast_to(where(beside.arange(states) == 0, free, -HUGE_VAL), {batch, states});
+  Tensor paths =
+      broadcast_to(where(same_device.arange(states) == 0, free, -HUGE_VAL), {batch, states});
   for (Size t = 0; t < time; ++t) {
     const Tensor earlier = cat({never, paths}, 1);
     const Tensor arriving =
@@ -50,7 +52,7 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Te
     paths = where(has_ended[t], paths, arriving + emitted[t]);
   }
   const Tensor likelihoods =
-      to(logsumexp(gather(cat({never, paths}, 1), 1, 2 * counts + 1 + beside.arange(2)), 1),
+      to(logsumexp(gather(cat({never, paths}, 1), 1, 2 * counts + 1 + same_device.arange(2)), 1),
          x.dtype());
   Tensor losses = options.zero_infinity ? where(isinf(likelihoods), 0, -likelihoods) : -likelihoods;
   if (options.reduction == Reduction::none) return losses;

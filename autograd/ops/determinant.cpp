@@ -25,7 +25,7 @@ struct DiagonalForm {
 
   Tensor cofactors_along(const Tensor& change) const {
     const Tensor turned = matmul(matmul(transpose(factors.u), change), transpose(factors.vh));
-    const Tensor is_diagonal = detail::Beside(turned).eye(turned.size(-1), DType::boolean);
+    const Tensor is_diagonal = detail::DeviceOf(turned).eye(turned.size(-1), DType::boolean);
     const Tensor pairs =
         where(is_diagonal, 0, products_of_others(where(is_diagonal, 1, as_row(factors.s))));
     return turned_back(diag_embed(sum(pairs * as_row(diagonal(turned, 0, -2, -1)), -1)) -

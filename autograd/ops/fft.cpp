@@ -7,7 +7,7 @@
 
 namespace spool::fft {
 
-using detail::Beside;
+using detail::DeviceOf;
 using detail::fail;
 
 namespace {
@@ -46,7 +46,7 @@ Complex by_chirps(const Complex& z) {
   const Size n = z.real.size(-1),
              length = static_cast<Size>(std::bit_ceil(std::uint64_t(2 * n - 1)));
   const Complex chirp = [&] {
-    const Tensor k = Beside(Device::cpu()).arange(n);
+    const Tensor k = DeviceOf(Device::cpu()).arange(n);
     const Complex exact =
         polar(1, to(k * k % (2 * n), DType::f64) * (-std::numbers::pi / static_cast<double>(n)));
     return each_part(exact,
@@ -152,7 +152,7 @@ Complex rfft(const Tensor& x, const Options& options) {
   const Size n = signal.length(signal.values.real.size(-1));
   const Tensor real = with_length(signal.values.real, n);
   const Complex all =
-      transformed({real, broadcast_to(Beside(real).zeros({}, real.dtype()), real.shape())});
+      transformed({real, broadcast_to(DeviceOf(real).zeros({}, real.dtype()), real.shape())});
   return signal.finished(with_length(all, n / 2 + 1), signal.scale(n, Direction::forward));
 }
 
@@ -160,7 +160,7 @@ Tensor irfft(const Complex& x, const Options& options) {
   const Signal signal("irfft", x, options);
   const Size n = signal.length(2 * (signal.values.real.size(-1) - 1));
   // Each frequency that has a mirror image stands for that too.
-  const Tensor k = Beside(x.real).arange(n / 2 + 1);
+  const Tensor k = DeviceOf(x.real).arange(n / 2 + 1);
   const Tensor weights = to(where((k == 0) | (2 * k == n), 1, 2), signal.values.real.dtype()) *
                          signal.scale(n, Direction::inverse);
   return signal.turned(

@@ -46,7 +46,7 @@ Tensor gathered(const Tensor& x, Size axis, const Tensor& indices);
 
 /// The reverse of `gathered`.
 Tensor spread_gathered(const Tensor& values, Size axis, const Tensor& indices, const Shape& shape) {
-  Tensor result = detail::Beside(values).zeros(shape, values.dtype());
+  Tensor result = detail::DeviceOf(values).zeros(shape, values.dtype());
   primitives::scatter_add_elements(result, axis, indices, values);
   detail::note_selector(indices);
   return record("scatter_add", std::move(result),
@@ -64,8 +64,8 @@ Tensor gathered(const Tensor& x, Size axis, const Tensor& indices) {
 /// `[rows, columns]`: how far each element of a matrix of `x` is above the main diagonal.
 Tensor heights(std::string_view op, const Tensor& x) {
   detail::require_rank(op, x, 2);
-  const detail::Beside beside(x);
-  return beside.arange(x.size(-1)) - unsqueeze(beside.arange(x.size(-2)), 1);
+  const detail::DeviceOf same_device(x);
+  return same_device.arange(x.size(-1)) - unsqueeze(same_device.arange(x.size(-2)), 1);
 }
 
 }  // namespace
@@ -78,7 +78,7 @@ Tensor detail::taken(const Tensor& x, Size axis, const Tensor& indices) {
 
 Tensor detail::spread_taken(const Tensor& values, Size axis, const Tensor& indices,
                             const Shape& shape) {
-  Tensor result = detail::Beside(values).zeros(shape, values.dtype());
+  Tensor result = detail::DeviceOf(values).zeros(shape, values.dtype());
   primitives::add_at(result, axis, indices, values);
   note_selector(indices);
   return record("index_add", std::move(result),
@@ -152,7 +152,7 @@ Tensor embedding(const Tensor& ids, const Tensor& weight, const EmbeddingLookupO
 Tensor one_hot(const Tensor& labels, Size classes) {
   if (classes < 0) fail("one_hot: there cannot be {} classes", classes);
   primitives::check_indices("one_hot", labels, classes);
-  return to(unsqueeze(labels, -1) == detail::Beside(labels).arange(classes), DType::i64);
+  return to(unsqueeze(labels, -1) == detail::DeviceOf(labels).arange(classes), DType::i64);
 }
 
 Tensor repeat_interleave(const Tensor& x, Size repeats, std::optional<Size> axis) {
@@ -162,7 +162,7 @@ Tensor repeat_interleave(const Tensor& x, Size repeats, std::optional<Size> axis
              size = table.size(along);
   return detail::taken(
       table, along,
-      flatten(broadcast_to(unsqueeze(detail::Beside(x).arange(size), 1), {size, repeats})));
+      flatten(broadcast_to(unsqueeze(detail::DeviceOf(x).arange(size), 1), {size, repeats})));
 }
 
 Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, std::optional<Size> axis) {
@@ -182,7 +182,7 @@ Tensor flip(const Tensor& x, const Axes& axes) {
   for (Size axis = 0; axis < x.rank() && !axes.empty(); ++axis) {
     if (chosen[axis])
       result =
-          detail::taken(result, axis, x.size(axis) - 1 - detail::Beside(x).arange(x.size(axis)));
+          detail::taken(result, axis, x.size(axis) - 1 - detail::DeviceOf(x).arange(x.size(axis)));
   }
   return result;
 }

@@ -1,11 +1,11 @@
 #include <algorithm>
 
-#include <spool/autograd/detail/entry.hpp>
 #include <spool/autograd/ops/arithmetic.hpp>
 #include <spool/autograd/ops/detail/adjoints.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/autograd/ops/joining.hpp>
 #include <spool/autograd/ops/views.hpp>
+#include <spool/autograd/tape/entry.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
@@ -130,7 +130,7 @@ void detail::chunk_evenly(const Tensor& x, Size axis, std::span<Tensor> parts) {
 }
 
 Tensor pad(const Tensor& x, const std::vector<Size>& amounts, double value) {
-  return detail::padded(x, amounts, detail::Beside(x).full({}, value, x.dtype()));
+  return detail::padded(x, amounts, detail::DeviceOf(x).full({}, value, x.dtype()));
 }
 
 Tensor detail::padded(const Tensor& x, const std::vector<Size>& amounts, const Tensor& value) {

@@ -38,7 +38,7 @@ Tensor unless_idle(const Tensor& is_idle, const Tensor& x, const Tensor& divisor
 Tensor idle_pairs(const Tensor& is_unused, const Tensor& d_values) {
   // If it seems to use no vector at all, that may be only because their weights are zero here.
   const Tensor is_plain = is_unused & ((d_values == 0) | !all(is_unused, -1, {.keepdim = true}));
-  return detail::Beside(d_values).eye(d_values.size(-1), DType::boolean) |
+  return detail::DeviceOf(d_values).eye(d_values.size(-1), DType::boolean) |
          (as_row(is_plain) & as_column(is_plain) & (as_row(d_values) == as_column(d_values)));
 }
 

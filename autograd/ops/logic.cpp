@@ -61,7 +61,7 @@ Tensor logical_xor(const Tensor& a, const Tensor& b) {
   return connect("logical_xor", a, b, std::bit_xor{});
 }
 Tensor logical_not(const Tensor& x) {
-  return connect("logical_not", x, detail::Beside(x).ones({}, DType::boolean), std::bit_xor{});
+  return connect("logical_not", x, detail::DeviceOf(x).ones({}, DType::boolean), std::bit_xor{});
 }
 
 Tensor isnan(const Tensor& x) {

@@ -83,7 +83,7 @@ Tensor fused_cross_entropy(const Tensor& logits, const Tensor& labels, Size igno
           return primitives::cross_entropy_backward(dy, log_probabilities, labels, ignored);
         return unsqueeze(where(labels == ignored, 0, dy), -1) *
                (softmax(logits) -
-                (unsqueeze(labels, -1) == detail::Beside(logits).arange(logits.size(-1))));
+                (unsqueeze(labels, -1) == detail::DeviceOf(logits).arange(logits.size(-1))));
       }));
 }
 
@@ -96,7 +96,7 @@ Tensor label_loss(std::string_view op, const Tensor& log_probabilities, const Te
   const Tensor class_weights =
       options.weight.defined()
           ? options.weight
-          : detail::Beside(log_probabilities).ones({classes}, log_probabilities.dtype());
+          : detail::DeviceOf(log_probabilities).ones({classes}, log_probabilities.dtype());
   const Tensor weights = where(counts, class_weights[safe_labels], 0);
   Tensor losses =
       -weighted(squeeze(gather(log_probabilities, -1, unsqueeze(safe_labels, -1)), -1), weights);

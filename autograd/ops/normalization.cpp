@@ -2,10 +2,10 @@
 #include <cmath>
 #include <limits>
 
-#include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/reduced.hpp>
 #include <spool/autograd/record.hpp>
+#include <spool/autograd/tape/recorder.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
 namespace spool {

@@ -1,9 +1,9 @@
-#include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/ops/arithmetic.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/autograd/ops/detail/deferred_gradients.hpp>
 #include <spool/autograd/ops/products.hpp>
 #include <spool/autograd/ops/views.hpp>
+#include <spool/autograd/tape/gradient_ops.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
 namespace spool {

@@ -6,7 +6,7 @@
 
 namespace spool {
 
-using detail::Beside;
+using detail::DeviceOf;
 using detail::fail;
 
 namespace {
@@ -37,7 +37,7 @@ Tensor resampled(const Tensor& x, Size axis, Size count, double step,
                  const InterpolateOptions& options) {
   const Size size = x.size(axis);
   if (count == size && options.mode == Interpolation::linear) return x;
-  const Tensor i = to(Beside(Device::cpu()).arange(count), DType::f64);
+  const Tensor i = to(DeviceOf(Device::cpu()).arange(count), DType::f64);
   if (options.mode == Interpolation::nearest) {
     // On long axes, rounding to f32 would also move points that are not on an edge.
     if (size > (1 << 23) / count) {
@@ -140,7 +140,7 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions&
   const Tensor coordinates = reshape(to(grid, dtype), {batch, points, axes});
   // Each corner of a cell is a row among the pixels of all the images, or the zeros after them.
   const Size last = batch * detail::AroundAxes(x.shape(), 1).inner;
-  std::vector<Tap> corners{{reshape(Beside(grid).arange(batch), {batch, 1}), {}}};
+  std::vector<Tap> corners{{reshape(DeviceOf(grid).arange(batch), {batch, 1}), {}}};
   for (Size k = 0; k < axes; ++k) {
     const std::vector<Tap> taps =
         taps_on_grid(select(coordinates, 2, axes - 1 - k), x.size(2 + k), last, options);

@@ -6,7 +6,7 @@
 
 namespace spool {
 
-using detail::Beside;
+using detail::DeviceOf;
 using detail::fail;
 using detail::value_of;
 
@@ -21,7 +21,7 @@ struct FlatScatter {
       fail("{}: the indices {} need the rank of the source {}, and no larger sizes", op,
            indices.shape(), source.shape());
     places = detail::naming(op, [&] {
-      return flatten(gather(reshape(Beside(x).arange(x.numel()), x.shape()), axis, indices));
+      return flatten(gather(reshape(DeviceOf(x).arange(x.numel()), x.shape()), axis, indices));
     });
     Tensor part = source;
     for (Size k = 0; k < part.rank(); ++k)
@@ -33,7 +33,7 @@ struct FlatScatter {
 
   /// The sum of `values` at each place.
   Tensor totals(const Tensor& values) const {
-    return index_add(Beside(target).zeros(target.shape(), values.dtype()), 0, places, values);
+    return index_add(DeviceOf(target).zeros(target.shape(), values.dtype()), 0, places, values);
   }
 
   Tensor target, places, terms;
@@ -67,8 +67,8 @@ Tensor largest_at(const FlatScatter& s, const Tensor& counts_itself) {
 Tensor scatter(const Tensor& x, Size axis, const Tensor& indices, const Tensor& source) {
   const FlatScatter s("scatter", x, axis, indices, source);
   if (s.places.numel() == 0) return reshape(s.target, x.shape());
-  Tensor writers = Beside(x).full(s.target.shape(), Size{-1}, DType::i64);
-  primitives::put_rows(writers, s.places, Beside(x).arange(s.places.numel()));
+  Tensor writers = DeviceOf(x).full(s.target.shape(), Size{-1}, DType::i64);
+  primitives::put_rows(writers, s.places, DeviceOf(x).arange(s.places.numel()));
   return reshape(where(writers < 0, s.target, index_select(s.terms, 0, maximum(writers, 0))),
                  x.shape());
 }
@@ -76,10 +76,10 @@ Tensor scatter(const Tensor& x, Size axis, const Tensor& indices, const Tensor& 
 Tensor scatter_reduce(const Tensor& x, Size axis, const Tensor& indices, const Tensor& source,
                       ScatterReduction reduction, const ScatterReduceOptions& options) {
   FlatScatter s("scatter_reduce", detail::as_number(x), axis, indices, source);
-  const Beside beside(x);
-  const auto arrivals = [&] { return s.totals(beside.ones(s.places.shape(), DType::i64)); };
+  const DeviceOf same_device(x);
+  const auto arrivals = [&] { return s.totals(same_device.ones(s.places.shape(), DType::i64)); };
   const Tensor counts_itself =
-      options.include_self ? beside.ones({}, DType::boolean) : arrivals() == 0;
+      options.include_self ? same_device.ones({}, DType::boolean) : arrivals() == 0;
   if (reduction == ScatterReduction::amax) return reshape(largest_at(s, counts_itself), x.shape());
   if (reduction == ScatterReduction::amin) {
     // The lowest integer has no negative.
@@ -102,9 +102,9 @@ Tensor segment_softmax(const Tensor& input, const Tensor& segments, Size count) 
   primitives::check_indices(op, segments, count);
   const Tensor x = detail::as_computed(input);
   const Shape shape = detail::resized(x.shape(), 0, count);
-  const Tensor top = raised(Beside(x).full(shape, -HUGE_VAL, x.dtype()), segments, x);
+  const Tensor top = raised(DeviceOf(x).full(shape, -HUGE_VAL, x.dtype()), segments, x);
   const Tensor weights = exp(x - index_select(where(top == -HUGE_VAL, 0, top), 0, segments));
-  const Tensor totals = index_add(Beside(x).zeros(shape, x.dtype()), 0, segments, weights);
+  const Tensor totals = index_add(DeviceOf(x).zeros(shape, x.dtype()), 0, segments, weights);
   return weights / index_select(where(totals == 0, 1, totals), 0, segments);
 }
 
@@ -135,7 +135,7 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOpti
                keys = sorted.rank() == 1 ? flatten(value_of(values)) : value_of(values);
   const Tensor is_nan = isnan(keys);
   // The answer is from `low` to `low + left`.
-  Tensor low = Beside(keys).zeros(keys.shape(), DType::i64);
+  Tensor low = DeviceOf(keys).zeros(keys.shape(), DType::i64);
   for (Size left = size; left > 0;) {
     const Size half = (left + 1) / 2;
     const Tensor probe =

@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/adjoints.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/tape/recorder.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
@@ -116,32 +116,61 @@ Tensor indexed_unseen(const Tensor& x, std::span<const Index> indices) {
   return indexed(x, indices);
 }
 
+/// The value of `x` as a destination. If nothing else holds its elements, those are taken from it,
+/// and it is left with only its place on the tape.
+Tensor take_writable(Tensor& x) {
+  Tensor value = detail::value_of(x);
+  if (detail::recorder.observer == nullptr && detail::batch_in(x) == nullptr) {
+    x = x.tracked() ? detail::stand_in_for(*detail::entry_of(x))
+                    : detail::placeholder(x.shape(), x.dtype());
+  }
+  primitives::make_writable(value);
+  return value;
+}
+
 /// `value` has the dtype of `x`, and broadcasts to the view that the plain `indices` give.
-Tensor with_view(const Tensor& x, const std::vector<Index>& indices, const Tensor& value) {
-  Tensor result = primitives::copied(x);
+Tensor with_view(Tensor x, const std::vector<Index>& indices, const Tensor& value) {
+  Tensor result = take_writable(x);
   primitives::write_through(
       result, [&](const Tensor& all) { return indexed_unseen(all, indices); }, value);
-  const auto outside = [indices](const Tensor& dy) {
-    return with_view(dy, indices, detail::Beside(dy).zeros({}, dy.dtype()));
-  };
   const auto inside = [indices](const Tensor& dy) {
     // A view would keep all of `dy` alive.
     const Tensor part = indexed(dy, indices);
     return detail::creates_graph() ? part : primitives::copied(part);
   };
-  return record("with_slice", std::move(result), wrt(x, outside), wrt(value, inside));
+  const auto outside = [indices](detail::Upstream dy) {
+    const Tensor zero = detail::DeviceOf(dy.dy).zeros({}, dy.dy.dtype());
+    return with_view(dy.take(), indices, zero);
+  };
+  return record("with_slice", std::move(result), wrt(value, inside), wrt(x, outside));
 }
 
 /// The same for row-major `places`, and as many `values`. Where a place is repeated the last
 /// wins, and the others must not be tracked.
-Tensor with_elements(const Tensor& x, const Tensor& places, const Tensor& values) {
-  Tensor result = primitives::reshaped(primitives::copied(x), {x.numel()});
+Tensor with_elements(Tensor x, const Tensor& places, const Tensor& values) {
+  Tensor result = primitives::reshaped(take_writable(x), {x.numel()});
   primitives::put_rows(result, places, values);
-  const auto outside = [places](const Tensor& dy) {
-    return with_elements(dy, places, detail::Beside(dy).zeros(places.shape(), dy.dtype()));
+  const auto outside = [places](detail::Upstream dy) {
+    const Tensor zeros = detail::DeviceOf(dy.dy).zeros(places.shape(), dy.dy.dtype());
+    return with_elements(dy.take(), places, zeros);
   };
-  return record("with_slice", primitives::reshaped(result, x.shape()), wrt(x, outside),
-                wrt(values, [places](const Tensor& dy) { return flatten(dy)[places]; }));
+  return record("with_slice", primitives::reshaped(result, x.shape()),
+                wrt(values, [places](const Tensor& dy) { return flatten(dy)[places]; }),
+                wrt(x, outside));
+}
+
+/// The row-major positions of the elements that `indices` name. Each axis adds its share, so that
+/// no tensor as large as `x` is made.
+Tensor places_in(const Tensor& x, std::span<const Index> indices) {
+  const detail::Setting<detail::Observer*> unobserved(detail::recorder.observer, nullptr);
+  const detail::DeviceOf same_device(x);
+  Tensor places = x.rank() > 0 ? same_device.integer(0) : indexed(same_device.integer(0), indices);
+  for (Size axis = 0; axis < x.rank(); ++axis) {
+    const Tensor positions = reshape(same_device.arange(x.size(axis)),
+                                     detail::resized(std::vector(x.rank(), 1), axis, x.size(axis)));
+    places = places * x.size(axis) + indexed(broadcast_to(positions, x.shape()), indices);
+  }
+  return places;
 }
 
 }  // namespace
@@ -155,11 +184,14 @@ Tensor Tensor::operator[](const Tensor& indices) const {
 }
 
 Tensor with_slice(const Tensor& x, std::initializer_list<Index> indices, const Operand& value) {
+  return with_slice(Tensor(x), indices, value);
+}
+
+Tensor with_slice(Tensor&& x, std::initializer_list<Index> indices, const Operand& value) {
   const bool is_plain = are_plain(indices);
-  const Tensor places = indexed_unseen(
-      is_plain ? detail::value_of(x)
-               : primitives::reshaped(detail::Beside(x).arange(x.numel()), x.shape()),
-      indices);
+  const Tensor places = is_plain
+                            ? indexed_unseen(detail::placeholder(x.shape(), DType::f32), indices)
+                            : places_in(x, indices);
   const Tensor blank = detail::placeholder(places.shape(), x.dtype());
   const detail::Promoted both("with_slice", blank, value, detail::AtLeast::boolean);
   if (!detail::broadcasts_to(both.b().shape(), places.shape())) {
@@ -167,16 +199,18 @@ Tensor with_slice(const Tensor& x, std::initializer_list<Index> indices, const O
          places.shape());
   }
   const DType dtype = detail::is_narrow(x.dtype()) ? x.dtype() : both.b().dtype();
-  const Tensor base = to(x, dtype), written = to(both.b(), dtype);
-  if (is_plain) return with_view(base, indices, written);
-  const Tensor turns = detail::Beside(places).arange(places.numel()), all_places = flatten(places);
-  Tensor last_turns = detail::Beside(places).zeros({x.numel()}, DType::i64);
-  primitives::put_rows(last_turns, all_places, turns);
-  const Tensor wins = primitives::take(last_turns, 0, all_places) == turns;
-  const Tensor values = flatten(broadcast_to(written, places.shape()));
-  return with_elements(
-      base, all_places,
-      values.tracked() ? to(where(wins, values, detail::value_of(values)), dtype) : values);
+  const Tensor written = to(both.b(), dtype);
+  static_cast<void>(primitives::Operands(x, written));  // It throws for two devices.
+  Tensor base = to(std::exchange(x, {}), dtype);
+  if (is_plain) return with_view(std::move(base), indices, written);
+  const Tensor all_places = flatten(places);
+  Tensor values = flatten(broadcast_to(written, places.shape()));
+  if (values.tracked()) {
+    const Tensor wins =
+        primitives::last_occurrences(all_places) == detail::DeviceOf(places).arange(places.numel());
+    values = to(where(wins, values, detail::value_of(values)), dtype);
+  }
+  return with_elements(std::move(base), all_places, values);
 }
 
 Tensor masked_select(const Tensor& x, const Tensor& mask) {

@@ -1,9 +1,9 @@
 #include <cfloat>
 #include <numbers>
 
-#include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/ops/detail/formula.hpp>
 #include <spool/autograd/ops/special.hpp>
+#include <spool/autograd/tape/gradient_ops.hpp>
 #include <spool/tensor/create.hpp>
 
 namespace spool {

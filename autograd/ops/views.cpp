@@ -1,10 +1,10 @@
 #include <algorithm>
 
-#include <spool/autograd/detail/gradient_ops.hpp>
 #include <spool/autograd/ops/detail/adjoints.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/autograd/ops/detail/deferred_gradients.hpp>
 #include <spool/autograd/ops/views.hpp>
+#include <spool/autograd/tape/gradient_ops.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
@@ -23,7 +23,7 @@ Tensor with_shape(const Tensor& x, const Shape& shape) {
 
 Tensor spread_diagonal(const Tensor& values, const Shape& shape, Size offset, Size first,
                        Size second) {
-  Tensor result = detail::Beside(values).zeros(shape, values.dtype());
+  Tensor result = detail::DeviceOf(values).zeros(shape, values.dtype());
   primitives::write_through(
       result,
       [&](const Tensor& all) { return primitives::diagonal_of(all, offset, first, second); },
@@ -112,6 +112,7 @@ Tensor select(const Tensor& x, Size axis, Size index) {
          x.shape());
   }
   const detail::Range range{axis, index < 0 ? index + size : index, 1};
+  detail::note_numbers(axis, range.start);
   return record("select", primitives::selected(x, axis, range.start),
                 wrt(x, [range](const Tensor& dy) { return detail::SliceGradient{dy, range}; }));
 }
@@ -133,6 +134,7 @@ Tensor slice(const Tensor& x, Size axis, std::optional<Size> start, std::optiona
 
 Tensor detail::narrowed(const Tensor& x, const detail::Range& range) {
   if (range.count == x.size(range.axis)) return x;
+  note_numbers(range.axis, range.start, range.step);
   return record("slice", primitives::sliced(x, range),
                 wrt(x, [range](const Tensor& dy) { return SliceGradient{dy, range}; }));
 }
@@ -143,7 +145,7 @@ Tensor detail::PartBackward::operator()(const Tensor& dy) const {
 
 Tensor detail::spread_slices(TensorList parts, std::span<const detail::Range> ranges,
                              const Shape& shape) {
-  Tensor result = Beside(parts[0]).zeros(shape, parts[0].dtype());
+  Tensor result = DeviceOf(parts[0]).zeros(shape, parts[0].dtype());
   for (std::size_t k = 0; k < parts.size(); ++k)
     primitives::add_into_slice(result, ranges[k], parts[k]);
   Recording recording("spread_slices", result, Inputs(pointers_to(parts)),

@@ -36,7 +36,7 @@ void require_five_axes(const Tensor& weight) {
 
 /// `[windows, taps]`, flattened: the plane that each tap of each window meets.
 Tensor planes_met(const Tensor& beside, Size windows, Size taps, Size stride, Size dilation) {
-  const detail::Beside there(beside);
+  const detail::DeviceOf there(beside);
   return flatten(unsqueeze(there.arange(windows) * stride, 1) + there.arange(taps) * dilation);
 }
 
@@ -97,7 +97,7 @@ Tensor conv_transpose3d(const Tensor& input, const Tensor& weight, const Tensor&
     const Tensor parts = flatten(
         transpose(reshape(y, {batch, planes, out, taps, y.size(2), y.size(3)}), 1, 2), 2, 3);
     const Tensor sums =
-        index_add(detail::Beside(y).zeros(detail::resized(parts.shape(), 2, whole), y.dtype()), 2,
+        index_add(detail::DeviceOf(y).zeros(detail::resized(parts.shape(), 2, whole), y.dtype()), 2,
                   planes_met(x, planes, taps, o.stride.depth, o.dilation.depth), parts);
     const Tensor cropped = slice(sums, 2, o.padding.depth, whole - o.padding.depth);
     return bias.defined() ? cropped + reshape(bias, {out, 1, 1, 1}) : cropped;

@@ -21,67 +21,27 @@ struct Size3 {
 };
 
 /// For `conv3d`.
-struct Conv3dOptions {
-  /// The step between windows.
-  Size3 stride = 1;
-  /// Zeros on each side.
-  Size3 padding = 0;
-  /// The step between the elements of a window.
-  Size3 dilation = 1;
-  /// The channels are cut into this many parts, each with its own filters.
-  Size groups = 1;
-};
+using Conv3dOptions = detail::ConvOptionsOf<Size3, Size3>;
 
 /// Slides filters through a volume. `weight` is `[out, in / groups, depth, height, width]`.
 Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               const Conv3dOptions& options = {});
 
 /// For `conv_transpose3d`: those of the convolution that is transposed.
-struct ConvTranspose3dOptions {
-  /// The step between windows.
-  Size3 stride = 1;
-  /// Cropped from each side of the result.
-  Size3 padding = 0;
-  /// Extra size on one side of the result.
-  Size3 output_padding = 0;
-  /// The channels are cut into this many parts, each with its own filters.
-  Size groups = 1;
-  /// The step between the elements of a window.
-  Size3 dilation = 1;
-};
+using ConvTranspose3dOptions = detail::ConvTransposeOptionsOf<Size3>;
 
 /// Its transpose. `weight` is `[in, out / groups, depth, height, width]`.
 Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
                         const ConvTranspose3dOptions& options = {});
 
 /// For `max_pool3d`.
-struct MaxPool3dOptions {
-  /// The step between windows; by default, the kernel's size.
-  std::optional<Size3> stride = {};
-  /// On each side. It is never the maximum.
-  Size3 padding = 0;
-  /// The step between the elements of a window.
-  Size3 dilation = 1;
-  /// Keeps a last window that overhangs the input.
-  bool ceil_mode = false;
-};
+using MaxPool3dOptions = detail::MaxPoolOptionsOf<Size3>;
 
 /// The largest element of each window.
 Tensor max_pool3d(const Tensor& x, Size3 kernel, const MaxPool3dOptions& options = {});
 
 /// For `avg_pool3d`.
-struct AvgPool3dOptions {
-  /// The step between windows; by default, the kernel's size.
-  std::optional<Size3> stride = {};
-  /// Zeros on each side.
-  Size3 padding = 0;
-  /// Keeps a last window that overhangs the input.
-  bool ceil_mode = false;
-  /// Whether those zeros count toward the mean.
-  bool count_include_pad = true;
-  /// Divides each sum in place of the count.
-  std::optional<Size> divisor_override = {};
-};
+using AvgPool3dOptions = detail::AvgPoolOptionsOf<Size3>;
 
 /// The mean of each window.
 Tensor avg_pool3d(const Tensor& x, Size3 kernel, const AvgPool3dOptions& options = {});

@@ -55,9 +55,9 @@ Tensor unfold(const Tensor& x, Size axis, Size size, Size step) {
   if (size < 0 || size > x.size(axis) || step < 1)
     fail("unfold: cannot take windows of {}, {} apart, along axis {} of {}", size, step, axis,
          x.shape());
-  const detail::Beside beside(x);
-  const Tensor places =
-      unsqueeze(beside.arange((x.size(axis) - size) / step + 1) * step, 1) + beside.arange(size);
+  const detail::DeviceOf same_device(x);
+  const Tensor places = unsqueeze(same_device.arange((x.size(axis) - size) / step + 1) * step, 1) +
+                        same_device.arange(size);
   Axes order = detail::axes_but(x.rank() + 1, detail::AxisSet().set(axis + 1));
   order.push_back(axis + 1);
   return permute(detail::taken(x, axis, places), order);

@@ -1,4 +1,4 @@
-#include <spool/autograd/detail/cell_access.hpp>
+#include <spool/autograd/parameters/cell_access.hpp>
 #include <spool/autograd/profiling/layer_tree.hpp>
 
 namespace spool::detail::profiling {

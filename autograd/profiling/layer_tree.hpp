@@ -3,8 +3,8 @@
 #include <map>
 #include <unordered_map>
 
-#include <spool/autograd/detail/declarations.hpp>
-#include <spool/autograd/detail/entry.hpp>
+#include <spool/autograd/parameters/declarations.hpp>
+#include <spool/autograd/tape/entry.hpp>
 
 namespace spool::detail::profiling {
 

@@ -2,7 +2,7 @@
 
 namespace spool::detail::profiling {
 
-void Charge::add_to(Profiler::Row& row) const {
+void Cost::add_to(Profiler::Row& row) const {
   row.calls += is_backward ? 0 : 1;
   (is_backward ? row.backward_seconds : row.forward_seconds) +=
       std::chrono::duration<double>(time).count();
@@ -15,7 +15,7 @@ Ledger::Ledger(const Declared& model, const std::filesystem::path& trace) : tree
   totals_[&tree_.root()] = {};
 }
 
-void Ledger::add_forward(const Charge& charge, Inputs inputs) {
+void Ledger::add_forward(const Cost& charge, Inputs inputs) {
   const Node& within = tree_.running();
   if (within.children.empty()) {
     arrive_in(within.parent == nullptr ? within : *within.parent);
@@ -45,19 +45,19 @@ void Ledger::note_entry(const Entry& entry) {
   }
 }
 
-void Ledger::add_backward(const Charge& charge, const Entry& entry) {
+void Ledger::add_backward(const Cost& charge, const Entry& entry) {
   arrive_in(tree_.root());
   post(charge, maker_of(entry));
 }
 
-void Ledger::add_other(const Charge& charge) {
+void Ledger::add_other(const Cost& charge) {
   arrive_in(tree_.root());
   post(charge, tree_.root());
 }
 
 std::vector<Profiler::LayerRow> Ledger::layers() const {
   auto totals = totals_;
-  for (const Unsettled& op : unsettled_) add(totals, op.charge, *op.within);
+  for (const Unattributed& op : unsettled_) add(totals, op.charge, *op.within);
   std::vector<Profiler::LayerRow> rows;
   const auto list = [&](const auto& self, const Node& node) -> void {
     if (!totals.contains(&node)) return;
@@ -73,7 +73,7 @@ bool Ledger::finish() {
   return !trace_ || trace_->finish();
 }
 
-void Ledger::add(Totals& totals, const Charge& charge, const Node& layer) {
+void Ledger::add(Totals& totals, const Cost& charge, const Node& layer) {
   for (const Node* node = &layer; node != nullptr; node = node->parent) charge.add_to(totals[node]);
 }
 
@@ -86,7 +86,7 @@ void Ledger::arrive_in(const Node& module) {
   unsettled_.clear();
 }
 
-void Ledger::post(const Charge& charge, const Node& layer) {
+void Ledger::post(const Cost& charge, const Node& layer) {
   add(totals_, charge, layer);
   if (trace_) trace_->add(charge.op, charge.is_backward, charge.time, layer);
   last_posted_ = &layer;

@@ -1,13 +1,13 @@
 #pragma once
 
-#include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/profiling/trace_file.hpp>
+#include <spool/autograd/tape/recorder.hpp>
 #include <spool/autograd/watching.hpp>
 
 namespace spool::detail::profiling {
 
 /// What was spent between two events.
-struct Charge {
+struct Cost {
   const char* op;
   bool is_backward;
   std::chrono::nanoseconds time;
@@ -22,12 +22,12 @@ class Ledger {
  public:
   Ledger(const Declared& model, const std::filesystem::path& trace);
 
-  void add_forward(const Charge& charge, Inputs inputs);
+  void add_forward(const Cost& charge, Inputs inputs);
   /// The last op went on the tape.
   void note_entry(const Entry& entry);
   /// `entry` is an op or a leaf.
-  void add_backward(const Charge& charge, const Entry& entry);
-  void add_other(const Charge& charge);
+  void add_backward(const Cost& charge, const Entry& entry);
+  void add_other(const Cost& charge);
 
   std::vector<Profiler::LayerRow> layers() const;
   /// Returns false if the trace could not be written.
@@ -38,8 +38,8 @@ class Ledger {
   using Totals = std::unordered_map<const Node*, Profiler::Row>;
 
   /// An op that was in no layer, or only in one that holds others. The next layer to run decides.
-  struct Unsettled {
-    Charge charge;
+  struct Unattributed {
+    Cost charge;
     const Node* within;
     /// It may have been freed.
     const Entry* entry = nullptr;
@@ -51,10 +51,10 @@ class Ledger {
     const Node* layer;
   };
 
-  static void add(Totals& totals, const Charge& charge, const Node& layer);
+  static void add(Totals& totals, const Cost& charge, const Node& layer);
   /// The thread has come to be in `module`, which settles the ops since the last such time.
   void arrive_in(const Node& module);
-  void post(const Charge& charge, const Node& layer);
+  void post(const Cost& charge, const Node& layer);
   const Node& maker_of(const Entry& entry) const;
 
   LayerTree tree_;
@@ -62,7 +62,7 @@ class Ledger {
   Totals totals_;
   /// Entries reuse their addresses, which bounds this.
   std::unordered_map<const Entry*, Maker> makers_;
-  std::vector<Unsettled> unsettled_;
+  std::vector<Unattributed> unsettled_;
   const Node* last_module_ = &tree_.root();
   const Node* last_posted_ = &tree_.root();
 };

@@ -40,12 +40,12 @@ class Profiler::Watcher final : public detail::Observer {
   std::optional<detail::profiling::Ledger> ledger;
 
  private:
-  using Charge = detail::profiling::Charge;
+  using Cost = detail::profiling::Cost;
   using Clock = std::chrono::steady_clock;
 
   void on_record(const OpName& op, detail::Inputs inputs, std::span<Tensor> /*values*/) override {
     if (detail::recorder.sweeping != nullptr) return;
-    charge(op.text, false, [&](const Charge& spent) { ledger->add_forward(spent, inputs); });
+    charge(op.text, false, [&](const Cost& spent) { ledger->add_forward(spent, inputs); });
   }
 
   void on_entry(detail::Entry& entry) override {
@@ -54,22 +54,22 @@ class Profiler::Watcher final : public detail::Observer {
 
   void on_gradient(detail::Entry& entry, const detail::Edge& /*edge*/,
                    detail::Accumulator& /*total*/) override {
-    charge(entry.op.text, true, [&](const Charge& spent) { ledger->add_backward(spent, entry); });
+    charge(entry.op.text, true, [&](const Cost& spent) { ledger->add_backward(spent, entry); });
   }
 
   void on_leaf(detail::Entry& leaf) override {
     charge("(weight gradients)", true,
-           [&](const Charge& spent) { ledger->add_backward(spent, leaf); });
+           [&](const Cost& spent) { ledger->add_backward(spent, leaf); });
   }
 
   void on_other_work(const char* name) override {
-    charge(name, false, [&](const Charge& spent) { ledger->add_other(spent); });
+    charge(name, false, [&](const Cost& spent) { ledger->add_other(spent); });
   }
 
   void charge(const char* op, bool is_backward, const auto& enter_in_ledger) {
-    const Charge spent{op, is_backward, Clock::now() - last_time_,
-                       static_cast<Size>(detail::pool::cache.requested - last_bytes_),
-                       std::exchange(on_devices_, 0)};
+    const Cost spent{op, is_backward, Clock::now() - last_time_,
+                     static_cast<Size>(detail::pool::cache.requested - last_bytes_),
+                     std::exchange(on_devices_, 0)};
     auto found = rows.find(std::string_view(op));
     if (found == rows.end()) found = rows.emplace(op, Row{op}).first;
     spent.add_to(found->second);

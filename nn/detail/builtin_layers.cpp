@@ -1,5 +1,5 @@
-#include <spool/autograd/detail/nested.hpp>
 #include <spool/autograd/ops.hpp>
+#include <spool/autograd/parameters/nested.hpp>
 #include <spool/nn/attention.hpp>
 #include <spool/nn/convolution.hpp>
 #include <spool/nn/detail/builtin_layers.hpp>
@@ -115,6 +115,7 @@ std::map<std::string, nn::LayerBuilder> builtin_layers() {
       {"BatchNorm2d.v1", normalizing<nn::BatchNorm2d>},
       {"Conv1d.v1", convolution<nn::Conv1d, Size>},
       {"Conv2d.v1", convolution<nn::Conv2d, Size2>},
+      {"ConvTranspose1d.v1", convolution<nn::ConvTranspose1d, Size>},
       {"ConvTranspose2d.v1", convolution<nn::ConvTranspose2d, Size2>},
       {"MaxPool1d.v1", pooling<nn::MaxPool1d>},
       {"AvgPool1d.v1", pooling<nn::AvgPool1d>},

@@ -5,7 +5,7 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/nn/cells.hpp>
 #include <spool/nn/detail/layer_checks.hpp>
-#include <spool/tensor/detail/beside.hpp>
+#include <spool/tensor/primitives/device_of.hpp>
 
 /// The equations that the cells and the recurrent layers share. Each is given the part of the gates
 /// that does not depend on the state, which a layer computes for all steps at once.
@@ -86,7 +86,7 @@ Formula::State completed(std::string_view layer, const nn::CellWeights& w,
     Shape shape = leading;
     shape.push_back(part == 0 ? w.weight_hh.size(1) : w.weight_hh.size(0) / Formula::gates);
     if (!state[part].defined())
-      state[part] = Beside(w.weight_hh.device()).zeros(shape, w.weight_hh.dtype());
+      state[part] = DeviceOf(w.weight_hh.device()).zeros(shape, w.weight_hh.dtype());
     if (state[part].shape() != shape) {
       fail("{}: the state {} is {}, but for this input the layer wants {}", layer,
            part == 0 ? 'h' : 'c', state[part].shape(), shape);

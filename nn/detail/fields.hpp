@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include <spool/autograd/detail/cell_access.hpp>
+#include <spool/autograd/parameters/cell_access.hpp>
 #include <spool/nn/sequential.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
 
@@ -19,8 +19,8 @@ struct LayerAccess {
 
 enum class FieldKind : std::uint8_t { parameter, buffer, mode };
 
-/// One meeting with a cell, on a walk through a module.
-struct Meeting {
+/// A Parameter, Buffer or Mode at one of its paths in a module.
+struct VisitedField {
   FieldKind kind;
   const CellHandle& handle;
   /// False at the later paths of a tied cell.
@@ -31,7 +31,7 @@ struct Meeting {
 };
 
 /// Throws if a Parameter or Buffer is met at more paths than were tied.
-void for_each_cell(nn::ModuleRef model, FunctionRef<void(const Meeting&)> body);
+void for_each_cell(nn::ModuleRef model, FunctionRef<void(const VisitedField&)> body);
 
 struct NamedCell {
   std::string path;
@@ -46,7 +46,18 @@ std::vector<NamedCell> state_cells(nn::ModuleRef model);
 /// Which tell a module from a copy that shares its cells.
 std::unordered_set<const CellHandle*> handles_of(nn::ModuleRef model);
 
-/// Makes reports name `location` as the place where a new layer, and its parameters, were made.
-void place(nn::ModuleRef layer, Location location);
+/// Lives in the body of a layer's constructor. Errors there name `location` as the place where the
+/// layer was made, and afterwards its fields remember that place.
+class Constructing {
+ public:
+  template <class Layer>
+  Constructing(const Layer& layer, Location location) : layer_(layer), running_(layer, location) {}
+  ~Constructing() noexcept(false);
+
+ private:
+  nn::ModuleRef layer_;
+  RunningLayer running_;
+  int earlier_exceptions_ = std::uncaught_exceptions();
+};
 
 }  // namespace spool::detail

@@ -1,6 +1,8 @@
 #pragma once
 
-#include <spool/autograd/detail/cell.hpp>
+#include <cfloat>
+
+#include <spool/autograd/parameters/cell.hpp>
 #include <spool/optim/detail/pending_writes.hpp>
 #include <spool/optim/optimizer.hpp>
 #include <spool/tensor/create.hpp>
@@ -17,16 +19,21 @@ class InPlace {
   /// Counts this parameter's updates, from 1.
   Size step() const { return job_.state->steps + 1; }
 
+  /// A positive `epsilon` that the parameter's dtype does not round to zero.
+  double kept_positive(double epsilon) const {
+    return epsilon > 0 && job_.cell->dtype() == DType::f32 ? std::max<double>(epsilon, FLT_MIN)
+                                                           : epsilon;
+  }
+
   /// `formula(value, gradient, state...)` returns the next `{value, state...}`, and is copied.
   /// `Slots` number the state tensors that it takes, from 0, and a new one is filled with `first`.
   template <std::size_t... Slots>
   void apply(const auto& formula, [[maybe_unused]] double first = 0) {
     (prepare_state(Slots, first), ...);
-    if (job_.cell->device() != Device::cpu()) return plan_replacement<Slots...>(formula);
     job_.cell->unshare();
     // A strided gradient would need room to pass through.
-    if (Tensor& values = job_.gradient.values; !array_of(values).contiguous)
-      values = packed(values);
+    if (Tensor& values = job_.gradient.values; !layout::is_dense(array_of(values)))
+      values = primitives::copied(values);
     job_.gradient.rows.defined() ? plan_sparse<Slots...>(formula) : plan_dense<Slots...>(formula);
   }
 
@@ -47,19 +54,21 @@ class InPlace {
 
   static void step_over(const auto& formula, const Tensor& gradient, Tensor& value,
                         auto&... state) {
-    primitives::overwrite_on_cpu(formula, std::array{&value, &state...}, value, gradient, state...);
+    primitives::map_into(formula, std::array{&value, &state...}, value, gradient, state...);
   }
 
   template <std::size_t... Slots>
   void plan_dense(const auto& formula) {
     writes_.add([formula, &job = job_] {
-      step_over(formula, job.gradient.values, job.cell->value_to_overwrite(),
-                job.state->tensors[Slots]...);
+      job.cell->overwrite([&](Tensor& value) {
+        step_over(formula, job.gradient.values, value, job.state->tensors[Slots]...);
+      });
       ++job.state->steps;
     });
   }
 
-  /// The rows that have a gradient are stepped aside, and the others in place with none.
+  /// The rows that have a gradient are stepped aside, and the others in place with none. A row that
+  /// is listed twice has its gradient the last time, which is the one that `put_rows` keeps.
   template <std::size_t... Slots>
   void plan_sparse(const auto& formula) {
     const auto rows_of = [&](const Tensor& x) {
@@ -68,28 +77,16 @@ class InPlace {
     std::array picked{rows_of(job_.cell->value()), rows_of(job_.state->tensors[Slots])...};
     step_over(formula, job_.gradient.values, picked[0], picked[1 + Slots]...);
     writes_.add([formula, picked, coasts = moves_without_gradient, &job = job_] {
-      Tensor& value = job.cell->value_to_overwrite();
       [[maybe_unused]] Tensors& state = job.state->tensors;
       const auto coast = [formula](auto p, auto... own) {
         return formula(p, decltype(p)(0), own...);
       };
-      if (coasts)
-        primitives::overwrite_on_cpu(coast, std::array{&value, &state[Slots]...}, value,
-                                     state[Slots]...);
-      primitives::put_rows(value, job.gradient.rows, picked[0]);
+      job.cell->overwrite([&](Tensor& value) {
+        if (coasts)
+          primitives::map_into(coast, std::array{&value, &state[Slots]...}, value, state[Slots]...);
+        primitives::put_rows(value, job.gradient.rows, picked[0]);
+      });
       (primitives::put_rows(state[Slots], job.gradient.rows, picked[1 + Slots]), ...);
-      ++job.state->steps;
-    });
-  }
-
-  template <std::size_t... Slots>
-  void plan_replacement(const auto& formula) {
-    const Cell& cell = *job_.cell;
-    const Tensors next = primitives::map_elsewhere(
-        formula, cell.dtype(), cell.value(), job_.gradient.values, job_.state->tensors[Slots]...);
-    writes_.add([next, &job = job_] {
-      job.cell->store(next[0]);
-      ((job.state->tensors[Slots] = next[1 + Slots]), ...);
       ++job.state->steps;
     });
   }

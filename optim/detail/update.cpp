@@ -23,26 +23,26 @@ namespace detail {
 UpdatePlan plan_update(nn::ModuleRef model, const Gradients& gradients) {
   UpdatePlan plan;
   pool::Vector<const Link*> visited;
-  for_each_cell(model, [&](const Meeting& met) {
-    const Cell& cell = met.cell();
-    if (!met.is_first || !cell.identity()) return;
-    if (!cell.value().defined()) fail("update: {} {}", met.visitor.path(), cell.lack());
+  for_each_cell(model, [&](const VisitedField& field) {
+    const Cell& cell = field.cell();
+    if (!field.is_first || !cell.identity()) return;
+    if (!cell.value().defined()) fail("update: {} {}", field.visitor.path(), cell.lack());
     visited.push_back(cell.identity().leaf());
     if (cell.identity().frozen) return;
     if (is_narrow(cell.dtype())) {
       fail(
           "update: {} is {}, which would round small steps away; freeze it with nn::freeze, or "
           "convert the model with nn::to(model, DType::f32)",
-          met.visitor.path(), cell.dtype());
+          field.visitor.path(), cell.dtype());
     }
     const Gradient* gradient = GradientsAccess::find(gradients, cell.identity().leaf());
     if (gradient != nullptr)
       refuse_batched("update", gradient->values,
                      "combine the examples' gradients outside, and step there");
     if (gradient != nullptr && !gradient->is_stale)
-      return plan.jobs.push_back({cell_of(met.handle), *gradient});
+      return plan.jobs.push_back({cell_of(field.handle), *gradient});
     (gradient == nullptr ? plan.report.unused : plan.report.stale)
-        .push_back({met.visitor.path(), cell.shape()});
+        .push_back({field.visitor.path(), cell.shape()});
   });
   if (plan.jobs.empty() && plan.report.empty()) {
     fail(

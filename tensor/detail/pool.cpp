@@ -93,18 +93,18 @@ void to_system(std::byte* block, std::size_t size_class) {
 
 /// What a thread keeps for each size class. It is on the heap, since `dlopen` refuses a library
 /// whose fast thread-local variables take much more than a kilobyte.
-struct Shelves {
+struct FreeLists {
   std::array<FreeList, class_count - small_classes> large_lists{};
   std::array<std::uint32_t, class_count> given_up{};
 };
 
 /// For the threads that keep nothing, so it is never written.
-constinit Shelves no_shelves;
-constinit thread_local Shelves* shelves = &no_shelves;
+constinit FreeLists no_free_lists;
+constinit thread_local FreeLists* free_lists = &no_free_lists;
 
 FreeList& list_of(std::size_t size_class) {
   return size_class < small_classes ? cache.lists[size_class]
-                                    : shelves->large_lists[size_class - small_classes];
+                                    : free_lists->large_lists[size_class - small_classes];
 }
 
 /// How much a thread's cache may keep. Before it takes new memory, it gives up what would carry it
@@ -128,14 +128,14 @@ struct Budget {
     const std::size_t before = kept();
     for (std::size_t size_class = class_count; size_class-- > 0;) {
       FreeList& list = list_of(size_class);
-      for (; kept() > bytes && !list.empty(); ++shelves->given_up[size_class])
+      for (; kept() > bytes && !list.empty(); ++free_lists->given_up[size_class])
         to_system(cache.pop(list, bytes_of(size_class)), size_class);
     }
     set_allowance(allowance - (before - kept()));
   }
 
   void grow_by(std::size_t bytes, std::size_t size_class) {
-    if (std::uint32_t& given_up = shelves->given_up[size_class]; given_up > 0) {
+    if (std::uint32_t& given_up = free_lists->given_up[size_class]; given_up > 0) {
       --given_up;
       missed += bytes;
     }
@@ -150,7 +150,7 @@ constinit thread_local Budget budget;
 
 /// The free small blocks of threads that have ended. Otherwise each short thread would start slabs
 /// of its own, which any one of its results would then keep whole.
-class Bequests {
+class OrphanedBlocks {
  public:
   void take_all_from_thread() {
     const std::scoped_lock lock(mutex_);
@@ -185,22 +185,22 @@ class Bequests {
   Cache blocks_{.room = slack};
 };
 
-constinit Bequests bequests;
+constinit OrphanedBlocks orphans;
 
 /// Lets its thread keep blocks, until that ends.
 class OpenCache {
  public:
-  OpenCache() { shelves = own_.get(); }
+  OpenCache() { free_lists = own_.get(); }
   ~OpenCache() {
-    bequests.take_all_from_thread();
+    orphans.take_all_from_thread();
     budget.shrink_to(0);
     budget.set_allowance(0);
     budget.closed = true;
-    shelves = &no_shelves;
+    free_lists = &no_free_lists;
   }
 
  private:
-  std::unique_ptr<Shelves> own_ = std::make_unique<Shelves>();
+  std::unique_ptr<FreeLists> own_ = std::make_unique<FreeLists>();
 };
 
 }  // namespace
@@ -208,8 +208,8 @@ class OpenCache {
 void release() {
   budget.shrink_to(0);
   budget = {.allowance = budget.allowance, .most_used = budget.allowance, .closed = budget.closed};
-  if (shelves != &no_shelves) shelves->given_up = {};
-  bequests.release();
+  if (free_lists != &no_free_lists) free_lists->given_up = {};
+  orphans.release();
   malloc_trim(0);
 }
 
@@ -238,7 +238,7 @@ std::byte* allocate_any(std::size_t bytes) {
     budget.grow_by(count * whole, size_class);
   }
   if (!Slab::holds(size_class)) return from_system(whole);
-  if (std::byte* block = bequests.give(size_class, count - 1)) return block;
+  if (std::byte* block = orphans.give(size_class, count - 1)) return block;
   // NOLINTNEXTLINE(readability-suspicious-call-argument)
   std::byte* slab = from_system(Slab::used_bytes, Slab::bytes);
   new (slab) Slab{count};

@@ -40,7 +40,7 @@ struct FreeList {
 /// A thread's free blocks. It has no destructor, so it works while the thread's other objects are
 /// destroyed.
 struct Cache {
-  /// Those of the larger classes are in the thread's `Shelves`.
+  /// Those of the larger classes are in the thread's `FreeLists`.
   std::array<FreeList, small_classes> lists{};
   /// How many more bytes it may keep.
   std::size_t room = 0;

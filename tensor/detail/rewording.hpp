@@ -16,7 +16,6 @@ const char* message_of(const std::exception& error);
 void relocate_here(Error& error);
 
 /// For an error from the constructor of a layer.
-void blame_layer(Error& error, Location made_at);
 
 /// Runs `body`, so that whatever it throws is an `Error` that starts with `name`.
 decltype(auto) naming(const std::string& name, const auto& body) {

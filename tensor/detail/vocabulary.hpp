@@ -20,6 +20,13 @@ struct Range {
   Size step = 1;
 };
 
+/// Some elements of a dense tensor, as a view would show them.
+struct Region {
+  Shape shape;
+  Strides strides;
+  Size start;
+};
+
 using AxisSet = std::bitset<Shape::max_rank>;
 
 enum class Reducer : std::uint8_t { sum, maximum, minimum };

@@ -7,7 +7,7 @@
 #include <spool/tensor/io/detail/npy.hpp>
 #include <spool/tensor/io/detail/replacement.hpp>
 #include <spool/tensor/io/files.hpp>
-#include <spool/tensor/kernels/views.hpp>
+#include <spool/tensor/layout/views.hpp>
 
 namespace spool {
 namespace detail {
@@ -125,8 +125,9 @@ Tensor read_npy(Input& input, Conversion conversion) {
   Tensor stored = read_elements(input, *header.encoding,
                                 *header.fortran_order ? reversed(shape) : shape, conversion);
   input.require_end();
-  return *header.fortran_order ? kernels::view(stored, shape, reversed(kernels::strides_of(stored)))
-                               : stored;
+  return *header.fortran_order
+             ? detail::layout::view(stored, shape, reversed(detail::layout::strides_of(stored)))
+             : stored;
 }
 
 std::string npy_header(const Tensor& x) {

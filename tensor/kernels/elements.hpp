@@ -3,13 +3,17 @@
 #include <algorithm>
 
 #include <spool/tensor/detail/pool.hpp>
-#include <spool/tensor/detail/shapes.hpp>
 #include <spool/tensor/kernels/narrow.hpp>
+#include <spool/tensor/layout/ownership.hpp>
+#include <spool/tensor/layout/shapes.hpp>
+#include <spool/tensor/layout/views.hpp>
 
 /// The CPU's loops over elements. Those that have the name of a primitive are described with it, in
-/// primitives/backend.hpp. Kernels trust the ops to check shapes and dtypes, check only the values
+/// the `Backend` class. Kernels trust the ops to check shapes and dtypes, check only the values
 /// that they alone see, and ignore the tape: their results are never tracked.
 namespace spool::kernels {
+
+using namespace detail::layout;
 
 using detail::AroundAxes;
 using detail::array_of;

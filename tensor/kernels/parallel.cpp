@@ -4,8 +4,8 @@
 #include <exception>
 #include <thread>
 
+#include <spool/tensor/detail/denormals.hpp>
 #include <spool/tensor/detail/rewording.hpp>
-#include <spool/tensor/kernels/denormals.hpp>
 #include <spool/tensor/kernels/parallel.hpp>
 #include <spool/tensor/threads.hpp>
 
@@ -14,14 +14,14 @@ namespace {
 
 struct Job {
   detail::FunctionRef<void(Size)> body;
-  bool flushes_denormals = FlushDenormals::active();
+  bool flushes_denormals = detail::FlushDenormals::active();
   std::atomic<Size> unfinished;
   std::atomic_flag failed{};
   std::exception_ptr failure{};
 
   void run(Size part) noexcept {
     try {
-      const FlushDenormals like_the_caller(flushes_denormals);
+      const detail::FlushDenormals like_the_caller(flushes_denormals);
       body(part);
     } catch (...) {
       if (!failed.test_and_set()) failure = std::current_exception();

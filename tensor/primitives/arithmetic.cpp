@@ -17,6 +17,10 @@ Tensor divided(const Tensor& x, double divisor) {
   return map([divisor](auto value) { return value / divisor; }, x);
 }
 
+Tensor unequal(const Tensor& a, const Tensor& b) {
+  return map_elements<Size, Size, Size>(std::not_equal_to{}, a, b);
+}
+
 Tensor offset_by(const Tensor& indices, const Tensor& blocks, Size size) {
   return map_elements<Size, Size, Size>(
       [size](auto index, auto block) { return index + block * size; }, indices, blocks);

@@ -12,6 +12,9 @@ void add_into(Tensor& target, const Tensor& source);
 Tensor multiplied(const Tensor& a, const Tensor& b);
 Tensor multiplied(const Tensor& x, double factor);
 Tensor divided(const Tensor& x, double divisor);
+/// Of i64: 1 where they differ, and otherwise 0.
+Tensor unequal(const Tensor& a, const Tensor& b);
+
 /// Of i64: `indices + blocks * size`.
 Tensor offset_by(const Tensor& indices, const Tensor& blocks, Size size);
 

@@ -1,4 +1,4 @@
-#include <spool/tensor/kernels/attention.hpp>
+#include <spool/tensor/kernels/products/attention.hpp>
 #include <spool/tensor/primitives/attention.hpp>
 
 namespace spool::detail::primitives {
@@ -8,9 +8,9 @@ bool is_on_cpu(const Attention& a) { return are_on_cpu(a.query, a.key, a.value, 
 
 /// Calls `work(backend, attention)`, with all of the operands on that backend.
 auto elsewhere(Attention a, const Tensor& dy, const auto& work) {
-  const Meeting meeting(a.query, a.key, a.value, a.mask, dy);
-  for (Tensor* operand : {&a.query, &a.key, &a.value, &a.mask}) meeting.lifted(*operand);
-  return launch(meeting.backend(), [&] { return work(meeting.backend(), a); });
+  const Operands operands(a.query, a.key, a.value, a.mask, dy);
+  for (Tensor* operand : {&a.query, &a.key, &a.value, &a.mask}) operands.lifted(*operand);
+  return launch(operands.backend(), [&] { return work(operands.backend(), a); });
 }
 
 }  // namespace

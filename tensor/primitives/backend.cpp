@@ -90,22 +90,33 @@ Tensor Backend::take(const Tensor& x, Size axis, const Tensor& indices) {
   return on_cpu(kernels::take, x, axis, indices);
 }
 
-void Backend::add_at(Tensor& target, Size axis, const Tensor& indices, const Tensor& source) {
+template <class Kernel, class... Arguments>
+void Backend::write_on_cpu(Kernel kernel, Tensor& target, const Arguments&... arguments) {
   Tensor result = download(target);
-  on_cpu(kernels::add_at, result, axis, indices, source);
+  on_cpu(kernel, result, arguments...);
   target = upload(result);
+}
+
+void Backend::map_into(std::span<Tensor* const> targets, std::span<const Term> terms,
+                       TensorList inputs) {
+  std::vector<Tensor> results = map(terms, inputs, targets[0]->dtype());
+  for (std::size_t k = 0; k < targets.size(); ++k) *targets[k] = std::move(results[k]);
+}
+
+void Backend::write_region(Tensor& target, const Region& region, const Tensor& source) {
+  write_on_cpu(kernels::write_region, target, region, source);
+}
+
+void Backend::add_at(Tensor& target, Size axis, const Tensor& indices, const Tensor& source) {
+  write_on_cpu(kernels::add_at, target, axis, indices, source);
 }
 
 void Backend::put_rows(Tensor& target, const Tensor& indices, const Tensor& source) {
-  Tensor result = download(target);
-  on_cpu(kernels::put_rows, result, indices, source);
-  target = upload(result);
+  write_on_cpu(kernels::put_rows, target, indices, source);
 }
 
 void Backend::raise_rows(Tensor& target, const Tensor& indices, const Tensor& source) {
-  Tensor result = download(target);
-  on_cpu(kernels::raise_rows, result, indices, source);
-  target = upload(result);
+  write_on_cpu(kernels::raise_rows, target, indices, source);
 }
 
 Tensor Backend::repeated_positions(const Tensor& counts) {

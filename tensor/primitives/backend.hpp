@@ -12,8 +12,8 @@ namespace spool::detail {
 /// every op rests.
 ///
 /// Their tensors are on this device, and their shapes and dtypes have been checked. Results are
-/// untracked. A `Tensor&` is rebound to its new value, for which a sole owner's memory may be
-/// reused. Any thread may call at any time.
+/// untracked. A `Tensor&` is a destination, which has passed through `make_writable`: a backend
+/// writes over its elements or, if it cannot, rebinds it. Any thread may call at any time.
 class Backend {
  public:
   explicit Backend(std::string name) : name_(std::move(name)) {}
@@ -53,6 +53,11 @@ class Backend {
   /// terms are of integers, which wrap.
   virtual std::vector<Tensor> map(std::span<const Term> terms, TensorList inputs, DType dtype) = 0;
 
+  /// The same, over destinations of one shape and dtype. They may be among the inputs, and need
+  /// only be spare.
+  virtual void map_into(std::span<Tensor* const> targets, std::span<const Term> terms,
+                        TensorList inputs);
+
   // The core. What a backend does not override, or passes on to these, runs on the CPU.
 
   virtual Tensor filled(const Shape& shape, Scalar value, DType dtype);
@@ -66,6 +71,9 @@ class Backend {
   virtual Tensor sliced(const Tensor& x, const Range& range);
   /// Joins tensors of one dtype into `shape`. The parts may lack `axis`, to be stacked along it.
   virtual Tensor joined(std::span<const Tensor> parts, Size axis, const Shape& shape);
+
+  /// Writes `source`, which has its dtype and is broadcast, over a region of `target`.
+  virtual void write_region(Tensor& target, const Region& region, const Tensor& source);
 
   /// Throws unless every i64 index is in [0, size). Nothing else checks them. A device with a queue
   /// may throw when it is next waited for instead, and must survive such indices until then.
@@ -194,6 +202,8 @@ class Backend {
   /// Runs one of the CPU's kernels on downloaded arguments, and uploads its results.
   template <class Kernel, class... Arguments>
   auto on_cpu(Kernel kernel, Arguments&&... arguments);
+  template <class Kernel, class... Arguments>
+  void write_on_cpu(Kernel kernel, Tensor& target, const Arguments&... arguments);
 
   std::string name_;
   std::atomic<std::int64_t> launches_ = 0, uploads_ = 0, downloads_ = 0, host_fallbacks_ = 0;

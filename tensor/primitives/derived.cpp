@@ -1,4 +1,5 @@
 #include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/primitives/arithmetic.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
 namespace spool::detail::primitives {
@@ -10,13 +11,25 @@ Tensor copied(const Tensor& x) {
 }
 
 void write_through(Tensor& target, FunctionRef<Tensor(const Tensor&)> view, const Tensor& source) {
-  if (are_on_cpu(target, source)) return kernels::copy_into(view(target), source);
-  const Device device = Meeting(target, source).device();
-  const Tensor places = view(reshaped(counted(device, target.numel()), target.shape()));
-  Tensor flat = reshaped(target, {target.numel()});
-  put_rows(flat, reshaped(places, {places.numel()}),
-           reshaped(expanded(source, places.shape()), {places.numel()}));
-  target = reshaped(flat, target.shape());
+  make_writable(target);
+  write_region(target, layout::region_in(target.shape(), view), source);
+}
+
+Tensor last_occurrences(const Tensor& values) {
+  const Size count = values.numel();
+  if (count == 0) return values;
+  const auto written = [&](const Tensor& places, const Tensor& source) {
+    Tensor result = filled(values.device(), {count}, 0.0, DType::i64);
+    put_rows(result, places, source);
+    return result;
+  };
+  // Sorting makes a run of each value, and is stable, so the last position in a run is its largest.
+  const Tensor order = sorted_positions(values, 0, Order::ascending, {0, count});
+  const Tensor sorted = take(values, 0, order);
+  const Tensor before =
+      joined(std::array{sliced(sorted, {0, 0, 1}), sliced(sorted, {0, 0, count - 1})}, 0, {count});
+  const Tensor runs = running_sums(unequal(sorted, before), 0);
+  return written(order, take(written(runs, order), 0, runs));
 }
 
 Tensor as_rows(const Tensor& x) {
@@ -60,7 +73,7 @@ Size find_nan(const Tensor& x) {
 bool holds_anywhere(const Tensor& mask) { return summed_to(all_examples(mask), {}).item() != 0; }
 
 double sum_of_squares(TensorList all) {
-  const auto square = [](const Term& value) { return value * value; };
+  const Term square = Term::input(0) * Term::input(0);
   double total = 0;
   Tensor waiting;
   for (const Tensor& x : all) {
@@ -69,10 +82,10 @@ double sum_of_squares(TensorList all) {
       continue;
     }
     const DType dtype = widest_float(x.device());
-    const Tensor part = summed_to(map_elsewhere(square, dtype, x)[0], {});
+    const Tensor part = summed_to(map_terms({&square, 1}, {x}, dtype)[0], {});
     if (waiting.defined() && waiting.device() != x.device())
       total += std::exchange(waiting, {}).item();
-    waiting = waiting.defined() ? map_elsewhere(std::plus{}, dtype, waiting, part)[0] : part;
+    waiting = waiting.defined() ? added(waiting, part) : part;
   }
   return waiting.defined() ? total + waiting.item() : total;
 }

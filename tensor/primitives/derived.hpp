@@ -6,21 +6,17 @@
 /// What ops often need, in terms of the primitives.
 namespace spool::detail::primitives {
 
-/// Whether a pointwise formula may take the place of `x`, since nobody else can see it.
-using kernels::is_spare;
-
-/// Whether it is also contiguous, on the CPU.
-using kernels::is_exclusive;
-
 /// A tensor that keeps no larger one alive, and shares no elements that could be written.
 Tensor copied(const Tensor& x);
 
-/// Grants write access: on the CPU, replaces `x` by a copy unless nobody else can see it.
+/// Makes `x` a destination: it is replaced by a copy unless nobody else can see it. Under `vmap`,
+/// that is left to the primitive that writes.
 inline void make_writable(Tensor& x) {
-  if (are_on_cpu(x)) kernels::make_writable(x);
+  if (!layout::is_exclusive(x) && batch_in(x) == nullptr) x = cast(x, x.dtype());
+  if (array_of(x).owner().is_weight()) array_of(x).owner().drop_packings();
 }
 
-/// Writes `source`, broadcast, over the elements that `view` shows of the writable `target`.
+/// Writes `source`, broadcast, over the elements that `view` shows of `target`, or of a copy of it.
 void write_through(Tensor& target, FunctionRef<Tensor(const Tensor&)> view, const Tensor& source);
 
 /// `[product of the leading axes, last axis]`.
@@ -38,8 +34,8 @@ void require_all(const Tensor& holds, const std::string& complaint);
 /// For filters on the CPU, whose fastest method would mix their taps.
 using kernels::has_masked_taps;
 
-/// For sparse gradients, which exist only on the CPU.
-using kernels::merged;
+/// For each element of an i64 vector, the position of the last one that is equal to it.
+Tensor last_occurrences(const Tensor& values);
 
 // These read values, and so wait for the device. Under `vmap` they ask about all the examples.
 

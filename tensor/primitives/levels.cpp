@@ -1,5 +1,5 @@
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/detail/shapes.hpp>
+#include <spool/tensor/layout/shapes.hpp>
 #include <spool/tensor/primitives/primitives.hpp>
 
 namespace spool::detail {
@@ -12,11 +12,6 @@ bool is_later(const Batch* batch, const Level& level) {
 }  // namespace
 
 constinit thread_local std::span<const Level> open_levels;
-
-Level Level::next(Size size, bool shares_draws) {
-  constinit static std::atomic<std::uint64_t> made{0};
-  return {made++, size, shares_draws};
-}
 
 Levels levels_of(const Tensor& x) {
   Levels levels;
@@ -45,6 +40,25 @@ Tensor stacked(const Tensor& x, const Level& level) {
     return batched(primitives::transposed(stacked(batch->inner, level), 0, 1), batch->level);
   if (batch != nullptr && batch->level == level) return batch->inner;
   return primitives::expanded(x, prefixed(level.size, x.shape()));
+}
+
+Tensor stacked_to_broadcast(const Tensor& x, const Level& level, Size rank) {
+  if (!has_level(x, level)) return value_of(x);
+  Shape shape = x.shape();
+  while (shape.size() < rank) shape.insert(0, 1);
+  return primitives::reshaped(stacked(x, level), prefixed(level.size, shape));
+}
+
+Tensor over_examples(std::span<Tensor> operands, FunctionRef<Tensor()> map) {
+  std::optional<Level> latest;
+  for (const Tensor& x : operands) {
+    const Batch* batch = batch_in(x);
+    if (batch != nullptr && (!latest || is_later(batch, *latest))) latest = batch->level;
+  }
+  if (!latest) return map();
+  const Size rank = std::ranges::max(operands, {}, &Tensor::rank).rank();
+  for (Tensor& x : operands) x = stacked_to_broadcast(x, *latest, rank);
+  return batched(over_examples(operands, map), *latest);
 }
 
 Tensor lifted_to(const Tensor& x, const Level& level) {

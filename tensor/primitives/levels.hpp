@@ -10,13 +10,13 @@ namespace spool::detail {
 
 /// One call of `vmap`. A later one has a higher number.
 struct Level {
-  static Level next(Size size, bool shares_draws);
-
   bool operator==(const Level& other) const { return number == other.number; }
 
   std::uint64_t number;
   Size size;
   bool shares_draws;
+  /// It runs the primitives on tensors of this level.
+  Backend* backend;
 };
 
 using Levels = std::vector<Level>;
@@ -44,6 +44,14 @@ bool has_level(const Tensor& x, const Level& level);
 Tensor batched(const Tensor& x, const Level& level);
 /// The reverse. If `x` lacks the level, it is repeated.
 Tensor stacked(const Tensor& x, const Level& level);
+/// The same for an operand that broadcasts to `rank` axes. If it lacks the level, it stays as it
+/// is.
+Tensor stacked_to_broadcast(const Tensor& x, const Level& level, Size rank);
+
+/// Takes all the levels off the operands of a pointwise op, in place, calls `map`, and puts them
+/// back on its result.
+Tensor over_examples(std::span<Tensor> operands, FunctionRef<Tensor()> map);
+
 /// The same value for each example, unless `x` has the level already.
 Tensor lifted_to(const Tensor& x, const Level& level);
 /// With all of its levels as leading axes, for a question about every example at once.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <spool/tensor/kernels/copy.hpp>
-#include <spool/tensor/kernels/map.hpp>
+#include <spool/tensor/kernels/pointwise/copy.hpp>
+#include <spool/tensor/kernels/pointwise/map.hpp>
 #include <spool/tensor/primitives/routing.hpp>
 
 /// The pointwise primitive. A formula is a generic lambda: on the CPU it is compiled into a loop,
@@ -21,20 +21,36 @@ Tensor map(const auto& formula, const Tensor& first, const Rest&... rest) {
   }();
 }
 
+/// Writes the results of a formula over spare tensors, which may be among its inputs. None is
+/// batched. For dense ones it takes no memory.
+template <std::size_t Count, std::same_as<Tensor>... Inputs>
+void map_into(const auto& formula, const std::array<Tensor*, Count>& targets,
+              const Inputs&... inputs) {
+  if (!are_on_cpu(*targets[0], inputs...))
+    return map_terms_into(targets, terms_of<sizeof...(inputs)>(formula), {inputs...});
+  std::apply(
+      [&](const auto*... outputs) {
+        kernels::map_into<Count>(formula, std::array{outputs..., &inputs...});
+      },
+      targets);
+}
+
 /// Gives `first` the value of `formula`. It must be spare, and the others broadcast to its shape.
 template <std::same_as<Tensor>... Rest>
 void map_over(const auto& formula, Tensor& first, const Rest&... rest) {
   if (are_on_cpu(first, rest...)) [[likely]]
     return kernels::map_over(formula, first, rest...);
-  // Under `vmap`, the others may have examples that it lacks.
-  const auto on_cpu = [&](const Tensor& target, const auto&... others) {
-    if (!kernels::is_spare(target) || !(broadcasts_to(others.shape(), target.shape()) && ...))
-      return kernels::map_blocks(formula, target, others...);
-    kernels::map_over(formula, target, others...);
+  std::array all{std::move(first), rest...};
+  const auto in_place = [&](Tensor& target, const auto&... others) {
+    // Under `vmap`, its examples may be shared, or the others may have examples that it lacks.
+    [[maybe_unused]] const auto fits = [&](const Tensor& other) {
+      return other.device() == target.device() && broadcasts_to(other.shape(), target.shape());
+    };
+    if (!layout::is_spare(target) || !(fits(others) && ...)) return map(formula, target, others...);
+    map_into(formula, std::array{&target}, target, others...);
     return target;
   };
-  const DType dtype = first.dtype();
-  first = map_off_cpu(formula, dtype, on_cpu, std::move(first), rest...);
+  first = over_examples(all, [&] { return std::apply(in_place, all); });
 }
 
 /// For other dtypes. `In` are the inputs' element types, on which `formula` also works.
@@ -45,28 +61,6 @@ Tensor map_elements(const auto& formula, const std::same_as<Tensor> auto&... inp
   };
   return are_on_cpu(inputs...) ? on_cpu(inputs...)
                                : map_off_cpu(formula, dtype_of<Out>, on_cpu, inputs...);
-}
-
-/// Whether an op on `x` costs little more than its arithmetic, since nothing waits for memory.
-inline bool is_small(const Tensor& x) { return kernels::is_one_row(array_of(x)); }
-
-/// Both results of a formula, for a small tensor.
-std::pair<Tensor, Tensor> map_both(const auto& formula, const Tensor& x) {
-  std::pair both(uninitialized_like(array_of(x)), uninitialized_like(array_of(x)));
-  kernels::map_into<2>(formula, std::array<const Tensor*, 3>{&both.first, &both.second, &x});
-  return both;
-}
-
-/// Writes the results of a formula over writable tensors on the CPU, which may be among its inputs.
-/// For contiguous ones it takes no memory, and so cannot fail.
-template <std::size_t Count>
-void overwrite_on_cpu(const auto& formula, const std::array<Tensor*, Count>& targets,
-                      const std::same_as<Tensor> auto&... inputs) {
-  std::apply(
-      [&](const auto*... outputs) {
-        kernels::map_into<Count>(formula, std::array{outputs..., &inputs...});
-      },
-      targets);
 }
 
 using kernels::with_computed;

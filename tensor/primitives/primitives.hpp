@@ -1,22 +1,21 @@
 #pragma once
 
-#include <spool/tensor/kernels/channels.hpp>
-#include <spool/tensor/kernels/copy.hpp>
-#include <spool/tensor/kernels/fourier.hpp>
-#include <spool/tensor/kernels/indexing.hpp>
-#include <spool/tensor/kernels/lapack.hpp>
-#include <spool/tensor/kernels/matmul.hpp>
-#include <spool/tensor/kernels/ordering.hpp>
-#include <spool/tensor/kernels/reduce.hpp>
-#include <spool/tensor/kernels/rows.hpp>
-#include <spool/tensor/kernels/sampling.hpp>
-#include <spool/tensor/kernels/views.hpp>
-#include <spool/tensor/kernels/windows.hpp>
+#include <spool/tensor/kernels/convolution/windows.hpp>
+#include <spool/tensor/kernels/indexing/indexing.hpp>
+#include <spool/tensor/kernels/indexing/ordering.hpp>
+#include <spool/tensor/kernels/indexing/sampling.hpp>
+#include <spool/tensor/kernels/linalg/fourier.hpp>
+#include <spool/tensor/kernels/linalg/lapack.hpp>
+#include <spool/tensor/kernels/pointwise/copy.hpp>
+#include <spool/tensor/kernels/products/matmul.hpp>
+#include <spool/tensor/kernels/reductions/channels.hpp>
+#include <spool/tensor/kernels/reductions/reduce.hpp>
+#include <spool/tensor/kernels/reductions/rows.hpp>
+#include <spool/tensor/layout/views.hpp>
 #include <spool/tensor/primitives/routing.hpp>
 
 /// The boundary under the tape: each primitive, which `Backend` describes, with the CPU's kernel
-/// for it. `map` is in map.hpp. On the CPU, a `Tensor&` is written in place, so it must be new or
-/// have passed through `make_writable`.
+/// for it. `map` is in map.hpp.
 namespace spool::detail::primitives {
 
 // clang-format off
@@ -31,6 +30,7 @@ inline constexpr Primitive<&Backend::permuted, kernels::permuted> permuted;
 inline constexpr Primitive<&Backend::sliced, kernels::sliced> sliced;
 inline constexpr Primitive<&Backend::joined, kernels::joined> joined;
 
+inline constexpr Primitive<&Backend::write_region, kernels::write_region> write_region;
 inline constexpr Primitive<&Backend::check_range, kernels::check_range> check_range;
 inline constexpr Primitive<&Backend::take, kernels::take> take;
 inline constexpr Primitive<&Backend::add_at, kernels::add_at> add_at;

@@ -1,4 +1,3 @@
-#include <spool/tensor/backends/batcher/batcher.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/primitives/primitives.hpp>
 
@@ -40,12 +39,8 @@ void refuse_for_memory(const Backend& backend) {
   fail("cannot allocate a tensor: the device {} is out of memory", backend.name());
 }
 
-Backend& Meeting::backend() const {
-  return has_batch_ ? batcher::Batcher::instance() : Backend::of(device());
-}
-
-void Meeting::admit(const Tensor& x, const Tensor*& placed) {
-  has_batch_ |= array_of(x).is_batched();
+void Operands::admit(const Tensor& x, const Tensor*& placed) {
+  if (const Batch* batch = batch_in(x)) batcher_ = batch->level.backend;
   if (follows_others(x, x.device())) return;
   if (placed == nullptr) {
     placed = &x;
@@ -55,24 +50,23 @@ void Meeting::admit(const Tensor& x, const Tensor*& placed) {
   }
 }
 
-std::vector<Tensor> Meeting::lifted(std::span<const Tensor> parts) const {
+std::vector<Tensor> Operands::lifted(std::span<const Tensor> parts) const {
   std::vector<Tensor> all;
   for (const Tensor& part : parts) all.push_back(lifted(part));
   return all;
 }
 
 std::vector<Tensor> map_terms(std::span<const Term> terms, TensorList inputs, DType dtype) {
-  const Meeting meeting(inputs);
-  Backend& backend = meeting.backend();
-  return launch(backend, [&] { return backend.map(terms, meeting.lifted(inputs), dtype); });
+  const Operands operands(inputs);
+  Backend& backend = operands.backend();
+  return launch(backend, [&] { return backend.map(terms, operands.lifted(inputs), dtype); });
 }
 
-Tensor map_anywhere(std::span<Tensor> inputs, DType dtype, FunctionRef<Tensor()> on_cpu,
-                    FunctionRef<std::vector<Term>()> terms) {
-  if (are_on_cpu(inputs)) return on_cpu();
-  if (std::ranges::none_of(inputs, batch_in)) return map_terms(terms(), inputs, dtype)[0];
-  return batcher::Batcher::map_examples(inputs,
-                                        [&] { return map_anywhere(inputs, dtype, on_cpu, terms); });
+void map_terms_into(std::span<Tensor* const> targets, std::span<const Term> terms,
+                    TensorList inputs) {
+  const Operands operands(*targets[0], inputs);
+  Backend& backend = operands.backend();
+  launch(backend, [&] { backend.map_into(targets, terms, operands.lifted(inputs)); });
 }
 
 }  // namespace primitives

@@ -37,16 +37,16 @@ inline bool follows_others(const Tensor& x, Device device) {
 
 /// The one device of some operands, of which at least one is not on the CPU. If any is batched,
 /// they stay where they are, and go to `vmap`'s backend.
-class Meeting {
+class Operands {
  public:
   /// It keeps no operand, since a second owner would make a backend copy what it could write over.
-  explicit Meeting(const auto&... arguments) {
+  explicit Operands(const auto&... arguments) {
     const Tensor* placed = nullptr;
     (for_each_tensor(arguments, [&](const Tensor& x) { admit(x, placed); }), ...);
   }
 
   Device device() const { return device_; }
-  Backend& backend() const;
+  Backend& backend() const { return batcher_ != nullptr ? *batcher_ : Backend::of(device_); }
 
   Tensor lifted(const Tensor& x) const { return stays(x) ? x : moved(x, device()); }
   Tensor& lifted(Tensor& target) const {
@@ -63,10 +63,12 @@ class Meeting {
  private:
   /// `placed` is the first operand that cannot move.
   void admit(const Tensor& x, const Tensor*& placed);
-  bool stays(const Tensor& x) const { return has_batch_ || !x.defined() || x.device() == device(); }
+  bool stays(const Tensor& x) const {
+    return batcher_ != nullptr || !x.defined() || x.device() == device();
+  }
 
   Device device_ = Device::cpu();
-  bool has_batch_ = false;
+  Backend* batcher_ = nullptr;
 };
 
 [[noreturn]] void refuse_for_memory(const Backend& backend);
@@ -97,9 +99,9 @@ struct Primitive<Method, Kernel> {
 
  private:
   [[gnu::noinline]] static Result elsewhere(Arguments... arguments) {
-    const Meeting meeting(arguments...);
-    Backend& backend = meeting.backend();
-    return launch(backend, [&] { return (backend.*Method)(meeting.lifted(arguments)...); });
+    const Operands operands(arguments...);
+    Backend& backend = operands.backend();
+    return launch(backend, [&] { return (backend.*Method)(operands.lifted(arguments)...); });
   }
 };
 
@@ -133,25 +135,20 @@ std::vector<Term> terms_of(const auto& formula) {
 /// `Backend::map`, for inputs of which at least one is not on the CPU.
 std::vector<Tensor> map_terms(std::span<const Term> terms, TensorList inputs, DType dtype);
 
-template <class... Inputs>
-[[gnu::noinline, gnu::cold]] std::vector<Tensor> map_elsewhere(const auto& formula, DType dtype,
-                                                               const Inputs&... inputs) {
-  return map_terms(terms_of<sizeof...(inputs)>(formula), {inputs...}, dtype);
-}
+/// `Backend::map_into`, likewise.
+void map_terms_into(std::span<Tensor* const> targets, std::span<const Term> terms,
+                    TensorList inputs);
 
-/// A formula with one result, for inputs that may be anywhere, or batched. It takes their levels
-/// off, in place, before it calls `on_cpu`.
-Tensor map_anywhere(std::span<Tensor> inputs, DType dtype, FunctionRef<Tensor()> on_cpu,
-                    FunctionRef<std::vector<Term>()> terms);
-
-/// `on_cpu` takes as many tensors as there are `inputs`.
+/// A formula with one result, for inputs that may be anywhere, or batched. `on_cpu` takes as many
+/// tensors as there are `inputs`.
 template <class... Inputs>
 [[gnu::noinline]] Tensor map_off_cpu(const auto& formula, DType dtype, const auto& on_cpu,
                                      Inputs... inputs) {
   std::array all{std::move(inputs)...};
-  return map_anywhere(
-      all, dtype, [&] { return std::apply(on_cpu, all); },
-      [&] { return terms_of<sizeof...(inputs)>(formula); });
+  return over_examples(all, [&] {
+    return are_on_cpu(all) ? std::apply(on_cpu, all)
+                           : map_terms(terms_of<sizeof...(inputs)>(formula), all, dtype)[0];
+  });
 }
 
 }  // namespace spool::detail::primitives

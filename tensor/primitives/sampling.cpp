@@ -25,7 +25,7 @@ class Uniforms {
 };
 
 /// The tensor whose elements are those of one `piece(count)` after another, stretched.
-Tensor in_pieces(const Shape& shape, DType dtype, Stretch stretch, const auto& piece) {
+Tensor in_pieces(const Shape& shape, DType dtype, ScaleAndShift stretch, const auto& piece) {
   // A device that computes in extra precision must start from the same two numbers.
   if (dtype != DType::f64)
     stretch = {static_cast<float>(stretch.scale), static_cast<float>(stretch.shift)};
@@ -47,7 +47,7 @@ Tensor in_pieces(const Shape& shape, DType dtype, Stretch stretch, const auto& p
   return result;
 }
 
-Tensor uniform(const Shape& shape, DType dtype, Generator& generator, Stretch stretch) {
+Tensor uniform(const Shape& shape, DType dtype, Generator& generator, ScaleAndShift stretch) {
   Uniforms uniforms(generator, shape, dtype);
   return in_pieces(shape, dtype, stretch, [&](Size count) {
     Tensor values = uniforms.next(count);
@@ -58,7 +58,7 @@ Tensor uniform(const Shape& shape, DType dtype, Generator& generator, Stretch st
   });
 }
 
-Tensor normal(const Shape& shape, DType dtype, Generator& generator, Stretch stretch) {
+Tensor normal(const Shape& shape, DType dtype, Generator& generator, ScaleAndShift stretch) {
   const auto box_muller = [](auto radius, auto turn) {
     return sqrt(-2 * log(1 - radius)) * cos(2 * std::numbers::pi * turn);
   };
@@ -79,12 +79,12 @@ Tensor draw(Device device, const Shape& shape, DType dtype, decltype(Draw::law) 
   });
 }
 
-Tensor draw_uniform(const Shape& shape, DType dtype, Generator& generator, Stretch stretch) {
+Tensor draw_uniform(const Shape& shape, DType dtype, Generator& generator, ScaleAndShift stretch) {
   return drawn_for_each(
       shape, [&](const Shape& whole) { return uniform(whole, dtype, generator, stretch); });
 }
 
-Tensor draw_normal(const Shape& shape, DType dtype, Generator& generator, Stretch stretch) {
+Tensor draw_normal(const Shape& shape, DType dtype, Generator& generator, ScaleAndShift stretch) {
   return drawn_for_each(
       shape, [&](const Shape& whole) { return normal(whole, dtype, generator, stretch); });
 }

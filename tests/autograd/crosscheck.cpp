@@ -269,6 +269,8 @@ BOOST_AUTO_TEST_CASE(digits_that_are_lost_between_ops_fail) {
   };
   BOOST_TEST(there_and_back(1));
   BOOST_TEST(mentions(there_and_back(1e8).report, {"digits are lost in sub"}));
+  const nn::BatchNorm2d norm(2);
+  BOOST_TEST(crosscheck([&](const Tensor& x) { return sum(norm(x)); }, rand({2, 2, 32, 32})));
   const auto naive_variance = [](const Tensor& x) { return mean(square(x)) - square(mean(x)); };
   BOOST_TEST(crosscheck(naive_variance, randn({50})));
   BOOST_TEST(!crosscheck([&](const Tensor& x) { return naive_variance(x + 1e4); }, randn({50})));

@@ -101,6 +101,7 @@ BOOST_AUTO_TEST_CASE(a_plain_gradient_inside_a_transform_must_say_what_it_means)
     BOOST_TEST(transform(slope_with({.create_graph = true}), at).item() == 12);
     BOOST_TEST(transform(slope_with({.create_graph = false}), at).item() == 0);
   }
+  CHECK_ERROR(jacobian([](const Tensor& x) { return slope(cubes, x); }, at), "track", "detach");
   const auto with_other_gradient = [](const Tensor& x) { return x * slope(cubes, ones({1})); };
   BOOST_TEST(jacobian(with_other_gradient, at).item() == 3);
 }
@@ -119,6 +120,17 @@ BOOST_AUTO_TEST_CASE(a_backward_function_that_captures_its_result_has_no_second_
   };
   BOOST_TEST(jvp(own_exp, zeros({1}), ones({1})).tangent.item() == 1);
   CHECK_ERROR(hessian(own_exp, zeros({1})), "own_exp", "(dy, y)");
+}
+
+BOOST_AUTO_TEST_CASE(nor_has_one_that_makes_a_factor_from_elements) {
+  const auto own_square = [](const Tensor& x) {
+    return sum(record("own_square", square(detach(x)),
+                      wrt(x, [x](const Tensor& dy) { return dy * tensor({2 * x.item()}); })));
+  };
+  BOOST_TEST(jvp(own_square, full({1}, 3.0), ones({1})).tangent.item() == 6);
+  const auto fourth_power = [&](const Tensor& x) { return square(own_square(x)); };
+  CHECK_ERROR(hessian(own_square, ones({1})), "own_square", "elements");
+  CHECK_ERROR(hessian(fourth_power, ones({1})), "own_square", "from elements");
 }
 
 BOOST_AUTO_TEST_CASE(a_derivative_nests_under_vmap_and_checkpoint) {

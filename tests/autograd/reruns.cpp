@@ -80,14 +80,38 @@ BOOST_AUTO_TEST_CASE(a_change_that_leaves_the_result_as_it_was_is_found) {
   for (const Size size : {4, 4000}) {
     const Tensor x = track(zeros({size}));
     Tensor scale = full({size}, 2.0), mask = arange(size) > 0;
+    Size place = 1;
     Generator own(1);
-    const Tensors results{checkpoint([&](const Tensor& z) { return z * scale; }, x),
-                          checkpoint([&](const Tensor& z) { return where(mask, z, 0); }, x),
-                          checkpoint([&](const Tensor& z) { return z * randn({size}, own); }, x)};
+    const Tensors results{
+        checkpoint([&](const Tensor& z) { return z[place]; }, x),
+        checkpoint([&](const Tensor& z) { return z * to(one_hot(tensor(place), size), z.dtype()); },
+                   x),
+        checkpoint([&](const Tensor& z) { return z * scale; }, x),
+        checkpoint([&](const Tensor& z) { return where(mask, z, 0); }, x),
+        checkpoint([&](const Tensor& z) { return z * randn({size}, own); }, x)};
     scale = full({size}, 5.0);
     mask = !mask;
+    place = 2;
     for (const Tensor& y : results) CHECK_ERROR(backward(sum(y)), "other values");
   }
+}
+
+BOOST_AUTO_TEST_CASE(what_no_result_depends_on_may_change) {
+  const Tensor x = track(ones({2}));
+  Tensor total = zeros({});
+  const auto f = [&](const Tensor& z) {
+    total = detach(total + sum(z));
+    return 3 * z;
+  };
+  BOOST_TEST(same(backward(sum(checkpoint(f, x)))[x], full({2}, 3.0)));
+}
+
+BOOST_AUTO_TEST_CASE(a_derivative_of_a_checkpoint_that_reads_a_parameter_passes_gradcheck) {
+  const Parameter w(tensor({0.5}));
+  const auto f = [&](const Tensor& x) {
+    return tanh(checkpoint([&](const Tensor& z) { return z * w; }, x));
+  };
+  BOOST_TEST(gradcheck([&](const Tensor& x) { return jacobian(f, x); }, tensor({1.0})));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,4 +1,4 @@
-#include <spool/autograd/detail/recorder.hpp>
+#include <spool/autograd/tape/recorder.hpp>
 #include <spool/autograd/xtensor.hpp>
 
 #include "support.hpp"

@@ -123,6 +123,8 @@ const std::map<std::string, std::function<AnyModule(Args)>> modules{
     {"BatchNorm2d", batch_norm<nn::BatchNorm2d>},
     {"Conv1d", [](Args c) { return convolution<nn::Conv1d>(c, c.integer("kernel_size", 0)); }},
     {"Conv2d", [](Args c) { return convolution<nn::Conv2d>(c, c.pair("kernel_size").value()); }},
+    {"ConvTranspose1d",
+     [](Args c) { return convolution<nn::ConvTranspose1d>(c, c.integer("kernel_size", 0)); }},
     {"ConvTranspose2d",
      [](Args c) { return convolution<nn::ConvTranspose2d>(c, c.pair("kernel_size").value()); }},
     {"Dropout", [](Args c) { return plain(nn::Dropout(c.number("p", 0.5))); }},

@@ -23,6 +23,8 @@ BOOST_AUTO_TEST_CASE(a_nan_is_refused_on_every_device) {
 
 BOOST_AUTO_TEST_CASE(a_tiny_chance_is_not_lost_beside_1) {
   BOOST_TEST(close(1e8 * Bernoulli::from_probs(tensor(1e-8)).log_prob(tensor(0.0)), tensor(-1.0)));
+  BOOST_TEST(
+      close(1e8 * Categorical::from_probs(tensor({1.0, 1e-8})).log_prob(tensor(0)), tensor(-1.0)));
 }
 
 BOOST_AUTO_TEST_CASE(a_large_concentration_gives_the_normal_limit) {
@@ -37,6 +39,10 @@ BOOST_AUTO_TEST_CASE(a_large_concentration_gives_the_normal_limit) {
   const Tensor divergence = tensor((1 - std::numbers::ln2) / 2);
   BOOST_TEST(close(kl_divergence(gamma, Gamma(2e6, 2e6)), divergence));
   BOOST_TEST(close(kl_divergence(beta, Beta(2e6, 2e6)), divergence));
+}
+
+BOOST_AUTO_TEST_CASE(a_large_rate_only_shifts_the_log_density) {
+  BOOST_TEST(close(Gamma(2.0, 1e20).log_prob(tensor(1e-20)), tensor(std::log(1e20) - 1)));
 }
 
 BOOST_AUTO_TEST_CASE(a_sample_that_underflows_keeps_its_gradient) {

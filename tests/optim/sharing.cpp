@@ -180,7 +180,11 @@ BOOST_AUTO_TEST_CASE(a_run_that_lacks_any_tensor_is_refused) {
   each_is_needed(LBFGSTraining{run.model, lbfgs});
 }
 
-BOOST_AUTO_TEST_CASE(adafactors_tiny_floor_does_not_underflow) {
+BOOST_AUTO_TEST_CASE(a_tiny_epsilon_does_not_underflow) {
+  const Parameter still(ones({1}));
+  optim::Adam({.eps = 1e-50}).step(still, backward(sum(0 * still)));
+  optim::RMSprop({.eps = 1e-50}).step(still, backward(sum(0 * still)));
+  BOOST_TEST(still.item() == 1);
   const Parameter w(ones({2, 2}));
   optim::Adafactor({.eps1 = 1e-30}).step(w, backward(sum(w * tensor({{1.0, 2.0}, {0.0, 0.0}}))));
   BOOST_TEST(close(w, tensor({{0.99, 0.99}, {1.0, 1.0}})));

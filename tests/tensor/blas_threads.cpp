@@ -7,7 +7,7 @@
 #include <omp.h>
 
 #include <spool/spool.hpp>
-#include <spool/tensor/kernels/blas_call.hpp>
+#include <spool/tensor/detail/blas_call.hpp>
 
 extern "C" {
 int openblas_get_parallel();
@@ -41,7 +41,7 @@ int main() {
   others.clear();
 
   const bool is_alone = [] {
-    const kernels::BlasCall call;
+    const detail::BlasCall call;
     return (openblas_get_parallel() == 2 ? omp_get_max_threads() : openblas_get_num_threads()) == 1;
   }();
   const bool kept = omp_get_max_threads() == 3 && openblas_get_num_threads() == blas_threads;

@@ -154,7 +154,7 @@ def staged(header: Path, classes: dict[str, InternalClass]) -> str:
 
 def stage_headers(target: Path) -> None:
     headers = public_headers()
-    sources = [*headers, Path("autograd/detail/declarations.hpp")]
+    sources = [*headers, Path("autograd/parameters/declarations.hpp")]
     classes = internal_classes("".join(source.read_text() for source in sources))
     for header in headers:
         if "namespace" in header.read_text():

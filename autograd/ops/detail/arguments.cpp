@@ -81,10 +81,11 @@ void Promoted::convert(const Operand& first, const Operand& second, AtLeast leas
   dtype = widened(dtype);
 
   const Tensor* given = first.tensor_ != nullptr ? first.tensor_ : second.tensor_;
-  const Beside beside(given != nullptr ? given->device() : Device::cpu());
+  const DeviceOf same_device(given != nullptr ? given->device() : Device::cpu());
   const auto as_tensor = [&](const Operand& operand) {
     if (operand.tensor_ != nullptr) return to(*operand.tensor_, dtype);
-    return beside.full({}, dtype == DType::i64 ? Scalar(operand.integer_) : operand.real_, dtype);
+    return same_device.full({}, dtype == DType::i64 ? Scalar(operand.integer_) : operand.real_,
+                            dtype);
   };
   const auto& [a, b] = converted_.emplace(std::array{as_tensor(first), as_tensor(second)});
   a_ = &a;

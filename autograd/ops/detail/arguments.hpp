@@ -3,12 +3,12 @@
 #include <optional>
 #include <string_view>
 
-#include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/ops/operand.hpp>
 #include <spool/autograd/record.hpp>
-#include <spool/tensor/detail/beside.hpp>
+#include <spool/autograd/tape/recorder.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/primitives/derived.hpp>
+#include <spool/tensor/primitives/device_of.hpp>
 
 /// The checks and conversions with which ops begin.
 namespace spool::detail {
@@ -35,6 +35,14 @@ void require_boolean(std::string_view op, const Tensor& mask);
 
 /// Comes just before the `record` of an op whose gradient depends on a mask or on indices.
 inline void note_selector(const Tensor& selector) { notify(&Observer::on_selector, selector); }
+/// The same for numbers, such as a position or a slope.
+template <class... Numbers>
+void note_numbers(Numbers... numbers) {
+  if (recorder.observer != nullptr) [[unlikely]]
+    (note_selector(DeviceOf(Device::cpu()).full({}, static_cast<double>(numbers), DType::f64)),
+     ...);
+}
+
 void check_epsilon(std::string_view op, double epsilon);
 
 /// The float type in which to compute with all of `tensors`, undefined ones aside.

@@ -1,9 +1,9 @@
-#include <spool/autograd/detail/accumulator.hpp>
-#include <spool/autograd/detail/batching.hpp>
-#include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/adjoints.hpp>
 #include <spool/autograd/ops/detail/deferred_gradients.hpp>
+#include <spool/autograd/tape/accumulator.hpp>
+#include <spool/autograd/tape/batching.hpp>
+#include <spool/autograd/tape/recorder.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
 namespace spool::detail {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/autograd/detail/closure.hpp>
+#include <spool/autograd/tape/closure.hpp>
 #include <spool/tensor/detail/vocabulary.hpp>
 
 /// Besides a tensor, a built-in backward function may return one of these. Under `vmap`, each

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <spool/autograd/detail/recorder.hpp>
 #include <spool/autograd/ops/arithmetic.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/autograd/ops/logic.hpp>
 #include <spool/autograd/ops/pointwise.hpp>
+#include <spool/autograd/tape/recorder.hpp>
 #include <spool/tensor/primitives/map.hpp>
 
 /// A pointwise op is two generic formulas, its value and its backward.
@@ -33,8 +33,7 @@ template <class Formula>
 Tensor fused(const Formula& formula, Upstream upstream,
              const std::same_as<Tensor> auto&... others) {
   Tensor& dy = upstream.dy;
-  if (!upstream.is_spare || !primitives::is_spare(dy))
-    return primitives::map(formula, dy, others...);
+  if (!upstream.is_spare || !layout::is_spare(dy)) return primitives::map(formula, dy, others...);
   primitives::map_over(formula, dy, others...);
   return std::move(dy);
 }

@@ -20,7 +20,7 @@ inline Tensor as_squares(std::string_view op, const Tensor& input) {
   return a;
 }
 
-inline Tensor identity_like(const Tensor& a) { return Beside(a).eye(a.size(-1), a.dtype()); }
+inline Tensor identity_like(const Tensor& a) { return DeviceOf(a).eye(a.size(-1), a.dtype()); }
 inline Tensor as_row(const Tensor& vectors) { return unsqueeze(vectors, -2); }
 inline Tensor as_column(const Tensor& vectors) { return unsqueeze(vectors, -1); }
 inline Tensor as_matrix(const Tensor& scalars) { return as_row(as_column(scalars)); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/tensor/primitives/backend.hpp>
+#include <spool/tensor/primitives/levels.hpp>
 
 namespace spool::detail::batcher {
 
@@ -9,11 +10,11 @@ namespace spool::detail::batcher {
 /// have further levels, come here again. Operands need not all be batched.
 class Batcher final : public Backend {
  public:
-  static Batcher& instance();
+  /// For a new call of `vmap`.
+  static Level next_level(Size size, bool shares_draws);
 
-  /// On the CPU a formula must stay a compiled lambda, so its rule takes one: see `map_examples`.
+  /// On the CPU a formula must stay a compiled lambda, so its rule is `over_examples`.
   std::vector<Tensor> map(std::span<const Term> terms, TensorList inputs, DType dtype) override;
-  static Tensor map_examples(std::span<Tensor> inputs, FunctionRef<Tensor()> map_all);
 
   // moving.cpp
   Tensor cast(const Tensor& x, DType dtype) override;
@@ -25,6 +26,7 @@ class Batcher final : public Backend {
   Tensor selected(const Tensor& x, Size axis, Size index) override;
   Tensor diagonal_of(const Tensor& x, Size offset, Size first, Size second) override;
   Tensor joined(std::span<const Tensor> parts, Size axis, const Shape& shape) override;
+  void write_region(Tensor& target, const Region& region, const Tensor& source) override;
   void add_into_slice(Tensor& target, const Range& range, const Tensor& source) override;
 
   // indexing.cpp

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spool/tensor/backends/batcher/batcher.hpp>
-#include <spool/tensor/detail/shapes.hpp>
+#include <spool/tensor/layout/shapes.hpp>
 #include <spool/tensor/primitives/arithmetic.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
@@ -28,13 +28,7 @@ class Examples {
   Tensor of(const Tensor& x) const { return x.defined() ? stacked(x, level) : x; }
   Shape of(const Shape& shape) const { return prefixed(level.size, shape); }
 
-  /// For an operand that broadcasts to `rank` axes. One that does not vary needs no further axis.
-  Tensor aligned(const Tensor& x, Size rank) const {
-    if (!vary_in(x)) return value_of(x);
-    Shape shape = x.shape();
-    while (shape.size() < rank) shape.insert(0, 1);
-    return p::reshaped(of(x), of(shape));
-  }
+  Tensor aligned(const Tensor& x, Size rank) const { return stacked_to_broadcast(x, level, rank); }
 
   /// With the examples merged into axis 0 or 1, as its outer part.
   Tensor merged(const Tensor& x, Size axis) const {

@@ -4,17 +4,11 @@
 
 namespace spool::detail::batcher {
 
-Batcher& Batcher::instance() {
+Level Batcher::next_level(Size size, bool shares_draws) {
   // Never destroyed, since tensors in static variables may outlive it.
   static auto* const batcher = new Batcher;
-  return *batcher;
-}
-
-Tensor Batcher::map_examples(std::span<Tensor> inputs, FunctionRef<Tensor()> map_all) {
-  const Examples examples(inputs);
-  const Size rank = std::ranges::max(inputs, {}, &Tensor::rank).rank();
-  for (Tensor& input : inputs) input = examples.aligned(input, rank);
-  return examples.wrap(map_all());
+  constinit static std::atomic<std::uint64_t> made{0};
+  return {made++, size, shares_draws, batcher};
 }
 
 std::vector<Tensor> Batcher::map(std::span<const Term> terms, TensorList inputs, DType dtype) {
@@ -63,6 +57,15 @@ Tensor Batcher::joined(std::span<const Tensor> parts, Size axis, const Shape& sh
   std::vector<Tensor> all;
   for (const Tensor& part : parts) all.push_back(examples.of(part));
   return examples.wrap(p::joined(all, shifted(axis), examples.of(shape)));
+}
+
+void Batcher::write_region(Tensor& target, const Region& region, const Tensor& source) {
+  const Examples examples(target, source);
+  const Region of_all{examples.of(region.shape), prefixed(target.numel(), region.strides),
+                      region.start};
+  examples.update(target, [&](Tensor& all) {
+    p::write_region(all, of_all, examples.aligned(source, region.shape.size()));
+  });
 }
 
 void Batcher::add_into_slice(Tensor& target, const Range& range, const Tensor& source) {

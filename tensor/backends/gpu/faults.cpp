@@ -54,20 +54,20 @@ void Faults::check(const Tensor& x, const Allowed& allowed, std::string before, 
   note_data[2] = earlier;)");
 }
 
-Faults::Doubt Faults::doubt() {
+Faults::PendingChecks Faults::pending_checks() {
   const std::scoped_lock lock(mutex_);
   if (threads_.empty()) return {};
   const std::shared_ptr<Checks>& own = this_thread().own;
   return {own, own ? own->count : 0};
 }
 
-void Faults::share(const Doubt& doubt) {
+void Faults::share(const PendingChecks& pending_checks) {
   const std::scoped_lock lock(mutex_);
-  if (!doubt.checks->note.defined()) return;
+  if (!pending_checks.checks->note.defined()) return;
   Thread& thread = this_thread();
-  if (thread.own == doubt.checks) return;
-  Size& count = thread.shared[doubt.checks];
-  count = std::max(count, doubt.count);
+  if (thread.own == pending_checks.checks) return;
+  Size& count = thread.shared[pending_checks.checks];
+  count = std::max(count, pending_checks.count);
 }
 
 std::string Faults::verdict_on(const Checks& checks, Size count) {

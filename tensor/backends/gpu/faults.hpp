@@ -27,7 +27,7 @@ class Faults {
   /// One thread's checks since its last report.
   struct Checks;
   /// The first `count` of those, which a tensor was made after.
-  struct Doubt {
+  struct PendingChecks {
     std::shared_ptr<Checks> checks;
     Size count = 0;
   };
@@ -36,9 +36,9 @@ class Faults {
 
   void check(const Tensor& x, const Allowed& allowed, std::string before, std::string after);
   /// For a tensor that this thread is making.
-  Doubt doubt();
+  PendingChecks pending_checks();
   /// This thread uses a tensor that was made in doubt.
-  void share(const Doubt& doubt);
+  void share(const PendingChecks& pending_checks);
   /// Waits if this thread has checked or shared anything since its last report, and throws if that
   /// was bad.
   void report();

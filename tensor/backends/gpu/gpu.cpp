@@ -2,7 +2,7 @@
 
 #include <spool/tensor/backends/gpu/gpu.hpp>
 #include <spool/tensor/detail/fail.hpp>
-#include <spool/tensor/kernels/views.hpp>
+#include <spool/tensor/layout/views.hpp>
 #include <spool/tensor/primitives/routing.hpp>
 
 namespace spool::detail::gpu {
@@ -14,14 +14,14 @@ struct OnDevice final : Storage {
 
   Allocator::Block block;
   Faults& faults;
-  Faults::Doubt doubt = faults.doubt();
+  Faults::PendingChecks pending_checks = faults.pending_checks();
 };
 
 }  // namespace
 
 const Memory& memory_of(const Tensor& x) {
   const auto& storage = static_cast<const OnDevice&>(array_of(x).storage());
-  if (storage.doubt.checks) storage.faults.share(storage.doubt);
+  if (storage.pending_checks.checks) storage.faults.share(storage.pending_checks);
   return storage.block.memory();
 }
 
@@ -49,7 +49,7 @@ Tensor Gpu::copy_out(const Tensor& x) {
   const Tensor span = uninitialized({extent}, x.dtype());
   allocator_.with_room([&] { queue_.download(memory_of(x), array_of(x).start(), span); });
   faults_.report();
-  return kernels::packed(kernels::view(span, x.shape(), strides));
+  return packed(layout::view(span, x.shape(), strides));
 }
 
 DeviceStatistics Gpu::statistics() const {

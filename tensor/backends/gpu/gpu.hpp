@@ -31,7 +31,10 @@ class Gpu final : public Backend {
 
   // pointwise.cpp
   std::vector<Tensor> map(std::span<const Term> terms, TensorList inputs, DType dtype) override;
+  void map_into(std::span<Tensor* const> targets, std::span<const Term> terms,
+                TensorList inputs) override;
   Tensor cast(const Tensor& x, DType dtype) override;
+  void write_region(Tensor& target, const Region& region, const Tensor& source) override;
   void add_into_slice(Tensor& target, const Range& range, const Tensor& source) override;
 
   // making.cpp
@@ -87,12 +90,9 @@ class Gpu final : public Backend {
   Tensor copy_in(const Tensor& x) override;
   Tensor copy_out(const Tensor& x) override;
 
-  /// Writes each term over its result. All broadcast to the shape of the first result.
-  void map_into(std::span<const Tensor> results, std::span<const Term> terms, TensorList inputs);
-  void copy_into(const Tensor& target, const Tensor& source);
-  /// Replaces `x` by a copy unless nobody else can see it.
+  void copy_into(Tensor target, const Tensor& source);
+  /// Replaces `x` by a copy unless nobody else can see it: even a new one may be a shared constant.
   void make_writable(Tensor& x);
-
   /// Reduces each term of the inputs, which broadcast to `shape`, over some axes. The results keep
   /// those with a size of 1.
   std::vector<Tensor> reduce_terms(Reducer reducer, std::span<const Term> terms, TensorList inputs,

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <spool/tensor/backends/gpu/launch.hpp>
-#include <spool/tensor/kernels/views.hpp>
+#include <spool/tensor/layout/views.hpp>
 
 namespace spool::detail::gpu {
 namespace {

@@ -3,7 +3,7 @@
 #include <bit>
 
 #include <spool/tensor/backends/gpu/launch.hpp>
-#include <spool/tensor/kernels/views.hpp>
+#include <spool/tensor/layout/views.hpp>
 
 namespace spool::detail::gpu {
 namespace {
@@ -33,7 +33,7 @@ std::uint64_t distance(Size stride) { return stride - 1; }
 }  // namespace
 
 Tensor pinned(const Tensor& x, Size axis) {
-  return kernels::view(x, resized(x.shape(), axis, 1), array_of(x).strides());
+  return layout::view(x, resized(x.shape(), axis, 1), array_of(x).strides());
 }
 
 Launch::Launch(Gpu& gpu, std::string_view name, const Shape& shape, AxisSet along)
@@ -46,7 +46,7 @@ Launch::Launch(Gpu& gpu, std::string_view name, const Shape& shape, AxisSet alon
 
 Launch& Launch::add(Name name, Role role, const Tensor& x) {
   operands_.push_back(
-      {name, role, value_of(x), kernels::broadcast_strides(x, shape_), array_of(x).start()});
+      {name, role, value_of(x), layout::broadcast_strides(x, shape_), array_of(x).start()});
   return depends_on(static_cast<char>(x.dtype()));
 }
 

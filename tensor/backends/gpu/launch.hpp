@@ -1,7 +1,7 @@
 #pragma once
 
 #include <spool/tensor/backends/gpu/gpu.hpp>
-#include <spool/tensor/detail/shapes.hpp>
+#include <spool/tensor/layout/shapes.hpp>
 
 namespace spool::detail::gpu {
 

@@ -4,7 +4,8 @@
 #include <cmath>
 
 #include <spool/tensor/backends/gpu/launch.hpp>
-#include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/layout/views.hpp>
+#include <spool/tensor/primitives/primitives.hpp>
 
 namespace spool::detail::gpu {
 namespace {
@@ -47,8 +48,8 @@ void draw_by(Gpu& gpu, const Tensor& y, const Generator& generator, Draw::Dropou
 
 Tensor Gpu::filled(const Shape& shape, Scalar value, DType dtype) {
   // The CPU rounds the value, or words the error.
-  const Tensor rounded = kernels::filled({}, value, dtype);
-  const Tensor number = kernels::converted(rounded, is_floating(dtype) ? DType::f64 : DType::i64);
+  const Tensor rounded = primitives::filled(Device::cpu(), {}, value, dtype);
+  const Tensor number = converted(rounded, is_floating(dtype) ? DType::f64 : DType::i64);
   const Size bits = *elements<Size>(number);
   const auto make = [&](const Shape& sizes) {
     Tensor y = blank(sizes, dtype);
@@ -64,7 +65,7 @@ Tensor Gpu::filled(const Shape& shape, Scalar value, DType dtype) {
   if (constants_.size() > most_constants) constants_.clear();
   Tensor& constant = constants_[{dtype, bits}];
   if (!constant.defined()) constant = make({});
-  return kernels::view(constant, shape, row_major_strides(shape));
+  return layout::view(constant, shape, row_major_strides(shape));
 }
 
 Tensor Gpu::counted(Size count) {

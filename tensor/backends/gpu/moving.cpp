@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include <spool/tensor/backends/gpu/launch.hpp>
-#include <spool/tensor/kernels/views.hpp>
+#include <spool/tensor/layout/views.hpp>
 
 namespace spool::detail::gpu {
 namespace {
@@ -40,23 +40,23 @@ void join_columns(Gpu& gpu, std::span<const Tensor> parts, const Tensor& y, Size
 
 Tensor Gpu::reshaped(const Tensor& x, const Shape& shape) {
   if (x.shape() == shape) return value_of(x);
-  if (x.numel() == 0 || !array_of(x).base) return kernels::view(x, shape, row_major_strides(shape));
-  if (const auto strides = kernels::restrided(x, shape)) return kernels::view(x, shape, *strides);
+  if (x.numel() == 0 || !array_of(x).base) return layout::view(x, shape, row_major_strides(shape));
+  if (const auto strides = layout::restrided(x, shape)) return layout::view(x, shape, *strides);
   return reshaped(cast(x, x.dtype()), shape);
 }
 
-Tensor Gpu::expanded(const Tensor& x, const Shape& shape) { return kernels::expanded(x, shape); }
+Tensor Gpu::expanded(const Tensor& x, const Shape& shape) { return layout::expanded(x, shape); }
 
-Tensor Gpu::permuted(const Tensor& x, const Axes& order) { return kernels::permuted(x, order); }
+Tensor Gpu::permuted(const Tensor& x, const Axes& order) { return layout::permuted(x, order); }
 
-Tensor Gpu::sliced(const Tensor& x, const Range& range) { return kernels::sliced(x, range); }
+Tensor Gpu::sliced(const Tensor& x, const Range& range) { return layout::sliced(x, range); }
 
 Tensor Gpu::selected(const Tensor& x, Size axis, Size index) {
-  return kernels::selected(x, axis, index);
+  return layout::selected(x, axis, index);
 }
 
 Tensor Gpu::diagonal_of(const Tensor& x, Size offset, Size first, Size second) {
-  return kernels::diagonal_of(x, offset, first, second);
+  return layout::diagonal_of(x, offset, first, second);
 }
 
 Tensor Gpu::joined(std::span<const Tensor> parts, Size axis, const Shape& shape) {

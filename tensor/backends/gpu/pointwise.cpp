@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 
 #include <spool/tensor/backends/gpu/listing.hpp>
-#include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/layout/ownership.hpp>
+#include <spool/tensor/layout/views.hpp>
 
 namespace spool::detail::gpu {
 namespace {
@@ -14,20 +15,20 @@ Axes order_for(const Tensor& x) {
   const Array& array = array_of(x);
   if (!array.base || x.rank() < 2 || (array.numel != array.base->numel && stride_of(x, -1) <= 1))
     return {};
-  const Axes order = kernels::memory_order(x);
+  const Axes order = layout::memory_order(x);
   return std::ranges::is_sorted(order) ? Axes() : order;
 }
 
 }  // namespace
 
-void Gpu::map_into(std::span<const Tensor> results, std::span<const Term> terms,
+void Gpu::map_into(std::span<Tensor* const> targets, std::span<const Term> terms,
                    TensorList inputs) {
-  Launch launch(*this, "map", results[0].shape());
-  for (std::size_t k = 0; k < results.size(); ++k) launch.write({"y", k}, results[k]);
+  Launch launch(*this, "map", targets[0]->shape());
+  for (std::size_t k = 0; k < targets.size(); ++k) launch.write({"y", k}, *targets[k]);
   launch.depends_on(',');
   for (std::size_t k = 0; k < inputs.size(); ++k) launch.read({"x", k}, inputs[k]);
   launch.depends_on(',');
-  Listing listing(launch, working_type(inputs, results[0].dtype()));
+  Listing listing(launch, working_type(inputs, targets[0]->dtype()));
   pool::Vector<std::size_t> places;
   for (const Term& term : terms) places.push_back(listing.add(term));
   launch.pointwise([&] {
@@ -45,18 +46,23 @@ std::vector<Tensor> Gpu::map(std::span<const Term> terms, TensorList inputs, DTy
   const auto whole = std::ranges::find(inputs, shape, &Tensor::shape);
   const Axes order = whole == inputs.end() ? Axes() : order_for(*whole);
   for (Size axis = 0; axis < order.size(); ++axis) shape[axis] = whole->size(order[axis]);
-  std::vector<Tensor> results;
-  for (std::size_t k = 0; k < terms.size(); ++k) {
-    Tensor result = blank(shape, dtype);
-    results.push_back(order.empty() ? std::move(result) : permuted(result, inverse_of(order)));
+  std::vector<Tensor> results(terms.size());
+  pool::Vector<Tensor*> targets;
+  for (Tensor& result : results) {
+    result = order.empty() ? blank(shape, dtype) : permuted(blank(shape, dtype), inverse_of(order));
+    targets.push_back(&result);
   }
-  map_into(results, terms, inputs);
+  map_into(targets, terms, inputs);
   return results;
 }
 
-void Gpu::copy_into(const Tensor& target, const Tensor& source) {
+void Gpu::copy_into(Tensor target, const Tensor& source) {
   static const auto* const itself = new Term(Term::input(0));
-  map_into({&target, 1}, {itself, 1}, {source});
+  map_into(std::array{&target}, {itself, 1}, {source});
+}
+
+void Gpu::write_region(Tensor& target, const Region& region, const Tensor& source) {
+  copy_into(layout::view(target, region.shape, region.strides, region.start), source);
 }
 
 Tensor Gpu::cast(const Tensor& x, DType dtype) {
@@ -71,15 +77,15 @@ Tensor Gpu::cast(const Tensor& x, DType dtype) {
 }
 
 void Gpu::make_writable(Tensor& x) {
-  if (!kernels::is_spare(x)) x = cast(x, x.dtype());
+  if (!layout::is_spare(x) && !layout::is_exclusive(x)) x = cast(x, x.dtype());
 }
 
 void Gpu::add_into_slice(Tensor& target, const Range& range, const Tensor& source) {
   make_writable(target);
-  const Tensor part = source.rank() < target.rank() ? selected(target, range.axis, range.start)
-                                                    : sliced(target, range);
+  Tensor part = source.rank() < target.rank() ? selected(target, range.axis, range.start)
+                                              : sliced(target, range);
   const Term sum = Term::input(0) + Term::input(1);
-  map_into({&part, 1}, {&sum, 1}, {part, source});
+  map_into(std::array{&part}, {&sum, 1}, {part, source});
 }
 
 }  // namespace spool::detail::gpu

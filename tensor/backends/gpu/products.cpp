@@ -1,5 +1,6 @@
 #include <spool/tensor/backends/gpu/launch.hpp>
-#include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/layout/ownership.hpp>
+#include <spool/tensor/layout/views.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
 namespace spool::detail::gpu {
@@ -15,8 +16,8 @@ constexpr Size deepest_product = Size{1} << 16, slab = 2048;
 /// How a library would read `x` as `[count, rows, columns]`, if it can.
 std::optional<Matrices> as_matrices(const Tensor& x, const Shape& batch) {
   const Size rows = x.size(-2), columns = x.size(-1);
-  const auto strides = kernels::restrided(kernels::expanded(x, with_matrix(batch, rows, columns)),
-                                          {batch.numel(), rows, columns});
+  const auto strides = layout::restrided(layout::expanded(x, with_matrix(batch, rows, columns)),
+                                         {batch.numel(), rows, columns});
   if (!strides) return {};
   const Size spacing = batch.numel() == 1 ? 0 : (*strides)[0];
   const Size down = rows == 1 ? columns : (*strides)[1], across = columns == 1 ? 1 : (*strides)[2];
@@ -118,15 +119,15 @@ Tensor Gpu::weight_product(const Tensor& x, const Tensor& weight, WeightLayout l
   if (!is_narrow(weight.dtype()) || x.numel() > most_rows_by_narrow * x.size(-1))
     return Backend::weight_product(x, weight, layout, bias);
   const Tensor matrix = layout == WeightLayout::out_by_in ? transposed(weight, 0, 1) : weight;
-  const Tensor product = reshaped(product_by_sums(primitives::as_rows(x), matrix, {}),
-                                  resized(x.shape(), -1, matrix.size(1)));
+  Tensor product = reshaped(product_by_sums(primitives::as_rows(x), matrix, {}),
+                            resized(x.shape(), -1, matrix.size(1)));
   const Term sum = Term::input(0) + Term::input(1);
-  if (bias.defined()) map_into({&product, 1}, {&sum, 1}, {product, bias});
+  if (bias.defined()) map_into(std::array{&product}, {&sum, 1}, {product, bias});
   return product;
 }
 
 void Gpu::add_transposed_product(Tensor& total, const Tensor& left, const Tensor& right) {
-  if (total.defined() && kernels::is_spare(total) &&
+  if (total.defined() && layout::is_spare(total) &&
       array_of(total).strides() == row_major_strides(total.shape())) {
     const Tensor a = transposed(primitives::as_rows(left), 0, 1), b = primitives::as_rows(right);
     if (!is_thin(a, b) && a.size(1) <= deepest_product && multiply_into(total, a, b, true)) return;

@@ -38,7 +38,7 @@ class Queue {
   void finish();
 
  private:
-  struct Milestone {
+  struct Fence {
     std::unique_ptr<Marker> marker;
     /// What an upload before it reads.
     Tensor source;
@@ -63,7 +63,7 @@ class Queue {
   Bundle bundle_{offer_.most_arguments};
   /// Freed, but needed by a bundle that could not be sent.
   std::vector<std::unique_ptr<Memory>> retired_;
-  std::deque<Milestone> milestones_;
+  std::deque<Fence> milestones_;
   Size since_milestone_ = 0;
 };
 

@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include <spool/tensor/backends/reference/values.hpp>
-#include <spool/tensor/kernels/blas_call.hpp>
+#include <spool/tensor/detail/blas_call.hpp>
 
 // This follows xtensor_headers.hpp, which mends what it includes.
 #include <xtensor-blas/xlinalg.hpp>
@@ -44,7 +44,7 @@ class Batch {
 /// Calls `body(index, matrix)` on each finite matrix. Returns false if LAPACK or `body` refuses
 /// one, or if there is nothing to factor.
 bool factor_each(const Tensor& a, const auto& body) try {
-  const kernels::BlasCall call;
+  const BlasCall call;
   for (Size index = 0; a.numel() > 0 && index < batch_of(a).numel(); ++index) {
     if (const Matrix matrix = matrix_at(a, index); is_finite(matrix)) body(index, matrix);
   }
@@ -61,7 +61,7 @@ Tensor Reference::batched_product(const Tensor& a, const Tensor& b, const Shape&
   const Tensor left = expanded(a, with_matrix(batch, m, k)),
                right = expanded(b, with_matrix(batch, k, n));
   Batch products(left, {m, n});
-  const kernels::BlasCall call;
+  const BlasCall call;
   for (Size index = 0; index < batch.numel(); ++index)
     products.set(index, xt::linalg::dot(matrix_at(left, index), matrix_at(right, index)));
   return products.finish();
@@ -77,7 +77,7 @@ std::array<Tensor, 2> Reference::fourier_rows(const Tensor& real, const Tensor& 
       xt::arange<double>(n) * (2 * std::numbers::pi / static_cast<double>(n));
   const Flat<double> cosines = xt::cos(angles), sines = xt::sin(angles);
   Flat<double> first = blank<double>(real.shape()), second = first, c = cosines, s = sines;
-  const kernels::BlasCall call;
+  const BlasCall call;
   for (Size k = 0; k < n; ++k) {
     for (Size j = 0; j < n; ++j)
       std::tie(c[j], s[j]) = std::pair(cosines[j * k % n], sines[j * k % n]);

@@ -2,6 +2,8 @@
 
 #include <spool/tensor/backends/reference/values.hpp>
 #include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/layout/ownership.hpp>
+#include <spool/tensor/layout/views.hpp>
 
 namespace spool::detail::reference {
 namespace {
@@ -58,6 +60,15 @@ Tensor Reference::joined(std::span<const Tensor> parts, Size axis, const Shape& 
   });
 }
 
+void Reference::write_region(Tensor& target, const Region& region, const Tensor& source) {
+  const Tensor whole = expanded(source, region.shape);
+  overwrite(target, [&]<class T>(Flat<T>& values) {
+    for (Size i = 0; const T value : values_of<T>(whole))
+      values[region.start + layout::offset_of(i++, region.shape, region.strides, whole.rank())] =
+          value;
+  });
+}
+
 void Reference::check_range(std::string_view op, std::string_view what, const Tensor& indices,
                             Size size) {
   for (const Size index : values_of<Size>(indices)) {
@@ -89,8 +100,8 @@ void Reference::add_at(Tensor& target, Size axis, const Tensor& indices, const T
 }
 
 void Reference::put_rows(Tensor& target, const Tensor& indices, const Tensor& source) {
-  target = written(target.shape(), target.dtype(), [&]<class T>(Flat<T>& result) {
-    result = values_of<T>(target);
+  if (!layout::is_exclusive(target)) target = cast(target, target.dtype());
+  overwrite(target, [&]<class T>(Flat<T>& result) {
     auto table = around(result, target.shape(), 0);
     const auto rows = around(values_of<T>(source), resized(target.shape(), 0, indices.numel()), 0);
     for (Size i = 0; const Size index : values_of<Size>(indices))
@@ -99,8 +110,8 @@ void Reference::put_rows(Tensor& target, const Tensor& indices, const Tensor& so
 }
 
 void Reference::raise_rows(Tensor& target, const Tensor& indices, const Tensor& source) {
-  target = written(target.shape(), target.dtype(), [&]<class T>(Flat<T>& result) {
-    result = values_of<T>(target);
+  if (!layout::is_exclusive(target)) target = cast(target, target.dtype());
+  overwrite(target, [&]<class T>(Flat<T>& result) {
     const Flat<T>& rows = values_of<T>(source);
     const Size width = AroundAxes(target.shape(), 0).inner;
     for (Size i = 0; i < source.numel(); ++i) {

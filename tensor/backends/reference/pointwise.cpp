@@ -115,4 +115,10 @@ std::vector<Tensor> Reference::map(std::span<const Term> terms, TensorList input
   return is_real ? results_in(0.0L) : results_in(Size{});
 }
 
+void Reference::map_into(std::span<Tensor* const> targets, std::span<const Term> terms,
+                         TensorList inputs) {
+  for (std::size_t k = 0; const Tensor& result : map(terms, inputs, targets[0]->dtype()))
+    overwrite(*targets[k++], [&]<class T>(Flat<T>& values) { values = values_of<T>(result); });
+}
+
 }  // namespace spool::detail::reference

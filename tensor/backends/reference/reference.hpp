@@ -11,6 +11,9 @@ class Reference final : public Backend {
   Reference() : Backend("reference") {}
 
   std::vector<Tensor> map(std::span<const Term> terms, TensorList inputs, DType dtype) override;
+  void map_into(std::span<Tensor* const> targets, std::span<const Term> terms,
+                TensorList inputs) override;
+
   Tensor filled(const Shape& shape, Scalar value, DType dtype) override;
   Tensor drawn(const Draw& draw) override;
   Tensor cast(const Tensor& x, DType dtype) override;
@@ -21,6 +24,7 @@ class Reference final : public Backend {
   Tensor sliced(const Tensor& x, const Range& range) override;
   Tensor joined(std::span<const Tensor> parts, Size axis, const Shape& shape) override;
 
+  void write_region(Tensor& target, const Region& region, const Tensor& source) override;
   void check_range(std::string_view op, std::string_view what, const Tensor& indices,
                    Size size) override;
   Tensor take(const Tensor& x, Size axis, const Tensor& indices) override;

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <spool/tensor/backends/reference/reference.hpp>
-#include <spool/tensor/detail/shapes.hpp>
 #include <spool/tensor/detail/xtensor_headers.hpp>
+#include <spool/tensor/layout/shapes.hpp>
 
 #if __has_include(<xtensor/views/xview.hpp>)
 #include <xtensor/core/xvectorize.hpp>
@@ -33,6 +33,15 @@ struct Held final : Storage {
 template <class T>
 const Flat<T>& values_of(const Tensor& x) {
   return static_cast<const Held<T>&>(array_of(x).storage()).values;
+}
+
+/// Lets `write` change the values of a destination, unless it is empty. They must not need
+/// rounding.
+void overwrite(const Tensor& target, const auto& write) {
+  if (target.numel() == 0) return;
+  Storage& storage = array_of(target).storage();
+  is_floating(target.dtype()) ? write(static_cast<Held<double>&>(storage).values)
+                              : write(static_cast<Held<Size>&>(storage).values);
 }
 
 /// The values must be those of `dtype` already.

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include <spool/tensor/io/detail/input.hpp>
-#include <spool/tensor/kernels/copy.hpp>
+#include <spool/tensor/kernels/pointwise/copy.hpp>
 
 namespace spool::detail {
 namespace {
@@ -24,12 +24,12 @@ void read_range(const Tensor& result, Size begin, Size end, const Encoding& enco
   const DType stored = encoding.dtype();
   const bool needs_decoding = encoding != Encoding::of(stored) || stored == DType::boolean;
   for (Size first = begin; first < end; first += chunk) {
-    const Tensor part = kernels::view(result, {std::min(chunk, end - first)}, {1}, first);
+    const Tensor part = detail::layout::view(result, {std::min(chunk, end - first)}, {1}, first);
     const Tensor as_stored = part.dtype() == stored ? part : uninitialized(part.shape(), stored);
     const auto bytes = static_cast<std::size_t>(part.numel() * encoding.bytes);
     std::string encoded(needs_decoding ? bytes : 0, '\0');
     read(first, {needs_decoding ? encoded.data() : writable<char>(as_stored), bytes});
-    if (needs_decoding) kernels::decode_into(as_stored, encoded, encoding);
+    if (needs_decoding) detail::decode_into(as_stored, encoded, encoding);
     if (part.dtype() != stored) kernels::copy_into(part, as_stored);
   }
 }
@@ -57,7 +57,7 @@ std::string Input::read_text(std::uint64_t count) {
 }
 
 std::uint64_t Input::read_integer(int bytes, std::endian order) {
-  return kernels::integer_at(read_text(bytes).data(), bytes, order);
+  return detail::integer_at(read_text(bytes).data(), bytes, order);
 }
 
 void Input::require_end() {

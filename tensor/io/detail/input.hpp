@@ -6,12 +6,12 @@
 #include <spool/tensor/detail/function_ref.hpp>
 #include <spool/tensor/detail/rewording.hpp>
 #include <spool/tensor/io/detail/descriptor.hpp>
-#include <spool/tensor/kernels/encoding.hpp>
+#include <spool/tensor/io/detail/encoding.hpp>
 
 namespace spool::detail {
 
-using kernels::bytes_of;
-using kernels::Encoding;
+using detail::bytes_of;
+using detail::Encoding;
 
 inline constexpr std::uint64_t largest_header = std::uint64_t{16} << 20;
 /// The most that deflate can expand its input.

@@ -1,7 +1,7 @@
 #include <spool/tensor/kernels/convolution/methods.hpp>
-#include <spool/tensor/kernels/copy.hpp>
-#include <spool/tensor/kernels/folds.hpp>
-#include <spool/tensor/kernels/lanes.hpp>
+#include <spool/tensor/kernels/pointwise/copy.hpp>
+#include <spool/tensor/kernels/simd/folds.hpp>
+#include <spool/tensor/kernels/simd/lanes.hpp>
 
 namespace spool::kernels {
 namespace {

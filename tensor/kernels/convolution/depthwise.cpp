@@ -1,7 +1,7 @@
 #include <spool/tensor/kernels/convolution/methods.hpp>
-#include <spool/tensor/kernels/layout.hpp>
-#include <spool/tensor/kernels/map.hpp>
-#include <spool/tensor/kernels/reduce.hpp>
+#include <spool/tensor/kernels/pointwise/map.hpp>
+#include <spool/tensor/kernels/reductions/reduce.hpp>
+#include <spool/tensor/layout/memory_order.hpp>
 
 namespace spool::kernels {
 namespace {

@@ -1,13 +1,13 @@
 #include <cstring>
 
 #include <spool/tensor/kernels/convolution/methods.hpp>
-#include <spool/tensor/kernels/layout.hpp>
-#include <spool/tensor/kernels/map.hpp>
-#include <spool/tensor/kernels/matmul.hpp>
-#include <spool/tensor/kernels/packing.hpp>
-#include <spool/tensor/kernels/reduce.hpp>
-#include <spool/tensor/kernels/short_rows.hpp>
-#include <spool/tensor/kernels/tiles.hpp>
+#include <spool/tensor/kernels/pointwise/map.hpp>
+#include <spool/tensor/kernels/products/matmul.hpp>
+#include <spool/tensor/kernels/products/packing.hpp>
+#include <spool/tensor/kernels/products/tiles.hpp>
+#include <spool/tensor/kernels/reductions/reduce.hpp>
+#include <spool/tensor/kernels/simd/short_rows.hpp>
+#include <spool/tensor/layout/memory_order.hpp>
 
 namespace spool::kernels {
 namespace {

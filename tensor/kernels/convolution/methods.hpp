@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/tensor/kernels/windows.hpp>
+#include <spool/tensor/kernels/convolution/windows.hpp>
 
 /// The ways to compute a convolution. All but the first take no empty tensors, and work on images
 /// that lie channels-last.

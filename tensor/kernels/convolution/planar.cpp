@@ -2,11 +2,11 @@
 
 #include <spool/tensor/kernels/convolution/methods.hpp>
 #include <spool/tensor/kernels/convolution/unfolding.hpp>
-#include <spool/tensor/kernels/copy.hpp>
-#include <spool/tensor/kernels/matmul.hpp>
-#include <spool/tensor/kernels/reduce.hpp>
-#include <spool/tensor/kernels/transpose.hpp>
-#include <spool/tensor/kernels/views.hpp>
+#include <spool/tensor/kernels/pointwise/copy.hpp>
+#include <spool/tensor/kernels/products/matmul.hpp>
+#include <spool/tensor/kernels/reductions/reduce.hpp>
+#include <spool/tensor/kernels/simd/transpose.hpp>
+#include <spool/tensor/layout/views.hpp>
 
 namespace spool::kernels {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include <spool/tensor/kernels/convolution/unfolding.hpp>
-#include <spool/tensor/kernels/map.hpp>
+#include <spool/tensor/kernels/pointwise/map.hpp>
 
 namespace spool::kernels {
 namespace {

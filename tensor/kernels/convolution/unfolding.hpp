@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/tensor/kernels/windows.hpp>
+#include <spool/tensor/kernels/convolution/windows.hpp>
 
 namespace spool::kernels {
 

@@ -2,12 +2,12 @@
 
 #include <spool/tensor/kernels/convolution/methods.hpp>
 #include <spool/tensor/kernels/convolution/winograd_transforms.hpp>
-#include <spool/tensor/kernels/copy.hpp>
-#include <spool/tensor/kernels/layout.hpp>
-#include <spool/tensor/kernels/matmul.hpp>
-#include <spool/tensor/kernels/packing.hpp>
-#include <spool/tensor/kernels/tiles.hpp>
-#include <spool/tensor/kernels/transpose.hpp>
+#include <spool/tensor/kernels/pointwise/copy.hpp>
+#include <spool/tensor/kernels/products/matmul.hpp>
+#include <spool/tensor/kernels/products/packing.hpp>
+#include <spool/tensor/kernels/products/tiles.hpp>
+#include <spool/tensor/kernels/simd/transpose.hpp>
+#include <spool/tensor/layout/memory_order.hpp>
 
 // The output is cut into tiles of 2 x 2. Transformed, a tile, its 4 x 4 inputs and a filter all
 // have 16 points, and the convolution is one matrix product for each point: 16 multiplications

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/tensor/kernels/lanes.hpp>
+#include <spool/tensor/kernels/simd/lanes.hpp>
 
 /// Winograd's F(2, 3), from Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks":
 /// two outputs of a filter `g` on four inputs `d` are `Aᵀ((G g) * (Bᵀ d))`. Its coefficients are

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <spool/tensor/detail/shapes.hpp>
+#include <spool/tensor/layout/shapes.hpp>
 #include <spool/tensor/primitives/routing.hpp>
 
 /// Shorthands for writing a fused kernel in a backend's core primitives.

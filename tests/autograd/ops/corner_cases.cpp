@@ -50,6 +50,10 @@ BOOST_AUTO_TEST_CASE(a_hidden_key_or_value_may_be_anything) {
       const Tensor causal = scaled_dot_product_attention(x, key, value, {.is_causal = true});
       BOOST_TEST(close(slice(causal, 1, 0, 2), ones({1, 2, 4})));
       BOOST_TEST(any(isfinite(causal[0][2])).item() == 0);
+      const auto all_rows = [&, &k = key, &v = value](const Tensor& query) {
+        return scaled_dot_product_attention(query, k, v, {.is_causal = true});
+      };
+      BOOST_TEST(same(all(isfinite(slope(all_rows, x)), -1), tensor({{true, true, false}})));
       for (const Tensor& mask : {tensor({true, true, false}), tensor({0.0, 0.0, -inf})}) {
         const auto attend = [&, &k = key, &v = value](const Tensor& query) {
           return scaled_dot_product_attention(query, k, v, {.mask = mask});

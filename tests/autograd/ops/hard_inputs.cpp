@@ -46,7 +46,7 @@ Tensor all_alike(const Tensor& x) { return x * (1 + rounding * sign(randn({}, DT
 
 /// An error is excused if a hundred roundings of the inputs, or of the largest result, would
 /// explain it. Returns how many elements were compared.
-Size compare(const OpCheck& op, Tensors inputs, Jostle jostle) {
+Size compare(const OpCheck& op, Tensors inputs, Jostle perturbation) {
   for (Tensor& input : inputs) input = to(to(input, DType::f32), DType::f64);
   const Tensors exact = results_of(op, inputs, DType::f64),
                 rough = results_of(op, inputs, DType::f32);
@@ -56,7 +56,7 @@ Size compare(const OpCheck& op, Tensors inputs, Jostle jostle) {
   const Generator draws = default_generator();
   for (int probe = 0; probe < 4; ++probe) {
     manual_seed(probe);
-    const Tensors near{jostle(inputs[0]), jostle(inputs[1]), jostle(inputs[2])};
+    const Tensors near{perturbation(inputs[0]), perturbation(inputs[1]), perturbation(inputs[2])};
     default_generator() = draws;
     const Tensors moved = results_of(op, near, DType::f64);
     if (moved.empty()) return 0;
@@ -83,7 +83,7 @@ Size compare(const OpCheck& op, Tensors inputs, Jostle jostle) {
   return compared;
 }
 
-void compare_all(const std::function<Tensor()>& draw, Jostle jostle = each_apart,
+void compare_all(const std::function<Tensor()>& draw, Jostle perturbation = each_apart,
                  std::initializer_list<std::string_view> ill_posed = {}) {
   for (int seed = 0; seed < 3; ++seed) {
     Size compared = 0;
@@ -91,7 +91,9 @@ void compare_all(const std::function<Tensor()>& draw, Jostle jostle = each_apart
     const Tensors inputs{draw(), draw(), 0.1 + 0.8 * rand({3, 3})};
     for (const OpCheck& op : op_checks) {
       if (is_one_of(op, ill_posed)) continue;
-      BOOST_TEST_CONTEXT(op.call << ", seed " << seed) { compared += compare(op, inputs, jostle); }
+      BOOST_TEST_CONTEXT(op.call << ", seed " << seed) {
+        compared += compare(op, inputs, perturbation);
+      }
     }
     BOOST_TEST(compared > 20 * std::ssize(op_checks));
   }

@@ -83,6 +83,7 @@ def modules():
     channels = window | {"in_channels": 2, "out_channels": 2}
     yield module("Conv1d", channels, input=real(1, 2, 6))
     yield module("Conv2d", channels, input=real(1, 2, 4, 3))
+    yield module("ConvTranspose1d", channels | {"output_padding": 1}, input=real(1, 2, 3))
     yield module("ConvTranspose2d", channels | {"output_padding": 1}, input=real(1, 2, 2, 2))
     for kind in ("Max", "Avg"):
         yield module(f"{kind}Pool1d", window, input=real(1, 2, 6))

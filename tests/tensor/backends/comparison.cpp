@@ -3,7 +3,7 @@
 
 #include <regex>
 
-#include <spool/tensor/detail/shapes.hpp>
+#include <spool/tensor/layout/shapes.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
 #include "borrowed_backend.hpp"
@@ -132,6 +132,9 @@ const std::vector<Check> checks{
     return changed(o.target(s), [&](Tensor& t) { p::put_rows(t, o.indices(s[0], {4}), o(resized(s, 0, 4))); })),
   PRIMITIVE(raise_rows, numbers,
     return changed(o.target(s), [&](Tensor& t) { p::raise_rows(t, o.indices(s[0], {4}), o(resized(s, 0, 4))); })),
+  PRIMITIVE(write_region, any_dtype, const Range r = range_in(s);
+    const auto region = detail::layout::region_in(s, [&](const Tensor& all) { return p::sliced(all, r); });
+    return changed(o.target(s), [&](Tensor& t) { p::write_region(t, region, o(resized(region.shape, 0, 1))); })),
   PRIMITIVE(add_into_slice, floats, const Range r = range_in(s);
     return changed(o.target(s), [&](Tensor& t) { p::add_into_slice(t, r, o(resized(s, r.axis, r.count))); })),
   PRIMITIVE(gather_elements, any_dtype, const Size axis = any_axis();

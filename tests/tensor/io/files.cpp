@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 #include <zlib.h>
 
-#include <spool/tensor/kernels/denormals.hpp>
+#include <spool/tensor/detail/denormals.hpp>
 
 #include "support.hpp"
 
@@ -154,7 +154,7 @@ BOOST_AUTO_TEST_CASE(a_header_may_start_with_a_space_and_a_tiny_half_needs_no_de
   const std::string header = R"( {"x":{"dtype":"F16","shape":[1],"data_offsets":[0,2]}})";
   const auto path = write(
       "spaced", static_cast<char>(header.size()) + std::string(7, '\0') + header + '\x01' + '\0');
-  const kernels::FlushDenormals as_under_fast_math;
+  const detail::FlushDenormals as_under_fast_math;
   BOOST_TEST(io::load(path).tensors.at("x").item() == 0x1p-24);
 }
 

@@ -43,6 +43,10 @@ if(own_width)
   spool_test_build(${own_width}_lanes/main_build ${own_width} kernel_tests --run_test=lanes)
 endif()
 
+# Those whose results depend on the width. The others test the tape, files and the like.
+string(JOIN "," kernel_suites accuracy attention backends corner_cases extremes hard_inputs images
+  kernels narrow_floats op_gradients op_values optimizers research_ops samples tensors)
+
 foreach(lanes IN LISTS widths)
   # The narrowest is also the architecture's baseline, which on x86-64 has no fused multiply-add.
   set(arch "${spool_arch}")
@@ -53,16 +57,19 @@ foreach(lanes IN LISTS widths)
   spool_place_build(spool_${lanes} lanes/${lanes})
   spool_kernel_tests(kernel_tests_${lanes} spool_${lanes} "${arch}" ${lanes})
   spool_test_build(${lanes}_lanes/kernels ${lanes} kernel_tests_${lanes})
-  spool_test_build(${lanes}_lanes/suites ${lanes} spool_tests)
+  spool_test_build(${lanes}_lanes/suites ${lanes} spool_tests --run_test=${kernel_suites})
   spool_test_build(${lanes}_lanes/values ${lanes} conformance "${recorded_values}")
 endforeach()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
-  # Only compiled. Without optimisation, many of AVX-512's intrinsics are stricter macros.
-  foreach(kind optimised unoptimised)
-    spool_add_build(spool_${kind}_v4 x86-64-v4 0)
-    spool_place_build(spool_${kind}_v4 ${kind})
-    set_target_properties(spool_${kind}_v4 PROPERTIES EXCLUDE_FROM_ALL ON)
+  # Only compiled, so that any machine notices a mistake in AVX-512's intrinsics, all of which these
+  # two files use. Without optimisation, many of those are stricter macros.
+  foreach(level O0 O3)
+    add_library(avx512_${level} OBJECT lanes.cpp
+      "${PROJECT_SOURCE_DIR}/tensor/kernels/products/narrow_product.cpp")
+    spool_library_options(avx512_${level})
+    spool_vector_options(avx512_${level} x86-64-v4 0)
+    target_compile_options(avx512_${level} PRIVATE -${level})
+    target_link_libraries(avx512_${level} PRIVATE spool Boost::unit_test_framework)
   endforeach()
-  target_compile_options(spool_unoptimised_v4 PRIVATE -O0)
 endif()

@@ -3,9 +3,9 @@
 #include <boost/test/unit_test.hpp>
 #include <fmt/format.h>
 
-#include <spool/tensor/kernels/folds.hpp>
-#include <spool/tensor/kernels/lane_functions.hpp>
-#include <spool/tensor/kernels/short_rows.hpp>
+#include <spool/tensor/kernels/simd/folds.hpp>
+#include <spool/tensor/kernels/simd/lane_functions.hpp>
+#include <spool/tensor/kernels/simd/short_rows.hpp>
 
 using namespace spool::kernels;
 using spool::Size;

@@ -8,11 +8,11 @@
 #include <spool/autograd/ops/views.hpp>
 #include <spool/autograd/parameter.hpp>
 #include <spool/tensor/create.hpp>
-#include <spool/tensor/kernels/blas.hpp>
 #include <spool/tensor/kernels/caches.hpp>
-#include <spool/tensor/kernels/matmul.hpp>
-#include <spool/tensor/kernels/row_product.hpp>
-#include <spool/tensor/kernels/tiles.hpp>
+#include <spool/tensor/kernels/products/blas.hpp>
+#include <spool/tensor/kernels/products/matmul.hpp>
+#include <spool/tensor/kernels/products/row_product.hpp>
+#include <spool/tensor/kernels/products/tiles.hpp>
 #include <spool/tensor/threads.hpp>
 
 using namespace spool;

@@ -1,0 +1,80 @@
+#include <algorithm>
+
+#include <spool/autograd/tape/entry.hpp>
+#include <spool/tensor/primitives/device_of.hpp>
+#include <spool/tensor/primitives/primitives.hpp>
+
+namespace spool::detail {
+
+constinit std::atomic<std::uint64_t> entries_made{0}, entries_discounted{0};
+
+Shape Entry::shape() const {
+  Shape shape;
+  for (const Size size : sizes()) shape.push_back(size);
+  return shape;
+}
+
+[[gnu::noinline]] Entry& Entry::attach_batched(Tensor& value, Kind kind, const OpName& op,
+                                               std::int32_t edges, std::size_t closure_bytes) {
+  const Levels own = levels_of(value);
+  const std::size_t room = (closure_bytes + alignof(Level) - 1) / alignof(Level) * alignof(Level) +
+                           own.size() * sizeof(Level);
+  TensorAccess::set_link(value,
+                         make(kind, op, value.shape(), value.dtype(), value.device(), edges, room));
+  Entry& entry = *entry_of(value);
+  entry.level_count = own.size();
+  std::ranges::uninitialized_copy(own,
+                                  std::span(const_cast<Level*>(entry.levels().data()), own.size()));
+  return entry;
+}
+
+Tensors Entry::as_outputs(Tensors values) {
+  for (std::int32_t position = 0; Tensor & value : values) {
+    if (is_floating(value.dtype()))
+      connect(attach(value, Kind::output, op, 1).edges()[0], *this, position);
+    ++position;
+  }
+  return values;
+}
+
+std::pair<const Entry*, std::size_t> source_of(Entry& entry) {
+  if (entry.kind != Entry::Kind::output) return {&entry, 0};
+  return {&entry.edges()[0].input(), entry.edges()[0].position};
+}
+
+Tensor placeholder(const Shape& shape, DType dtype) {
+  // Never destroyed, since tensors in static variables may show it.
+  static const Tensor& zero = *new Tensor(DeviceOf(Device::cpu()).zeros({}, DType::f32));
+  return primitives::expanded(dtype == DType::f32 ? zero : DeviceOf(zero).zeros({}, dtype), shape);
+}
+
+Tensor stand_in_for(Entry& entry) { return linked(placeholder(entry.shape(), entry.dtype), entry); }
+
+std::uint64_t next_entry_number() { return entries_made.load(std::memory_order_relaxed); }
+
+std::vector<Entry*> entries_behind(TensorList outputs, std::uint64_t first) {
+  // The newest is taken first, so all the ways to an entry are found before it is.
+  pool::Vector<Entry*> waiting;
+  const auto meet = [&](Entry* entry) {
+    waiting.push_back(entry);
+    std::ranges::push_heap(waiting, {}, &Entry::number);
+  };
+  for (const Tensor& output : outputs) {
+    if (output.tracked()) meet(entry_of(output));
+  }
+  std::vector<Entry*> entries;
+  entries.reserve(32);
+  while (!waiting.empty()) {
+    std::ranges::pop_heap(waiting, {}, &Entry::number);
+    Entry* entry = waiting.back();
+    waiting.pop_back();
+    if (!entries.empty() && entries.back() == entry) continue;
+    entries.push_back(entry);
+    if (entry->number < first) continue;
+    for (const Edge& edge : entry->edges()) meet(&edge.input());
+  }
+  std::ranges::reverse(entries);
+  return entries;
+}
+
+}  // namespace spool::detail

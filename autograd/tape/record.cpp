@@ -1,0 +1,172 @@
+#include <algorithm>
+
+#include <spool/autograd/record.hpp>
+#include <spool/autograd/tape/backward_error.hpp>
+#include <spool/autograd/tape/recorder.hpp>
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/primitives/routing.hpp>
+
+namespace spool::detail {
+namespace {
+
+/// Unlinks an op's values, and shows it to the observers.
+[[gnu::noinline]] void present(const OpName& op, std::span<Tensor> values, Inputs inputs) {
+  for (Tensor& value : values) {
+    if (!value.defined()) fail("{}: the value passed to record is undefined", to_string(op));
+    TensorAccess::set_link(value, {});
+  }
+  notify(&Observer::on_record, op, inputs, values);
+}
+
+bool are_on_cpu(const auto& inputs) {
+  return std::ranges::all_of(inputs, [](const Tensor* x) { return primitives::are_on_cpu(*x); });
+}
+
+/// Moves an op's values to the device of its inputs, if they were made elsewhere, and gives them
+/// every level of `vmap` that those have.
+[[gnu::noinline]] void bring_home(const OpName& op, std::span<Tensor> values, Inputs inputs) {
+  const auto device_of = [](const Tensor& x) {
+    return x.tracked() ? entry_of(x)->device : x.device();
+  };
+  const Tensor* placed = nullptr;
+  for (const Tensor* input : inputs) {
+    if (!input->defined() || primitives::follows_others(*input, device_of(*input))) continue;
+    if (placed == nullptr) placed = input;
+    if (device_of(*input) != device_of(*placed) && !primitives::mixes_freely)
+      primitives::refuse_mixing(to_string(op), *placed, device_of(*placed), *input,
+                                device_of(*input));
+  }
+  for (Tensor& value : values) {
+    if (placed != nullptr && value.defined()) value = moved(value, device_of(*placed));
+    for (const Tensor* input : inputs) {
+      for (const Batch* batch = batch_in(*input); batch != nullptr && value.defined();
+           batch = batch_in(batch->inner))
+        value = lifted_to(value, batch->level);
+    }
+  }
+}
+
+std::int32_t edges_needed(const auto& inputs) {
+  if (recorder.paused) return 0;
+  std::int32_t edges = 0;
+  for (const Tensor* input : inputs) edges += input->tracked() ? 1 : 0;
+  return edges;
+}
+
+/// A backward function has every reason to use the values that the forward pass saw, unless they
+/// were stale then.
+bool is_stale(const Tensor& input) {
+  const Entry& entry = *entry_of(input);
+  if (entry.kind != Entry::Kind::parameter || entry.present_value == &array_of(input)) [[likely]]
+    return false;
+  if (recorder.sweeping == nullptr) return recorder.nested_forward == nullptr;
+  return std::ranges::any_of(recorder.sweeping->edges(), [&](const Edge& edge) {
+    return edge.is_stale && edge.target == &entry;
+  });
+}
+
+void connect_tracked(Entry& entry, const auto& inputs) {
+  Edge* edge = entry.edges().data();
+  for (std::int32_t position = 0; const Tensor* input : inputs) {
+    if (input->tracked()) {
+      connect(*edge, *entry_of(*input), position);
+      if (is_stale(*input)) [[unlikely]]
+        edge->is_stale = true;
+      ++edge;
+    }
+    ++position;
+  }
+  notify(&Observer::on_entry, entry);
+}
+
+/// One that is also an input's value may be captured as that.
+[[gnu::noinline]] bool may_be_captured(const OpName& op, const Tensor& value, Inputs inputs) {
+  const auto is_value = [&](const Tensor* x) {
+    return x->defined() && &array_of(*x) == &array_of(value);
+  };
+  return std::ranges::none_of(inputs, is_value) && !is_built_in(op);
+}
+
+}  // namespace
+
+template <std::size_t Count>
+[[gnu::flatten]] Recording::Recording(const OpName& op, Tensor& value,
+                                      std::span<const Tensor* const, Count> inputs,
+                                      std::size_t bytes, bool keeps_result) {
+  if (recorder.observer != nullptr || !value.defined() || value.tracked() ||
+      !array_of(value).is_on_cpu() || !are_on_cpu(inputs)) [[unlikely]] {
+    bring_home(op, {&value, 1}, inputs);
+    present(op, {&value, 1}, inputs);
+  }
+  const std::int32_t edges = edges_needed(inputs);
+  if (edges == 0 || !is_floating(value.dtype())) return;
+  Entry& entry = Entry::attach(value, Entry::Kind::op, op, edges, bytes);
+  if (!array_of(value).has_one_owner() && may_be_captured(op, value, inputs)) [[unlikely]]
+    shared_result_ = &array_of(value);
+  if (keeps_result) entry.result = Shared<Array>::join(&array_of(value));
+  edge_ = entry.edges().data();
+  free_ = reinterpret_cast<std::byte*>(edge_ + edges);
+  connect_tracked(entry, inputs);
+}
+
+template Recording::Recording(const OpName&, Tensor&, InputsOf<1>, std::size_t, bool);
+template Recording::Recording(const OpName&, Tensor&, InputsOf<2>, std::size_t, bool);
+template Recording::Recording(const OpName&, Tensor&, Inputs, std::size_t, bool);
+
+Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, Joint joint) {
+  const auto pointers = pointers_to(inputs);
+  present(op, values, pointers);
+  const std::int32_t edges = edges_needed(pointers);
+  if (edges == 0) return values;
+  auto kept = std::make_unique<Joint>(std::move(joint));
+  if (!values.empty()) kept->levels = levels_of(values[0]);
+  kept->output_count = values.size();
+  if (!kept->subgraph) kept->results = values;
+  for (Tensor& result : kept->results) {
+    if (!kept->keeps_results) result = placeholder(result.shape(), result.dtype());
+  }
+  kept->input_count = std::ssize(inputs);
+  const Shared<Link> owner =
+      Entry::make(Entry::Kind::joint, op, {}, DType::f32,
+                  values.empty() ? Device::cpu() : values[0].device(), edges);
+  Entry& entry = *entry_of(owner);
+  entry.joint = std::move(kept);
+  connect_tracked(entry, pointers);
+  return entry.as_outputs(std::move(values));
+}
+
+Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, JointBackward backward,
+                     bool keeps_results) {
+  const auto pointers = pointers_to(inputs);
+  bring_home(op, values, pointers);
+  const auto is_captured = [&](const Tensor& value) {
+    return value.defined() && is_floating(value.dtype()) && !array_of(value).has_one_owner() &&
+           may_be_captured(op, value, pointers) && holds(backward, array_of(value));
+  };
+  const bool captures_result =
+      !keeps_results && !recorder.paused && std::ranges::any_of(values, is_captured);
+  Joint joint{.backward = std::move(backward), .keeps_results = keeps_results};
+  for (const Tensor& input : inputs) {
+    if (!recorder.paused && input.tracked() && entry_of(input)->kind == Entry::Kind::parameter)
+      joint.parameters.push_back(input);
+  }
+  values = record_joint(op, std::move(values), inputs, std::move(joint));
+  const auto output = std::ranges::find_if(values, &Tensor::tracked);
+  if (captures_result && output != values.end())
+    entry_of(*output)->edges()[0].input().edges()[0].captures_result = true;
+  return values;
+}
+
+Tensor without_derivative(Tensor value, TensorList inputs, const OpName& op, const char* reason) {
+  // The observers see only the op that this value is passed to.
+  const Setting<Observer*> unobserved(recorder.observer, nullptr);
+  const auto refuse = [op, reason](const Tensor&) -> Tensor {
+    throw MissingDerivative(op, -1, reason);
+  };
+  Recording recording(op, value, Inputs(pointers_to(inputs)),
+                      inputs.size() * closure_bytes<decltype(refuse)>, false);
+  for (const Tensor& input : inputs) recording.add(input, refuse);
+  return value;
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,191 @@
+#include <algorithm>
+
+#include <spool/autograd/derivatives.hpp>
+#include <spool/autograd/ops/logic.hpp>
+#include <spool/autograd/ops/views.hpp>
+#include <spool/autograd/parameters/overlay.hpp>
+#include <spool/autograd/record.hpp>
+#include <spool/autograd/tape/gradient_ops.hpp>
+#include <spool/autograd/tape/routes.hpp>
+#include <spool/autograd/tape/sweep.hpp>
+#include <spool/autograd/transforms/linearized.hpp>
+#include <spool/autograd/transforms/nesting.hpp>
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/primitives/derived.hpp>
+#include <spool/tensor/primitives/device_of.hpp>
+
+namespace spool {
+
+using detail::fail;
+using detail::Tensors;
+using detail::Traced;
+
+namespace {
+
+/// `x` on an entry of its own, which tells its use here from any other use of the same tensor.
+Tensor as_argument(const Tensor& x) {
+  return x.tracked() ? record("argument", x, wrt(x, detail::pass_on)) : track(x);
+}
+
+/// Whether the value depends on `x` by any way but through the arguments.
+bool bypasses_arguments(const Traced& f, const Tensor& x) {
+  Tensors ends = f.linear.inputs;
+  ends.push_back(x);
+  const detail::Routes routes({f.linear.value}, ends, true);
+  const auto is_x = [&](const detail::Edge& edge) { return edge.target == detail::entry_of(x); };
+  const auto takes_x = [&](detail::Entry* entry) {
+    const detail::Routes::Role role = routes.role_of(*entry);
+    return role.leads_on && !role.is_target && std::ranges::any_of(entry->edges(), is_x);
+  };
+  return detail::entry_of(f.linear.value) == detail::entry_of(x) ||
+         std::ranges::any_of(
+             detail::entries_behind({f.linear.value}, detail::entry_of(x)->number + 1), takes_x);
+}
+
+/// A function that ignores its `argument`, and gets at `given` in another way, would seem to be
+/// constant. `watcher` may be null unless `given` is a Parameter's value.
+void require_use(std::string_view op, const Traced& f, const Tensor& given, const Tensor& argument,
+                 const detail::Overlay* watcher) {
+  if (!argument.tracked() || f.interior.contains(detail::entry_of(argument)->number)) return;
+  const auto is_argument = [&](const detail::Overlay::Reading& reading) {
+    return reading.first->identity() &&
+           &detail::array_of(reading.second) == &detail::array_of(argument);
+  };
+  if (watcher != nullptr && std::ranges::any_of(watcher->first_reads(), is_argument)) {
+    fail(
+        "{}: the function ignores its argument, and reads the Parameter that it came from; run the "
+        "module on the argument, as in nn::with_parameters(layer, {{weight, layer.bias}})(x)",
+        op);
+  }
+  if (given.tracked() && bypasses_arguments(f, given)) {
+    fail(
+        "{}: the function ignores its argument, and uses a captured tensor that depends on it; "
+        "compute the result from the argument or, for one that is already recorded, use grad",
+        op);
+  }
+}
+
+Traced traced(std::string_view op, const TensorFunction& f, const Tensor& x) {
+  if (!is_floating(x.dtype())) fail("{}: needs an f32 or f64 input, not {}", op, x.dtype());
+  const EnableGrad recording;
+  const std::uint64_t first = detail::next_entry_number();
+  const Tensors inputs{as_argument(x)};
+  std::optional<detail::Overlay> watcher;
+  if (detail::array_of(x).is_weight()) watcher.emplace();
+  const detail::OpenTransform open(op, inputs);
+  const Tensor value = detail::checked_value(op, f(inputs[0]));
+  Traced function{{inputs, value}, {{value}, first}};
+  require_use(op, function, x, inputs[0], watcher ? &*watcher : nullptr);
+  return function;
+}
+
+Gradients pulled_back(const detail::Linearized& f, const Tensor& dy, bool create_graph) {
+  return detail::sweep({f.value}, {dy},
+                       {.retain = true,
+                        .create_graph = create_graph,
+                        .targets = TensorList(f.inputs),
+                        .stop_at_targets = true});
+}
+
+using Items = detail::pool::Vector<detail::LeafGradient>;
+
+/// Some rows of a gradient, of which a repeated one counts only at its last place.
+Tensor in_sparse_form(const Tensor& dense, const Tensor& rows) {
+  const Tensor is_last =
+      primitives::last_occurrences(rows) == detail::DeviceOf(rows).arange(rows.numel());
+  return where(unsqueeze(is_last, 1), detail::rows_of(dense, rows), 0);
+}
+
+/// Puts the gradients that `f` gave for `dy` on the tape. Those that are a few rows stay so.
+void defer(Items& items, const detail::Nesting& nesting, const std::shared_ptr<const Traced>& f,
+           const Tensor& dy) {
+  Tensors values;
+  values.reserve(items.size());
+  for (detail::LeafGradient& item : items) values.push_back(std::move(item.gradient.values));
+  values = nesting.deferred("pullback", std::move(values), [f, dy, items] {
+    const Gradients found = pulled_back(f->linear, dy, true);
+    Tensors again;
+    for (const auto& [leaf, gradient] : items) {
+      const Tensor all = found.get_or_zeros(detail::stand_in_for(*detail::entry_of(leaf)));
+      again.push_back(gradient.rows.defined() ? in_sparse_form(all, gradient.rows) : all);
+    }
+    return again;
+  });
+  for (std::size_t k = 0; k < items.size(); ++k) items[k].gradient.values = std::move(values[k]);
+}
+
+void check_direction(std::string_view op, const Tensor& x, const Tensor& direction) {
+  if (direction.shape() != x.shape()) {
+    fail("{}: the direction is {} but the input is {}", op, direction.shape(), x.shape());
+  }
+}
+
+}  // namespace
+
+Vjp detail::linearize(const std::function<Tensor(const std::vector<Tensor>&)>& f,
+                      std::vector<Tensor> inputs) {
+  const EnableGrad recording;
+  const std::uint64_t first = next_entry_number();
+  Tensors arguments;
+  arguments.reserve(inputs.size());
+  for (const Tensor& x : inputs) arguments.push_back(is_floating(x.dtype()) ? as_argument(x) : x);
+  Overlay watcher;
+  const Tensor value = [&] {
+    const OpenTransform open("vjp", arguments);
+    return f(arguments);
+  }();
+  const auto function =
+      std::make_shared<Traced>(Traced{{std::move(arguments), value}, {{value}, first}});
+  Tensors& targets = function->linear.inputs;
+  for (std::size_t k = 0; k < inputs.size(); ++k)
+    require_use("vjp", *function, inputs[k], targets[k], &watcher);
+  for (const auto& [cell, parameter] : watcher.first_reads()) {
+    // An update would have to copy a value that was kept here.
+    if (parameter.tracked()) targets.push_back(stand_in_for(*entry_of(parameter)));
+  }
+  Pullback pullback;
+  pullback.function_ = function;
+  pullback.input_count_ = inputs.size();
+  return {value, std::move(pullback)};
+}
+
+Cotangents Pullback::operator()(const Tensor& dy, const DerivativeOptions& options) const {
+  if (!function_) fail("this Pullback is empty: it did not come from vjp");
+  const detail::Nesting nesting(function_->interior, TensorList(&dy, 1), options);
+  Gradients found = pulled_back(function_->linear, dy, nesting.creates_graph());
+  Items& items = detail::GradientsAccess::items(found);
+  if (nesting.defers()) defer(items, nesting, function_, dy);
+  const std::span inputs = std::span(function_->linear.inputs).first(input_count_);
+  Cotangents result;
+  for (const Tensor& input : inputs)
+    result.inputs.push_back(input.tracked() ? found.get_or_zeros(input) : Tensor());
+  std::erase_if(items, [&](const detail::LeafGradient& item) {
+    return std::ranges::any_of(
+        inputs, [&](const Tensor& input) { return detail::entry_of(input) == item.leaf.get(); });
+  });
+  result.parameters = std::move(found);
+  return result;
+}
+
+Jvp jvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,
+        const DerivativeOptions& options) {
+  check_direction("jvp", x, direction);
+  const auto [value, tangent] = traced("jvp", f, x).jvp({direction}, options);
+  return {value, tangent};
+}
+
+Tensor jacobian(const TensorFunction& f, const Tensor& x, const DerivativeOptions& options) {
+  return traced("jacobian", f, x).jacobians(options).second[0];
+}
+
+Tensor hessian(const TensorFunction& f, const Tensor& x, const DerivativeOptions& options) {
+  return traced("hessian", f, x).hessian(options);
+}
+
+Tensor hvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,
+           const DerivativeOptions& options) {
+  check_direction("hvp", x, direction);
+  return traced("hvp", f, x).hvp({direction}, options)[0];
+}
+
+}  // namespace spool

@@ -1,0 +1,71 @@
+#include <spool/tensor/detail/fail.hpp>
+#include <spool/tensor/io/detail/encoding.hpp>
+#include <spool/tensor/kernels/elements.hpp>
+
+namespace spool::detail {
+namespace {
+
+static_assert(std::endian::native == std::endian::little,
+              "tensors are written to files as they lie");
+
+using Kind = Encoding::Kind;
+
+template <class T>
+T decode(std::uint64_t bits, const Encoding& encoding) {
+  if constexpr (std::same_as<T, bool>) {
+    return bits != 0;
+  } else if constexpr (std::same_as<T, double>) {
+    return std::bit_cast<double>(bits);
+  } else if constexpr (std::same_as<T, float>) {
+    return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+  } else if constexpr (kernels::Narrow<T>) {
+    return std::bit_cast<T>(static_cast<std::uint16_t>(bits));
+  } else {
+    const int spare = 64 - 8 * encoding.bytes;
+    if (encoding.kind == Kind::signed_integer) return static_cast<Size>(bits << spare) >> spare;
+    if (!std::in_range<Size>(bits)) detail::fail("the unsigned value {} does not fit i64", bits);
+    return static_cast<Size>(bits);
+  }
+}
+
+}  // namespace
+
+Encoding Encoding::of(DType dtype) {
+  return {dtype == DType::bf16  ? Kind::brain_float
+          : is_floating(dtype)  ? Kind::ieee_float
+          : dtype == DType::i64 ? Kind::signed_integer
+                                : Kind::boolean,
+          detail::item_size(dtype)};
+}
+
+DType Encoding::dtype() const {
+  if (kind == Kind::boolean) return DType::boolean;
+  if (kind == Kind::signed_integer || kind == Kind::unsigned_integer) return DType::i64;
+  if (kind == Kind::brain_float) return DType::bf16;
+  return bytes == 8 ? DType::f64 : bytes == 4 ? DType::f32 : DType::f16;
+}
+
+std::uint64_t integer_at(const char* bytes, int count, std::endian order) {
+  std::uint64_t bits = 0;
+  for (int i = 0; i < count; ++i) {
+    bits = bits << 8 |
+           static_cast<unsigned char>(bytes[order == std::endian::big ? i : count - 1 - i]);
+  }
+  return bits;
+}
+
+void decode_into(const Tensor& target, std::string_view bytes, const Encoding& encoding) {
+  kernels::with_element(target.dtype(), [&]<class T>(T) {
+    T* out = writable<T>(target);
+    for (std::size_t at = 0; at < bytes.size(); at += encoding.bytes)
+      *out++ = decode<T>(integer_at(&bytes[at], encoding.bytes, encoding.order), encoding);
+  });
+}
+
+std::string_view bytes_of(const Tensor& packed_tensor) {
+  return {
+      elements<char>(packed_tensor),
+      static_cast<std::size_t>(packed_tensor.numel() * detail::item_size(packed_tensor.dtype()))};
+}
+
+}  // namespace spool::detail

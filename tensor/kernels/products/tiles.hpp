@@ -1,0 +1,31 @@
+#pragma once
+
+#include <algorithm>
+
+#include <spool/tensor/kernels/products/panels.hpp>
+
+/// Matrix products from tiles of the result that stay in registers.
+namespace spool::kernels {
+
+/// A tile's sums take up to three quarters of the registers, and leave the rest to the operands.
+/// More than eight rows of `a` could crowd each other out of one set of the first-level cache.
+constexpr Size tile_height(Size vectors) {
+  return std::min<Size>(vector_count * 3 / 4 / vectors, 8);
+}
+
+/// A strip of `a` this deep stays in the first-level cache while it passes over a block of `b`.
+/// It sets the order of the sums, so it does not follow the size of that cache.
+inline constexpr Size block_depth = 256;
+
+/// `panels` is the packed form of `product.b`, or null.
+template <class T>
+void multiply_with_tiles(const Product<T>& product, const T* panels);
+
+/// `result = start + a * b`, for a `b` that exists only as its panels.
+template <class T>
+void multiply_by_panels(const Matrix<const T>& a, const T* panels, const Matrix<T>& result,
+                        const Matrix<const T>& start = {.column_stride = 0}) {
+  multiply_with_tiles<T>({a, {panels, a.columns, result.columns, 0, 0}, result, start}, panels);
+}
+
+}  // namespace spool::kernels

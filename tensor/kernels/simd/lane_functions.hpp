@@ -1,0 +1,319 @@
+#pragma once
+
+#include <cmath>
+#include <numbers>
+
+#include <spool/tensor/detail/gamma.hpp>
+
+// This comes before xsimd, to silence the compiler's own headers.
+// clang-format off
+#include <spool/tensor/kernels/simd/lanes.hpp>
+#include <xsimd/xsimd.hpp>
+// clang-format on
+
+/// Mathematical functions of `Lanes`. The exponential family is our own, because recurrent cells
+/// spend their time in it and xsimd's overflows early. docs/accuracy.md lists the errors.
+namespace spool::kernels {
+
+template <class T>
+Lanes<T> abs(Lanes<T> x) {
+  return Lanes<T>::from_bits(x.bits() & ~Lanes<T>(-0.0).bits());
+}
+
+template <class T>
+Lanes<T> copysign(Lanes<T> magnitude, Lanes<T> sign) {
+  return Lanes<T>::from_bits(abs(magnitude).bits() | (sign.bits() & Lanes<T>(-0.0).bits()));
+}
+
+/// xsimd 8's code for AVX512BW does not compile without optimisation, and floats need none of it.
+using Architecture = std::conditional_t<std::same_as<xsimd::default_arch, xsimd::avx512bw>,
+                                        xsimd::avx512dq, xsimd::default_arch>;
+
+/// Applies one of xsimd's functions, which take exactly one register.
+template <class T>
+Lanes<T> by_registers(Lanes<T> x, const auto& function) {
+  using Batch = xsimd::batch<T, Architecture>;
+  constexpr std::size_t width = Lanes<T>::width;
+  if constexpr (Batch::size == width) {
+    return Lanes<T>(function(Batch(x.values)).data);
+  } else {
+    std::array<T, std::max(width, Batch::size)> values{};
+    x.store(values.data());
+    for (std::size_t i = 0; i < width; i += Batch::size)
+      function(Batch::load_unaligned(&values[i])).store_unaligned(&values[i]);
+    return Lanes<T>::load(values.data());
+  }
+}
+
+// These keep the sign of their argument, which xsimd may lose when the result is zero.
+// clang-format off
+template <class T> Lanes<T> floor(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::floor(r); }), x); }
+template <class T> Lanes<T> ceil(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::ceil(r); }), x); }
+template <class T> Lanes<T> round(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::nearbyint(r); }), x); }
+template <class T> Lanes<T> log1p(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::log1p(r); }), x); }
+template <class T> Lanes<T> asin(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::asin(r); }), x); }
+template <class T> Lanes<T> atan(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::atan(r); }), x); }
+
+template <class T> Lanes<T> sqrt(Lanes<T> x) { return by_registers(x, [](auto r) { return decltype(r)(register_sqrt(r.data)); }); }
+template <class T> Lanes<T> acos(Lanes<T> x) { return by_registers(x, [](auto r) { return xsimd::acos(r); }); }
+// clang-format on
+
+template <class T>
+Lanes<T> sign(Lanes<T> x) {
+  return where(x > 0, 1, where(x < 0, -1, 0));
+}
+
+template <class T>
+Lanes<T> log(Lanes<T> x) {
+  // xsimd 8 is wrong for denormal doubles.
+  const auto is_denormal = x < std::numeric_limits<T>::min();
+  return by_registers(where(is_denormal, x * 0x1p54, x), [](auto r) { return xsimd::log(r); }) -
+         where(is_denormal, 54 * std::numbers::ln2, 0);
+}
+
+/// Next to a multiple of π/2, xsimd's doubles lose digits, so the C library takes those few
+/// vectors.
+template <class T>
+Lanes<T> trigonometric(Lanes<T> x, Lanes<T> quick, double (*exact)(double)) {
+  const bool is_delicate =
+      std::same_as<T, double> && any((abs(x) > 1) & ((abs(quick) < 1e-6) | (abs(quick) > 1e6)));
+  return is_delicate ? each_lane(exact, x) : quick;
+}
+
+// clang-format off
+template <class T> Lanes<T> sin(Lanes<T> x) { return trigonometric(x, by_registers(x, [](auto r) { return xsimd::sin(r); }), std::sin); }
+template <class T> Lanes<T> cos(Lanes<T> x) { return trigonometric(x, by_registers(x, [](auto r) { return xsimd::cos(r); }), std::cos); }
+template <class T> Lanes<T> tan(Lanes<T> x) { return trigonometric(x, by_registers(x, [](auto r) { return xsimd::tan(r); }), std::tan); }
+// clang-format on
+
+template <class T>
+Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
+  return each_lane([](double x, double p) { return std::pow(x, p); }, base, exponent);
+}
+
+template <class T>
+Lanes<T> fmod(Lanes<T> a, Lanes<T> b) {
+  const auto exact = [](double top, double bottom) {
+    // While the quotient is short, a double holds its product with a float.
+    const double quotient = std::trunc(top / bottom);
+    const bool is_easy =
+        std::same_as<T, float> && std::abs(quotient) < 0x1p28 && std::isfinite(bottom);
+    return is_easy ? top - quotient * bottom : std::fmod(top, bottom);
+  };
+  return each_lane(exact, a, b);
+}
+
+template <class T>
+Lanes<T> exp2(Lanes<T> x) {
+  // xsimd gives no denormals, and overflows a little early.
+  const bool is_extreme = any(abs(x) > std::numeric_limits<T>::max_exponent - 3);
+  return is_extreme ? each_lane([](double power) { return std::exp2(power); }, x)
+                    : by_registers(x, [](auto r) { return xsimd::exp2(r); });
+}
+
+template <class T>
+Lanes<T> atan2(Lanes<T> y, Lanes<T> x) {
+  return each_lane([](double rise, double run) { return std::atan2(rise, run); }, y, x);
+}
+
+template <class T>
+Lanes<T> log_gamma_derivative(int order, Lanes<T> x) {
+  return each_lane([order](double value) { return detail::log_gamma_derivative(order, value); }, x);
+}
+
+/// `x` within ±`limit`. NaN passes through.
+template <class T>
+Lanes<T> limited(Lanes<T> x, double limit) {
+  return where(x < -limit, -limit, where(x > limit, limit, x));
+}
+
+/// `c0 + x * (c1 + x * (...))`.
+template <class T>
+Lanes<T> polynomial(Lanes<T> x, double c0, std::same_as<double> auto... higher) {
+  if constexpr (sizeof...(higher) == 0) {
+    return c0;
+  } else {
+    return fma(polynomial(x, higher...), x, c0);
+  }
+}
+
+/// `exp(x)` as `2^exponent * (1 + fraction)`.
+template <class T>
+struct Exponential {
+  using V = Lanes<T>;
+  using Limits = std::numeric_limits<T>;
+  static constexpr bool is_float = std::same_as<T, float>;
+  /// Adding this rounds to an integer and leaves it, with the exponent's bias, in the low bits.
+  static constexpr double rounder = (is_float ? 0x1.8p23 : 0x1.8p52) + (Limits::max_exponent - 1);
+  /// The result is a normal number for an argument of up to this size.
+  static constexpr double normal_range = is_float ? 87.3 : 708.3;
+
+  /// `correction` is a part of the argument too small to survive being added to `x`.
+  explicit Exponential(V x) : Exponential(x, -0.0) {}
+  Exponential(V x, V correction) : rounded(fma(x, std::numbers::log2e, rounder)) {
+    constexpr double ln2_high = is_float ? 0x1.62e4p-1 : 0x1.62e42feep-1;
+    constexpr double ln2_low = is_float ? 1.4286068203094173e-6 : 1.9082149292705877e-10;
+    const V r = fma(exponent(), -ln2_low, fma(exponent(), -ln2_high, x) + correction);
+    fraction = fma(r * r, remainder_series(r), r);
+  }
+
+  V exponent() const { return rounded - rounder; }
+
+  /// `2^n`, given `n + rounder`.
+  static V power_of_two(V biased) { return V::from_bits(biased.bits() << (Limits::digits - 1)); }
+
+  V within_normal_range() const {
+    const V scale = power_of_two(rounded);
+    return fma(fraction, scale, scale);
+  }
+
+  V minus_one() const {
+    const V scale = power_of_two(rounded);
+    return fma(fraction, scale, scale - 1);
+  }
+
+  /// Scales in two halves, which reach both the largest numbers and the denormals.
+  V times(V factor) const {
+    const V half = fma(exponent(), 0.5, rounder);
+    return fma(fraction, factor, factor) * power_of_two(half) *
+           power_of_two(rounded - (half - rounder));
+  }
+
+  /// `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`: a minimax fit for floats, Taylor's for
+  /// doubles.
+  static V remainder_series(V r) {
+    if constexpr (is_float) {
+      return polynomial(r, 0.499999996, 0.16666577, 0.0416668541, 0.00836320006, 0.00139013097);
+    } else {
+      return polynomial(r, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720, 1.0 / 5040,
+                        1.0 / 40320, 1.0 / 362880, 1.0 / 3628800, 1.0 / 39916800, 1.0 / 479001600,
+                        1.0 / 6227020800);
+    }
+  }
+
+  V rounded;
+  V fraction;
+};
+
+/// `factor * exp(x)`, for a factor near 1, without overflowing before the product does.
+template <class T>
+Lanes<T> scaled_exp(Lanes<T> x, double factor) {
+  return Exponential<T>(limited(x, 1.25 * Exponential<T>::normal_range)).times(factor);
+}
+
+template <class T>
+Lanes<T> exp(Lanes<T> x) {
+  return scaled_exp(x, 1);
+}
+
+/// A quicker `exp` for `x <= 0`, which gives zero in place of a denormal.
+template <class T>
+Lanes<T> decay(Lanes<T> x) {
+  return where(x < -Exponential<T>::normal_range, 0, Exponential<T>(x).within_normal_range());
+}
+
+template <class T>
+Lanes<T> expm1(Lanes<T> x) {
+  const auto far = abs(x) > 40;
+  const Lanes<T> near = Exponential<T>(where(far, 0, x)).minus_one();
+  return copysign(any(far) ? where(far, exp(x) - 1, near) : near, x);
+}
+
+template <class T>
+Lanes<T> tanh(Lanes<T> x) {
+  const Lanes<T> size = abs(x);
+  const Lanes<T> grown = Exponential<T>(where(size > 20, 40, size + size)).minus_one();
+  return copysign(grown / (grown + 2), x);
+}
+
+template <class T>
+Lanes<T> sigmoid(Lanes<T> x) {
+  const Lanes<T> small = decay(-abs(x));
+  return where(x < 0, small, 1) / (1 + small);
+}
+
+template <class T>
+Lanes<T> cosh(Lanes<T> x) {
+  const Lanes<T> half = scaled_exp(abs(x), 0.5);
+  return half + 0.25 / half;
+}
+
+template <class T>
+Lanes<T> sinh(Lanes<T> x) {
+  const Lanes<T> grown = expm1(abs(x));
+  return copysign(where(abs(x) > 20, scaled_exp(abs(x), 0.5), 0.5 * (grown + grown / (grown + 1))),
+                  x);
+}
+
+/// What rounding took from `product`, which is `a * b`.
+template <class T>
+Lanes<T> product_error(Lanes<T> a, Lanes<T> b, Lanes<T> product) {
+  if constexpr (has_fma) return fma(a, b, -product);
+  // Halves of the digits multiply exactly.
+  const auto high_half = [](Lanes<T> x) {
+    constexpr int dropped = (std::numeric_limits<T>::digits + 1) / 2;
+    return Lanes<T>::from_bits(x.bits() & -(typename Lanes<T>::Integer{1} << dropped));
+  };
+  const Lanes<T> a_high = high_half(a), a_low = a - a_high;
+  const Lanes<T> b_high = high_half(b), b_low = b - b_high;
+  return (a_high * b_high - product) + a_high * b_low + a_low * b_high + a_low * b_low;
+}
+
+/// `exp(-rate * x²)` for a rate of 1 or 1/2, corrected for the rounding of the square.
+template <class T>
+Lanes<T> bell(Lanes<T> x, double rate = 0.5) {
+  const Lanes<T> scaled = -rate * x;
+  const Lanes<T> power = scaled * x;
+  const Exponential<T> result(power, product_error(scaled, x, power));
+  return where(power < -Exponential<T>::normal_range, 0, result.within_normal_range());
+}
+
+/// A standard normal's probability above `x >= 0`, over `bell(x)`: a minimax fit, within 5.2e-8 up
+/// to 14.5.
+inline Lanes<float> tail_over_bell(Lanes<float> x) {
+  const Lanes<float> t = 3 / (3 + x);
+  return t * polynomial(t, 0.132956452, 0.133546353, 0.112636654, 0.119012662, -0.0511451908,
+                        0.215592902, -0.268229208, 0.128071142, -0.0224417399);
+}
+
+/// The same for doubles: a Chebyshev fit, within 4e-17 up to 39.
+inline Lanes<double> tail_over_bell(Lanes<double> x) {
+  const Lanes<double> t = 5 / (5 + x);
+  return t * polynomial(2 * t - 1, 0.15383860995001258, 0.13307650057801135, 0.09906112319399482,
+                        0.06270663133425942, 0.03300407323410014, 0.013823727741295963,
+                        0.004159013359513971, 0.0005986753538188945, -0.00015957387497823867,
+                        -0.00010897981253917042, -1.1875173233472142e-05, 9.952570633006027e-06,
+                        3.3363407219545358e-06, -7.962365483065155e-07, -5.540641888293904e-07,
+                        6.749930407049264e-08, 8.688781452752917e-08, -8.75168319657115e-09,
+                        -1.3335058678455143e-08, 2.1236548348478752e-09, 1.5260820835746365e-09,
+                        -4.449877535432887e-10);
+}
+
+/// xsimd's loses half of a double's digits in the tail.
+template <class T>
+Lanes<T> erfc(Lanes<T> x) {
+  const Lanes<T> tail = 2 * tail_over_bell(std::numbers::sqrt2 * abs(x)) * bell(x, 1);
+  return where(x < 0, 2 - tail, tail);
+}
+
+template <class T>
+Lanes<T> erf(Lanes<T> x) {
+  // Up to 1, Taylor's series: the nth term is (-x²)^n x / (n! (2n + 1)).
+  const Lanes<T> near = limited(x, 1), square = near * near;
+  Lanes<T> series = 0;
+#pragma GCC unroll 20
+  for (int n = std::same_as<T, float> ? 10 : 18; n > 0; --n)
+    series = (series + 1.0 / (2 * n + 1)) * (square * (-1.0 / n));
+  return copysign(
+      where(abs(x) > 1, 1 - erfc(abs(x)), fma(near, series, near) * (2 * std::numbers::inv_sqrtpi)),
+      x);
+}
+
+/// The probability that a standard normal is below `x`, accurate far into the lower tail.
+template <class T>
+Lanes<T> normal_cdf(Lanes<T> x) {
+  const Lanes<T> tail = tail_over_bell(abs(x)) * bell(x);
+  return where(x < 0, tail, 1 - tail);
+}
+
+}  // namespace spool::kernels
