@@ -8,7 +8,8 @@ add_library(benchmark_models OBJECT models.cpp)
 spool_compile_options(benchmark_models)
 target_link_libraries(benchmark_models PRIVATE spool::spool)
 
-spool_benchmark(workloads workloads.cpp large_models.cpp transforms.cpp $<TARGET_OBJECTS:benchmark_models>)
+spool_benchmark(workloads workloads.cpp large_models.cpp transforms.cpp composed.cpp
+  $<TARGET_OBJECTS:benchmark_models>)
 spool_benchmark(costs costs.cpp measuring.cpp patterns.cpp $<TARGET_OBJECTS:benchmark_models>)
 string(JOIN "' '" compile_example "${CMAKE_CXX_COMPILER}" -std=c++20 -O2 "-I${spool_include}"
   "${PROJECT_SOURCE_DIR}/examples/02_custom_cell.cpp" $<TARGET_FILE:spool>

@@ -1,11 +1,12 @@
-"""Usage: jax_peer.py THREADS NAME. The workloads of transforms.cpp, each compiled whole by JAX."""
+"""Usage: jax_peer.py THREADS NAME. Some of the workloads, each compiled whole by JAX."""
 
 import math
 import os
 import sys
-import time
 from collections.abc import Callable
 from itertools import pairwise
+
+from timing import fastest_microseconds
 
 # XLA makes a thread for each core that it may use, so this comes before JAX starts.
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[1])])
@@ -45,22 +46,24 @@ def hessian() -> Callable[[], object]:
     return lambda: second(layers, x)
 
 
-def microseconds(step: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    jax.block_until_ready(step())
-    return 1e6 * (time.perf_counter() - start)
+def stencil() -> Callable[[], object]:
+    def loss(rate: jax.Array, start: jax.Array) -> jax.Array:
+        def step(u: jax.Array, _: None) -> tuple[jax.Array, None]:
+            around = sum(jnp.roll(u, shift, axis) for axis in (0, 1) for shift in (1, -1))
+            return u + rate * (around - 4 * u) + 0.1 * u * (1 - u) * (u - 0.3), None
+
+        return jnp.sum(jnp.square(jax.lax.scan(step, start, length=50)[0]))
+
+    gradient = jax.jit(jax.grad(loss))
+    rate, start = jax.random.uniform(jax.random.key(0), (2, 192, 192))
+    rate *= 0.2
+    return lambda: gradient(rate, start)
 
 
 def main() -> None:
-    """As timing.hpp does: the fastest step in 400 ms, after two that compile and warm up."""
     name = sys.argv[2]
-    step = {"per_sample": per_sample, "hessian": hessian}[name]()
-    microseconds(step)
-    microseconds(step)
-    times: list[float] = []
-    while len(times) < 4 or sum(times) < 400_000:
-        times.append(microseconds(step))
-    print(name, min(times))
+    step = {"per_sample": per_sample, "hessian": hessian, "stencil": stencil}[name]()
+    print(name, fastest_microseconds(lambda: jax.block_until_ready(step())))
 
 
 if __name__ == "__main__":

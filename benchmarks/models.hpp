@@ -20,6 +20,9 @@ extern const std::array<Workload, 9> large_workloads;
 /// Derivatives that rest on `vmap`.
 extern const std::array<Workload, 2> transform_workloads;
 
+/// Layers written op by op, on large tensors. A step gives the loss and all its gradients.
+extern const std::array<Workload, 19> composed_workloads;
+
 template <class Model>
 Step training(const Model& model, auto loss) {
   return [=, loss = std::move(loss), adam = spool::optim::Adam({.lr = 1e-6})]() mutable {

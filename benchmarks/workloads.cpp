@@ -10,7 +10,8 @@ int main(int argc, char** argv) {
   spool::manual_seed(0);
   int count = 0;
   using List = std::span<const Workload>;
-  for (const List list : {List(workloads), List(large_workloads), List(transform_workloads)}) {
+  for (const List list : {List(workloads), List(large_workloads), List(transform_workloads),
+                          List(composed_workloads)}) {
     for (const auto& [name, make] : list) {
       if (argc > 2 && name != argv[2]) continue;
       const auto whole_step = [step = make(1), device = spool::default_device()] {

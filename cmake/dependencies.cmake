@@ -51,6 +51,10 @@ find_path(SPOOL_PROTOZERO protozero/pbf_writer.hpp REQUIRED)
 spool_require_header_version(protozero "${SPOOL_PROTOZERO}/protozero/version.hpp"
   PROTOZERO_VERSION_STRING 1.7)
 
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  find_path(SPOOL_XBYAK xbyak/xbyak.h REQUIRED)
+endif()
+
 # libbacktrace comes with g++. Its header lies among g++'s own, which clang must not see.
 find_library(SPOOL_BACKTRACE backtrace HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} REQUIRED)
 find_file(SPOOL_BACKTRACE_HEADER backtrace.h

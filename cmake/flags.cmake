@@ -15,13 +15,14 @@ function(spool_compile_options target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
 endfunction()
 
-# The flags for code that is part of a library. Floats follow IEEE 754, and integers wrap.
+# The flags for code that is part of a library. Floats follow IEEE 754, and integers wrap. Only a
+# call of `fma` rounds once, so that a formula has the same bits whether it is compiled or fused.
 function(spool_library_options target)
   spool_compile_options(${target})
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_options(${target} PRIVATE
     $<$<CONFIG:>:-O3 -DNDEBUG> -fvisibility=default -fexceptions -frtti
-    -fno-fast-math -fno-math-errno -ffp-contract=fast -fwrapv)
+    -fno-fast-math -fno-math-errno -ffp-contract=off -fwrapv)
   set_target_properties(${target} PROPERTIES
     CXX_VISIBILITY_PRESET default VISIBILITY_INLINES_HIDDEN ON POSITION_INDEPENDENT_CODE ON)
   # Linked with any form of fast math, a library turns denormals off in every program that loads it.

@@ -15,6 +15,8 @@ file(GLOB spool_vector_sources CONFIGURE_DEPENDS
   autograd/ops/activations.cpp autograd/ops/arithmetic.cpp autograd/ops/batch_norm.cpp
   autograd/ops/gamma.cpp autograd/ops/linalg.cpp autograd/ops/logic.cpp autograd/ops/pointwise.cpp
   autograd/ops/reductions.cpp autograd/ops/special.cpp)
+list(FILTER spool_vector_sources EXCLUDE REGEX "/tensor/kernels/fused/")
+list(APPEND spool_vector_sources "${PROJECT_SOURCE_DIR}/tensor/kernels/fused/rows.cpp")
 list(REMOVE_ITEM spool_shared_sources ${spool_vector_sources} "${PROJECT_SOURCE_DIR}/train/mpi.cpp")
 
 function(spool_source_options target)
@@ -29,7 +31,7 @@ function(spool_source_options target)
   target_include_directories(${target} PUBLIC
     $<BUILD_INTERFACE:${spool_include}> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_include_directories(${target} SYSTEM PRIVATE
-    "${SPOOL_KISSFFT}" "${SPOOL_PROTOZERO}" "${spool_backtrace_include}")
+    "${SPOOL_KISSFFT}" "${SPOOL_PROTOZERO}" ${SPOOL_XBYAK} "${spool_backtrace_include}")
   target_link_libraries(${target}
     PUBLIC xtensor Threads::Threads
     PRIVATE xtensor-blas "${SPOOL_OPENBLAS}" Boost::headers nlohmann_json::nlohmann_json

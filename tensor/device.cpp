@@ -8,6 +8,7 @@
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/rewording.hpp>
 #include <spool/tensor/detail/text.hpp>
+#include <spool/tensor/primitives/fusion/pending.hpp>
 
 namespace spool {
 
@@ -76,6 +77,7 @@ void Device::allow_tf32(bool allowed) const {
 }
 
 void Device::synchronize() const {
+  detail::fusion::compute_all();
   if (backend_ != nullptr) backend_->synchronize();
 }
 

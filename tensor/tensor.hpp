@@ -99,6 +99,7 @@ struct TensorAccess {
   static Array& array(const Tensor& x) { return x.array(); }
   static Link* link(const Tensor& x) { return x.link_.get(); }
   static void set_link(Tensor& x, Shared<Link> link) { x.link_ = std::move(link); }
+  static void set_value(Tensor& x, Tensor value) { x.array_ = std::move(value.array_); }
   static Tensor make(Shared<Array> array) {
     Tensor result;
     result.array_ = std::move(array);
@@ -138,7 +139,7 @@ T* writable(const Tensor& x) {
 /// `x`'s value as `dtype`; it is copied only if the dtype differs.
 Tensor converted(const Tensor& x, DType dtype);
 
-/// `x`'s value on `device`; it is copied only if it is elsewhere.
+/// `x`'s value on `device`, computed if it was pending; it is copied only if it is elsewhere.
 Tensor moved(const Tensor& x, Device device);
 
 /// Throws if `x` is batched by `vmap`. `remedy` may be left out if `op` reads elements.

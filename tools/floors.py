@@ -15,6 +15,7 @@ FLOORS = [
     "tensor/kernels/pointwise/",
     "tensor/kernels/indexing/",
     "tensor/kernels/reductions/",
+    "tensor/kernels/fused/",
     "tensor/kernels/products/",
     "tensor/kernels/convolution/",
     "tensor/kernels/linalg/",

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 import gdb
 import gdb.types
 
+BATCH = 1
 VALUES_SHOWN = 8
 MAX_RANK = 10
 # In the order of spool::DType, each with its format for `struct`.
@@ -86,7 +87,7 @@ class Reader:
             return f"{form} on cpu = {{{', '.join(values + more)}}}"
         storage = read((read(array + self.at["Array.base"]) or array) + self.at["Array.end"])
         device = self.device(read(storage + self.at["Storage.device"]))
-        if read(storage + self.at["Storage.is_batch"], "?"):
+        if read(storage + self.at["Storage.kind"], "B") == BATCH:
             return f"{form} on {device}, one example under vmap"
         return f"{form} on {device} (spool-print fetches its values)"
 

@@ -23,7 +23,7 @@ Tensor combined(const auto& formula, const Tensor& a, const Tensor& b) {
 
 /// Of a scalar on the CPU. Anywhere else it would have to be waited for.
 std::optional<double> known_value(const Tensor& x) {
-  return x.rank() == 0 && primitives::are_on_cpu(x) ? std::optional(x.item()) : std::nullopt;
+  return x.rank() == 0 && primitives::is_readable(x) ? std::optional(x.item()) : std::nullopt;
 }
 
 constexpr auto power = []<class T>(T base, T exponent) {

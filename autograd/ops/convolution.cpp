@@ -69,7 +69,8 @@ Window noting_masked_taps(Window window, const Tensor& images, const Tensor& fil
   const Size examples = detail::all_examples(images).numel() / std::max<Size>(images.numel(), 1);
   const Size batch = images.size(0) * std::max<Size>(examples, 1);
   window.has_masked_taps =
-      primitives::are_on_cpu(filters) && primitives::has_masked_taps(filters, window, batch);
+      primitives::is_readable(filters) &&
+      primitives::has_masked_taps(detail::fusion::computed(filters), window, batch);
   return window;
 }
 

@@ -5,6 +5,7 @@
 #include <spool/autograd/ops/detail/reduced.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/create.hpp>
+#include <spool/tensor/primitives/arithmetic.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 #include <spool/tensor/primitives/map.hpp>
 
@@ -42,6 +43,11 @@ Tensor sums_over(const Reduced& reduced, const Tensor& x) {
   return primitives::reduce(Reducer::sum, x, reduced.axes, reduced.kept);
 }
 
+/// Whether to look at a plain result first, since that neither waits for a device nor ends a pass.
+bool is_at_hand(const Tensor& x) {
+  return x.device() == Device::cpu() && !detail::fusion::is_owed(x);
+}
+
 /// For each vector, a power of two against which its squares stay in range: nearly always 1.
 Tensor unit_for_squares(const Reduced& reduced, const Tensor& x) {
   const double edge = x.dtype() == DType::f32 ? 0x1p35 : 0x1p300;
@@ -57,30 +63,29 @@ Tensor unit_for_squares(const Reduced& reduced, const Tensor& x) {
 
 /// `finish(sum((x / unit)²), unit)`, for units that keep the squares in range.
 Tensor of_squares(const Reduced& reduced, const Tensor& x, const auto& finish) {
-  Tensor sums = sums_over(reduced, map([](auto value) { return value * value; }, x));
-  if (primitives::is_known_finite(sums, x.dtype() == DType::f32 ? 1e-30 : 1e-290)) {
-    sums = map([finish](auto total) { return finish(total, decltype(total)(1)); }, sums);
-  } else {
-    const Tensor unit = unit_for_squares(reduced, x);
-    const Tensor squares =
-        map([](auto value, auto by) { return (value / by) * (value / by); }, x, unit);
-    sums = map(finish, sums_over(reduced, squares), unit);
+  if (is_at_hand(x)) {
+    const Tensor sums = sums_over(reduced, map([](auto value) { return value * value; }, x));
+    const auto as_it_is = [finish](auto total) { return finish(total, decltype(total)(1)); };
+    if (primitives::is_known_finite(sums, x.dtype() == DType::f32 ? 1e-30 : 1e-290))
+      return primitives::reshaped(map(as_it_is, sums), reduced.result);
   }
-  return primitives::reshaped(sums, reduced.result);
+  const Tensor unit = unit_for_squares(reduced, x);
+  const Tensor squares = map([](auto value, auto by) { return (value * by) * (value * by); }, x,
+                             map([](auto by) { return 1 / by; }, unit));
+  return primitives::reshaped(map(finish, sums_over(reduced, squares), unit), reduced.result);
 }
 
-/// A sum that overflows is taken again, against a larger unit.
+/// Where a sum overflows, one that is taken against a larger unit stands in.
 Tensor means_over(const Reduced& reduced, const Tensor& x) {
   const auto count = static_cast<double>(reduced.count);
   const Tensor sums = sums_over(reduced, x);
-  if (primitives::is_known_finite(sums))
+  if (is_at_hand(x) && primitives::is_known_finite(sums))
     return map([count](auto total) { return total / count; }, sums);
-  const auto unit_of = [large = unit_for_sum(reduced.count)](auto total) {
-    return where(abs(total) < HUGE_VAL, 1, large);
+  const double unit = unit_for_sum(reduced.count);
+  const auto mean_of = [=](auto total, auto in_units) {
+    return where(abs(total) < HUGE_VAL, total / count, in_units / (count / unit));
   };
-  const Tensor unit = map(unit_of, sums);
-  return map([count](auto total, auto by) { return total / (count / by); },
-             sums_over(reduced, map(std::divides{}, x, unit)), unit);
+  return map(mean_of, sums, sums_over(reduced, primitives::multiplied(x, 1 / unit)));
 }
 
 /// The second subtraction removes the rounding error of the first mean.
@@ -147,9 +152,10 @@ Tensor logsumexp(const Tensor& input, const Axes& axes, const ReduceOptions& opt
                          reduced.axes, reduced.kept);
   const Tensor value = map([](auto a, auto b) { return log(a) + b; }, total, shift);
   return record("logsumexp", primitives::reshaped(value, reduced.result),
-                wrt(x, [x, shift, axes](const Tensor& dy) {
+                wrt(x, [x, shift, total, axes](const Tensor& dy) {
                   const Tensor weights = exp(x - shift);
-                  const Tensor whole = sum(weights, axes, {.keepdim = true});
+                  const Tensor whole =
+                      detail::creates_graph() ? sum(weights, axes, {.keepdim = true}) : total;
                   return weights * (reshape(dy, shift.shape()) / where(whole == 0, 1, whole));
                 }));
 }

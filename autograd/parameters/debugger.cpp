@@ -28,7 +28,7 @@ struct Debugger {
         {"Array.end", sizeof(Array)},
         {"Placement.strides", offsetof(Placement, strides)},
         {"Storage.device", offsetof(Storage, device)},
-        {"Storage.is_batch", offsetof(Storage, is_batch)},
+        {"Storage.kind", offsetof(Storage, kind)},
         {"Backend.name", offsetof(Backend, name_)},
         {"Entry.op", offsetof(Entry, op.text)},
         {"Entry.file", offsetof(Entry, op.location.file)},

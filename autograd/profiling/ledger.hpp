@@ -27,6 +27,8 @@ class Ledger {
   void note_entry(const Entry& entry);
   /// `entry` is an op or a leaf.
   void add_backward(const Cost& charge, const Entry& entry);
+  /// A pass over pending ops, which goes to the layer of the latest op.
+  void add_pass(const Cost& charge) { post(charge, *last_posted_); }
   void add_other(const Cost& charge);
 
   std::vector<Profiler::LayerRow> layers() const;

@@ -4,6 +4,7 @@
 #include <spool/autograd/profiling/ledger.hpp>
 #include <spool/tensor/detail/text.hpp>
 #include <spool/tensor/primitives/backend.hpp>
+#include <spool/tensor/primitives/fusion/pending.hpp>
 
 namespace spool {
 namespace {
@@ -32,6 +33,9 @@ class Profiler::Watcher final : public detail::Observer {
       : has_model(model) {
     if (has_model || !options.trace.empty())
       ledger.emplace(model.value_or(detail::Declared{}), options.trace);
+    detail::fusion::witness = [](bool has_ended, detail::FunctionRef<std::string()> ops) {
+      detail::notify(&Observer::on_pass, has_ended, ops);
+    };
     restart();
   }
 
@@ -66,10 +70,27 @@ class Profiler::Watcher final : public detail::Observer {
     charge(name, false, [&](const Cost& spent) { ledger->add_other(spent); });
   }
 
+  /// A pass is not charged to the op that needed its results.
+  void on_pass(bool has_ended, detail::FunctionRef<std::string()> ops) override {
+    if (!has_ended) {
+      before_pass_ = spent_on(nullptr, false);
+      return restart();
+    }
+    charge(detail::intern("(fused) " + ops()), detail::recorder.is_in_sweep,
+           [&](const Cost& spent) { ledger->add_pass(spent); });
+    last_time_ -= before_pass_.time;
+    last_bytes_ -= before_pass_.bytes;
+    on_devices_ = before_pass_.device_seconds;
+  }
+
+  Cost spent_on(const char* op, bool is_backward) {
+    return {op, is_backward, Clock::now() - last_time_,
+            static_cast<Size>(detail::pool::cache.requested - last_bytes_),
+            std::exchange(on_devices_, 0)};
+  }
+
   void charge(const char* op, bool is_backward, const auto& enter_in_ledger) {
-    const Cost spent{op, is_backward, Clock::now() - last_time_,
-                     static_cast<Size>(detail::pool::cache.requested - last_bytes_),
-                     std::exchange(on_devices_, 0)};
+    const Cost spent = spent_on(op, is_backward);
     auto found = rows.find(std::string_view(op));
     if (found == rows.end()) found = rows.emplace(op, Row{op}).first;
     spent.add_to(found->second);
@@ -87,6 +108,7 @@ class Profiler::Watcher final : public detail::Observer {
   std::size_t last_bytes_ = 0;
   double on_devices_ = 0;
   detail::Setting<double*> timing_{detail::device_seconds, &on_devices_};
+  Cost before_pass_{};
 };
 
 Profiler::Profiler() : Profiler(std::cout) {}

@@ -16,7 +16,7 @@ Tensor record_conversion(Tensor value, const Tensor& x) {
 }  // namespace
 
 Tensor as_dtype(const Tensor& x, DType dtype) {
-  return x.dtype() == dtype ? x : record_conversion(converted(x, dtype), x);
+  return x.dtype() == dtype ? x : record_conversion(fusion::converted(x, dtype), x);
 }
 
 Tensor on_device(const Tensor& x, Device device) {

@@ -37,7 +37,9 @@ bool are_on_cpu(const auto& inputs) {
                                 device_of(*input));
   }
   for (Tensor& value : values) {
-    if (placed != nullptr && value.defined()) value = moved(value, device_of(*placed));
+    if (placed != nullptr && value.defined() && value.device() != device_of(*placed))
+      value = moved(value, device_of(*placed));
+    fusion::name(value, op.text);
     for (const Tensor* input : inputs) {
       for (const Batch* batch = batch_in(*input); batch != nullptr && value.defined();
            batch = batch_in(batch->inner))

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/autograd/tape/entry.hpp>
+#include <spool/tensor/detail/setting.hpp>
 
 namespace spool::detail {
 
@@ -30,6 +31,7 @@ struct Exits {
 struct Recorder {
   /// Ops are not recorded.
   bool paused = false;
+  bool is_in_sweep = false;
   /// The innermost sweep is itself being recorded.
   bool creates_graph = false;
   /// While a check follows a function op by op, `checkpoint` keeps its graph, `vmap` is a loop, and
@@ -85,21 +87,6 @@ class InputOnTape {
   Entry* entry_ = nullptr;
 };
 
-/// Gives a variable another value while it lives.
-template <class T>
-class Setting {
- public:
-  Setting(T& variable, std::type_identity_t<T> value)
-      : variable_(variable), outer_(std::exchange(variable, value)) {}
-  Setting(const Setting&) = delete;
-  Setting& operator=(const Setting&) = delete;
-  ~Setting() { variable_ = outer_; }
-
- private:
-  T& variable_;
-  T outer_;
-};
-
 /// Sets this thread up to run backward functions while it lives.
 class SweepMode {
  public:
@@ -108,7 +95,7 @@ class SweepMode {
         creates_graph_(recorder.creates_graph, create_graph) {}
 
  private:
-  Setting<bool> paused_, creates_graph_;
+  Setting<bool> in_sweep_{recorder.is_in_sweep, true}, paused_, creates_graph_;
 };
 
 enum class Remark : std::uint8_t {
@@ -142,6 +129,8 @@ class Observer {
   virtual void on_gradient(Entry& /*entry*/, const Edge& /*edge*/, Accumulator& /*total*/) {}
   /// The work that was put off for the gradient of a leaf has been done.
   virtual void on_leaf(Entry& /*leaf*/) {}
+  /// A pass over pending ops begins, or has ended. Only a `Profiler` asks for these.
+  virtual void on_pass(bool /*has_ended*/, FunctionRef<std::string()> /*ops*/) {}
   /// Work that belongs to no op has ended.
   virtual void on_other_work(const char* /*name*/) {}
 

@@ -13,6 +13,7 @@
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/primitives/backend.hpp>
 #include <spool/tensor/primitives/device_of.hpp>
+#include <spool/tensor/primitives/fusion/pending.hpp>
 
 namespace spool::detail {
 namespace {
@@ -143,6 +144,7 @@ class Sweep {
       keep(*leaf, leaf->total.finish());
       notify(&Observer::on_leaf, leaf->entry());
     }
+    if (!creates_graph()) compute_results();
     return GradientsAccess::make(std::move(results_));
   }
 
@@ -155,6 +157,15 @@ class Sweep {
 
   [[gnu::noinline]] void keep(const Slot& slot, Gradient gradient) {
     if (gradient.values.defined()) results_.push_back({slot.link, std::move(gradient)});
+  }
+
+  /// Together, since they share most of their work.
+  [[gnu::noinline]] void compute_results() {
+    pool::Vector<Tensor*> pending;
+    for (LeafGradient& result : results_) {
+      if (!array_of(result.gradient.values).is_on_cpu()) pending.push_back(&result.gradient.values);
+    }
+    if (!pending.empty()) fusion::compute(pending);
   }
 
   void step(Slot& slot) {

@@ -107,6 +107,8 @@ void run_checkpointed(FunctionRef<std::vector<Tensor*>()> run, std::function<Ten
     const Watch watch{Constants::Collector(segment->constants)};
     return run();
   }();
+  // A pending result would keep the values inside the function alive.
+  fusion::compute(results);
   segment->readings = watcher.first_reads();
 
   Tensors values;

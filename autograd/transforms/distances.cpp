@@ -82,7 +82,8 @@ Tensor cdist(const Tensor& a, const Tensor& b, double order) {
                                  static_cast<double>(b.size(-2) * detail::item_size(dtype)),
                              " for cdist");
   // Which pairs are close depends on the values, which a GPU would wait for and `vmap` cannot read.
-  if (order == 2 && std::min(a.size(-2), b.size(-2)) > 25 && primitives::are_on_cpu(a, b))
+  if (order == 2 && std::min(a.size(-2), b.size(-2)) > 25 && primitives::is_readable(a) &&
+      primitives::is_readable(b))
     return by_product(to(a, dtype), to(b, dtype), *batch);
   return by_differences(to(a, dtype), to(b, dtype), order, *batch);
 }

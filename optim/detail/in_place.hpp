@@ -31,6 +31,7 @@ class InPlace {
   void apply(const auto& formula, [[maybe_unused]] double first = 0) {
     (prepare_state(Slots, first), ...);
     job_.cell->unshare();
+    fusion::compute(std::array{&job_.gradient.values});
     // A strided gradient would need room to pass through.
     if (Tensor& values = job_.gradient.values; !layout::is_dense(array_of(values)))
       values = primitives::copied(values);

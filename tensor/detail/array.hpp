@@ -18,14 +18,17 @@ void destroy(Array* array) noexcept;
 
 struct Packing;
 
-/// Owns elements that lie elsewhere: on a device, in a `vmap`'s batch, or in somebody's container.
+/// Owns elements that lie elsewhere: on a device or in somebody's container, in a `vmap`'s batch,
+/// or in the future.
 struct Storage {
-  explicit Storage(Device its_device, bool of_vmap = false)
-      : device(its_device), is_batch(of_vmap) {}
+  enum class Kind : std::uint8_t { elements, batch, pending };
+
+  explicit Storage(Device its_device, Kind its_kind = Kind::elements)
+      : device(its_device), kind(its_kind) {}
   virtual ~Storage() = default;
 
   Device device;
-  bool is_batch;
+  Kind kind;
 };
 
 /// Where a view's elements lie among those of its base.
@@ -47,7 +50,7 @@ struct alignas(64) Array : Counted {
   /// How many kernels have read a weight since it was written, up to a few.
   std::atomic<std::uint8_t> reads{0};
   Size numel;
-  /// Null off the CPU, and under `vmap`.
+  /// Null off the CPU, under `vmap`, and if it is pending.
   std::byte* data = nullptr;
   /// The array that owns a view's elements.
   Shared<Array> base;
@@ -57,7 +60,8 @@ struct alignas(64) Array : Counted {
   /// A weight is likely to be multiplied again.
   bool is_weight() const { return held_by_parameter.load(std::memory_order_relaxed); }
   bool is_on_cpu() const { return data != nullptr; }
-  bool is_batched() const { return !is_on_cpu() && storage().is_batch; }
+  bool is_batched() const { return !is_on_cpu() && storage().kind == Storage::Kind::batch; }
+  bool is_pending() const { return !is_on_cpu() && storage().kind == Storage::Kind::pending; }
   Device device() const { return is_on_cpu() ? Device::cpu() : storage().device; }
   Storage& storage() const {
     return **reinterpret_cast<Storage* const*>((base ? base.get() : this) + 1);

@@ -14,14 +14,15 @@ inline bool is_dense(const Array& array) {
 /// Whether `x` is dense, and nobody else can see its elements.
 inline bool is_exclusive(const Tensor& x) {
   const Array& array = array_of(x);
-  return array.has_one_owner() && is_dense(array) && (!array.base || array.base->has_one_owner());
+  return array.has_one_owner() && is_dense(array) &&
+         (array.base ? array.base->has_one_owner() : !array.is_pending());
 }
 
 /// Whether a pointwise op may write over `x` as it lies. A weight is written only by its optimizer.
 inline bool is_spare(const Tensor& x) {
   const Array& array = array_of(x);
   if (!array.has_one_owner()) return false;
-  if (!array.base) return !array.is_weight();
+  if (!array.base) return !array.is_weight() && !array.is_pending();
   return array.base->has_one_owner() && !array.base->is_weight() &&
          (array.contiguous || (array.numel == array.base->numel && !has_repeats(array)));
 }

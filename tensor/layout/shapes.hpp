@@ -40,6 +40,12 @@ inline Shape resized(Shape shape, Size axis, Size size) {
   return shape;
 }
 
+/// With 1 for each of `axes`.
+inline Shape collapsed(Shape shape, AxisSet axes) {
+  for (Size axis = 0; axis < shape.size(); ++axis) shape[axis] = axes[axis] ? 1 : shape[axis];
+  return shape;
+}
+
 /// With the axes of `part` in place of one.
 Shape spliced(Shape shape, Size axis, const Shape& part);
 

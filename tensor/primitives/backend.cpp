@@ -103,6 +103,14 @@ void Backend::map_into(std::span<Tensor* const> targets, std::span<const Term> t
   for (std::size_t k = 0; k < targets.size(); ++k) *targets[k] = std::move(results[k]);
 }
 
+std::vector<Tensor> Backend::reduce_terms(Reducer reducer, std::span<const Term> terms,
+                                          TensorList inputs, const Shape& shape, AxisSet axes,
+                                          DType dtype) {
+  std::vector<Tensor> results = map(terms, inputs, dtype);
+  for (Tensor& x : results) x = reduce(reducer, expanded(x, shape), axes, collapsed(shape, axes));
+  return results;
+}
+
 void Backend::write_region(Tensor& target, const Region& region, const Tensor& source) {
   write_on_cpu(kernels::write_region, target, region, source);
 }

@@ -58,6 +58,14 @@ class Backend {
   virtual void map_into(std::span<Tensor* const> targets, std::span<const Term> terms,
                         TensorList inputs);
 
+  /// How many pointers and numbers a kernel may have that stands for a group of pending ops. With
+  /// none, no op is put off.
+  virtual Size most_fused_arguments() const { return 0; }
+  /// `reduce` of each term's `map`, for inputs that broadcast to `shape`. The `axes` are kept.
+  virtual std::vector<Tensor> reduce_terms(Reducer reducer, std::span<const Term> terms,
+                                           TensorList inputs, const Shape& shape, AxisSet axes,
+                                           DType dtype);
+
   // The core. What a backend does not override, or passes on to these, runs on the CPU.
 
   virtual Tensor filled(const Shape& shape, Scalar value, DType dtype);

@@ -6,6 +6,7 @@ namespace spool::detail::primitives {
 
 Tensor copied(const Tensor& x) {
   if (are_on_cpu(x)) return kernels::copied(x);
+  if (fusion::is_pending(x)) return copied(fusion::computed(x));
   if (const Batch* batch = batch_in(x)) return batched(copied(batch->inner), batch->level);
   return array_of(x).base ? cast(x, x.dtype()) : value_of(x);
 }
@@ -53,7 +54,7 @@ void check_indices(std::string_view op, const Tensor& indices, Size size) {
 }
 
 void require_all(const Tensor& holds, const std::string& complaint) {
-  const Tensor all = all_examples(holds);
+  const Tensor all = fusion::computed(all_examples(holds));
   if (!are_on_cpu(all)) {
     Backend& backend = Backend::of(all.device());
     return within_memory(backend, [&] { backend.require_all(all, complaint); });
@@ -77,8 +78,8 @@ double sum_of_squares(TensorList all) {
   double total = 0;
   Tensor waiting;
   for (const Tensor& x : all) {
-    if (are_on_cpu(x)) {
-      total += kernels::sum_of_squares(x);
+    if (x.device() == Device::cpu()) {
+      total += kernels::sum_of_squares(fusion::computed(x));
       continue;
     }
     const DType dtype = widest_float(x.device());

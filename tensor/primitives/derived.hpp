@@ -12,6 +12,7 @@ Tensor copied(const Tensor& x);
 /// Makes `x` a destination: it is replaced by a copy unless nobody else can see it. Under `vmap`,
 /// that is left to the primitive that writes.
 inline void make_writable(Tensor& x) {
+  if (fusion::is_pending(x)) x = fusion::computed(x);
   if (!layout::is_exclusive(x) && batch_in(x) == nullptr) x = cast(x, x.dtype());
   if (array_of(x).owner().is_weight()) array_of(x).owner().drop_packings();
 }

@@ -23,7 +23,7 @@ using Levels = std::vector<Level>;
 
 struct Batch final : Storage {
   Batch(const Level& its_level, Tensor all)
-      : Storage(all.device(), true), level(its_level), inner(std::move(all)) {}
+      : Storage(all.device(), Kind::batch), level(its_level), inner(std::move(all)) {}
 
   Level level;
   /// `[examples, shape...]`, which may in turn be batched at earlier levels.

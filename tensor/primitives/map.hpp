@@ -5,24 +5,24 @@
 #include <spool/tensor/primitives/routing.hpp>
 
 /// The pointwise primitive. A formula is a generic lambda: on the CPU it is compiled into a loop,
-/// and for any other device it is called once, on Terms. A file that includes this is compiled for
-/// each instruction set.
+/// and for any other device, or to be put off, it is called once, on Terms. A file that includes
+/// this is compiled for each instruction set.
 namespace spool::detail::primitives {
 
 /// A new tensor of `formula` over inputs of one float dtype, which are broadcast together.
 template <std::same_as<Tensor>... Rest>
 Tensor map(const auto& formula, const Tensor& first, const Rest&... rest) {
-  if (kernels::is_one_row(array_of(first), array_of(rest)...)) [[likely]]
+  if (kernels::is_one_row(array_of(first), array_of(rest)...) && fusion::is_small(first.numel()))
+      [[likely]]
     return kernels::map_small(formula, array_of(first), array_of(rest)...);
   return [&]() __attribute__((noinline)) {
     const auto on_cpu = [&](const auto&... all) { return kernels::map_blocks(formula, all...); };
-    return are_on_cpu(first, rest...) ? on_cpu(first, rest...)
-                                      : map_off_cpu(formula, first.dtype(), on_cpu, first, rest...);
+    return map_by(formula, first.dtype(), on_cpu, first, rest...);
   }();
 }
 
 /// Writes the results of a formula over spare tensors, which may be among its inputs. None is
-/// batched. For dense ones it takes no memory.
+/// batched or pending. For dense ones it takes no memory.
 template <std::size_t Count, std::same_as<Tensor>... Inputs>
 void map_into(const auto& formula, const std::array<Tensor*, Count>& targets,
               const Inputs&... inputs) {
@@ -38,15 +38,17 @@ void map_into(const auto& formula, const std::array<Tensor*, Count>& targets,
 /// Gives `first` the value of `formula`. It must be spare, and the others broadcast to its shape.
 template <std::same_as<Tensor>... Rest>
 void map_over(const auto& formula, Tensor& first, const Rest&... rest) {
-  if (are_on_cpu(first, rest...)) [[likely]]
+  if (are_on_cpu(first, rest...) && fusion::is_small(first.numel())) [[likely]]
     return kernels::map_over(formula, first, rest...);
   std::array all{std::move(first), rest...};
   const auto in_place = [&](Tensor& target, const auto&... others) {
     // Under `vmap`, its examples may be shared, or the others may have examples that it lacks.
     [[maybe_unused]] const auto fits = [&](const Tensor& other) {
-      return other.device() == target.device() && broadcasts_to(other.shape(), target.shape());
+      return other.device() == target.device() && !fusion::is_pending(other) &&
+             broadcasts_to(other.shape(), target.shape());
     };
-    if (!layout::is_spare(target) || !(fits(others) && ...)) return map(formula, target, others...);
+    if (!layout::is_spare(target) || !(fits(others) && ...) || fusion::defers(all, target.dtype()))
+      return map(formula, target, others...);
     map_into(formula, std::array{&target}, target, others...);
     return target;
   };
@@ -59,8 +61,7 @@ Tensor map_elements(const auto& formula, const std::same_as<Tensor> auto&... inp
   const auto on_cpu = [&](const auto&... all) {
     return kernels::map_elements<Out, In...>(formula, all...);
   };
-  return are_on_cpu(inputs...) ? on_cpu(inputs...)
-                               : map_off_cpu(formula, dtype_of<Out>, on_cpu, inputs...);
+  return map_by(formula, dtype_of<Out>, on_cpu, inputs...);
 }
 
 using kernels::with_computed;

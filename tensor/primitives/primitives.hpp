@@ -24,9 +24,9 @@ inline constexpr Maker<&Backend::drawn, kernels::drawn> drawn;
 inline constexpr Maker<&Backend::counted, kernels::counted> counted;
 
 inline constexpr Primitive<&Backend::cast, kernels::cast> cast;
-inline constexpr Primitive<&Backend::reshaped, kernels::reshaped> reshaped;
-inline constexpr Primitive<&Backend::expanded, kernels::expanded> expanded;
-inline constexpr Primitive<&Backend::permuted, kernels::permuted> permuted;
+inline constexpr Primitive<&Backend::reshaped, kernels::reshaped, fusion::reshaped> reshaped;
+inline constexpr Primitive<&Backend::expanded, kernels::expanded, fusion::expanded> expanded;
+inline constexpr Primitive<&Backend::permuted, kernels::permuted, fusion::permuted> permuted;
 inline constexpr Primitive<&Backend::sliced, kernels::sliced> sliced;
 inline constexpr Primitive<&Backend::joined, kernels::joined> joined;
 
@@ -38,7 +38,7 @@ inline constexpr Primitive<&Backend::put_rows, kernels::put_rows> put_rows;
 inline constexpr Primitive<&Backend::raise_rows, kernels::raise_rows> raise_rows;
 inline constexpr Primitive<&Backend::repeated_positions, kernels::repeated_positions> repeated_positions;
 
-inline constexpr Primitive<&Backend::reduce, kernels::reduce> reduce;
+inline constexpr Primitive<&Backend::reduce, kernels::reduce, fusion::reduce> reduce;
 inline constexpr Primitive<&Backend::running_sums, kernels::running_sums> running_sums;
 inline constexpr Primitive<&Backend::sorted_positions, kernels::sorted_positions> sorted_positions;
 inline constexpr Primitive<&Backend::batched_product, kernels::batched_product> batched_product;
@@ -56,7 +56,7 @@ inline constexpr Primitive<&Backend::draw_bernoulli, kernels::draw_bernoulli> dr
 inline constexpr Primitive<&Backend::draw_classes, kernels::draw_classes> draw_classes;
 
 inline constexpr Primitive<&Backend::selected, kernels::selected> selected;
-inline constexpr Primitive<&Backend::transposed, kernels::transposed> transposed;
+inline constexpr Primitive<&Backend::transposed, kernels::transposed, fusion::transposed> transposed;
 inline constexpr Primitive<&Backend::diagonal_of, kernels::diagonal_of> diagonal_of;
 inline constexpr Primitive<&Backend::add_into_slice, kernels::add_into_slice> add_into_slice;
 inline constexpr Primitive<&Backend::gather_elements, kernels::gather_elements> gather_elements;

@@ -4,6 +4,7 @@
 namespace spool::detail {
 
 Tensor moved(const Tensor& x, Device device) {
+  if (fusion::is_pending(x)) return moved(fusion::computed(x), device);
   if (x.device() == device) return value_of(x);
   if (const Batch* batch = batch_in(x)) return batched(moved(batch->inner, device), batch->level);
   const Tensor on_cpu = array_of(x).is_on_cpu() ? x : Backend::of(x.device()).download(x);
@@ -17,7 +18,7 @@ Tensor converted(const Tensor& x, DType dtype) {
 Tensor packed(const Tensor& x) {
   if (array_of(x).is_on_cpu()) return kernels::packed(x);
   refuse_batched("reading elements", x);
-  return moved(x, Device::cpu());
+  return kernels::packed(moved(x, Device::cpu()));
 }
 
 namespace primitives {
@@ -54,6 +55,29 @@ std::vector<Tensor> Operands::lifted(std::span<const Tensor> parts) const {
   std::vector<Tensor> all;
   for (const Tensor& part : parts) all.push_back(lifted(part));
   return all;
+}
+
+bool are_small_on_cpu(std::span<const Tensor* const> inputs) {
+  Size most = 1;
+  const Array* previous = nullptr;
+  for (const Tensor* input : inputs) {
+    const Array& array = array_of(*input);
+    if (!array.is_on_cpu()) return false;
+    if (array.numel == 1) continue;
+    const bool may_grow = previous == nullptr || !broadcasts_to(array.shape, previous->shape);
+    if (may_grow && __builtin_mul_overflow(most, array.numel, &most)) return false;
+    previous = &array;
+  }
+  return fusion::is_small(most);
+}
+
+Tensor map_anywhere(std::span<Tensor> inputs, DType dtype, FunctionRef<Term()> term,
+                    FunctionRef<Tensor()> on_cpu) {
+  return over_examples(inputs, [&] {
+    if (fusion::defers(inputs, dtype)) return fusion::mapped(term(), inputs, dtype);
+    for (Tensor& input : inputs) fusion::compute(std::array{&input});
+    return are_on_cpu(inputs) ? on_cpu() : map_terms(std::array{term()}, inputs, dtype)[0];
+  });
 }
 
 std::vector<Tensor> map_terms(std::span<const Term> terms, TensorList inputs, DType dtype) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <spool/tensor/detail/setting.hpp>
 #include <spool/tensor/primitives/backend.hpp>
+#include <spool/tensor/primitives/fusion/pending.hpp>
 #include <spool/tensor/primitives/levels.hpp>
 
 /// Sends a primitive to the device of its operands.
@@ -22,6 +24,11 @@ template <class T>
   return all;
 }
 
+/// Whether the elements of `x` can be read without waiting for a device, and are not batched.
+inline bool is_readable(const Tensor& x) {
+  return x.device() == Device::cpu() && batch_in(x) == nullptr;
+}
+
 /// Throws the error for operands on two devices. `op` may be empty.
 [[noreturn]] void refuse_mixing(std::string_view op, const Tensor& a, Device of_a, const Tensor& b,
                                 Device of_b);
@@ -35,8 +42,8 @@ inline bool follows_others(const Tensor& x, Device device) {
   return device == Device::cpu() && (!x.tracked() || mixes_freely);
 }
 
-/// The one device of some operands, of which at least one is not on the CPU. If any is batched,
-/// they stay where they are, and go to `vmap`'s backend.
+/// The one device of some operands, to which they are lifted, and computed if they are pending. If
+/// any is batched, they stay as they are, and go to `vmap`'s backend.
 class Operands {
  public:
   /// It keeps no operand, since a second owner would make a backend copy what it could write over.
@@ -46,6 +53,8 @@ class Operands {
   }
 
   Device device() const { return device_; }
+  /// Whether they go to the CPU's kernels, and so have no backend.
+  bool are_for_cpu() const { return batcher_ == nullptr && device_ == Device::cpu(); }
   Backend& backend() const { return batcher_ != nullptr ? *batcher_ : Backend::of(device_); }
 
   Tensor lifted(const Tensor& x) const { return stays(x) ? x : moved(x, device()); }
@@ -64,7 +73,8 @@ class Operands {
   /// `placed` is the first operand that cannot move.
   void admit(const Tensor& x, const Tensor*& placed);
   bool stays(const Tensor& x) const {
-    return batcher_ != nullptr || !x.defined() || x.device() == device();
+    return batcher_ != nullptr || !x.defined() ||
+           (x.device() == device() && !fusion::is_pending(x));
   }
 
   Device device_ = Device::cpu();
@@ -81,16 +91,20 @@ decltype(auto) within_memory(const Backend& backend, const auto& work) try {
 
 decltype(auto) launch(Backend& backend, const auto& work) {
   backend.count_launch();
+  // A backend passes tensors from one of its methods to another, so they must have their elements.
+  const Setting at_once(fusion::is_suspended,
+                        fusion::is_suspended || backend.most_fused_arguments() > 0);
   return within_memory(backend, work);
 }
 
 /// A function that runs `Kernel` if its tensors are on the CPU, and otherwise their backend's
-/// `Method`.
-template <auto Method, auto Kernel>
+/// `Method`. `Lazy` gets the first try at a pending tensor.
+template <auto Method, auto Kernel, auto Lazy = nullptr>
 struct Primitive;
 
-template <class Result, class... Arguments, Result (Backend::*Method)(Arguments...), auto Kernel>
-struct Primitive<Method, Kernel> {
+template <class Result, class... Arguments, Result (Backend::*Method)(Arguments...), auto Kernel,
+          auto Lazy>
+struct Primitive<Method, Kernel, Lazy> {
   [[gnu::always_inline]] Result operator()(Arguments... arguments) const {
     if (are_on_cpu(arguments...)) [[likely]]
       return Kernel(arguments...);
@@ -99,7 +113,11 @@ struct Primitive<Method, Kernel> {
 
  private:
   [[gnu::noinline]] static Result elsewhere(Arguments... arguments) {
+    if constexpr (!std::is_null_pointer_v<decltype(Lazy)>) {
+      if (Tensor pending = Lazy(arguments...); pending.defined()) return pending;
+    }
     const Operands operands(arguments...);
+    if (operands.are_for_cpu()) return Kernel(operands.lifted(arguments)...);
     Backend& backend = operands.backend();
     return launch(backend, [&] { return (backend.*Method)(operands.lifted(arguments)...); });
   }
@@ -139,16 +157,21 @@ std::vector<Tensor> map_terms(std::span<const Term> terms, TensorList inputs, DT
 void map_terms_into(std::span<Tensor* const> targets, std::span<const Term> terms,
                     TensorList inputs);
 
-/// A formula with one result, for inputs that may be anywhere, or batched. `on_cpu` takes as many
-/// tensors as there are `inputs`.
-template <class... Inputs>
-[[gnu::noinline]] Tensor map_off_cpu(const auto& formula, DType dtype, const auto& on_cpu,
-                                     Inputs... inputs) {
-  std::array all{std::move(inputs)...};
-  return over_examples(all, [&] {
-    return are_on_cpu(all) ? std::apply(on_cpu, all)
-                           : map_terms(terms_of<sizeof...(inputs)>(formula), all, dtype)[0];
-  });
+/// Whether a pointwise op surely goes straight to the CPU's kernel.
+bool are_small_on_cpu(std::span<const Tensor* const> inputs);
+
+/// A formula with one result, for inputs that may be anywhere, batched or pending.
+Tensor map_anywhere(std::span<Tensor> inputs, DType dtype, FunctionRef<Term()> term,
+                    FunctionRef<Tensor()> on_cpu);
+
+/// The same, where `on_cpu` takes the inputs.
+template <std::same_as<Tensor>... Inputs>
+Tensor map_by(const auto& formula, DType dtype, const auto& on_cpu, const Inputs&... inputs) {
+  if (are_small_on_cpu(std::array{&inputs...})) return on_cpu(inputs...);
+  std::array all{inputs...};
+  return map_anywhere(
+      all, dtype, [&] { return terms_of<sizeof...(inputs)>(formula)[0]; },
+      [&] { return std::apply(on_cpu, all); });
 }
 
 }  // namespace spool::detail::primitives

@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include <spool/tensor/detail/term.hpp>
 #include <spool/tensor/detail/vocabulary.hpp>
-#include <spool/tensor/primitives/term.hpp>
 
 namespace spool::detail {
 

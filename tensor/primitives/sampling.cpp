@@ -34,7 +34,7 @@ Tensor in_pieces(const Shape& shape, DType dtype, ScaleAndShift stretch, const a
     // Apart, so that every processor rounds them alike.
     if (stretch.scale != 1) map_over([stretch](auto x) { return x * stretch.scale; }, values);
     if (stretch.shift != 0) map_over([stretch](auto x) { return x + stretch.shift; }, values);
-    return values;
+    return fusion::computed(values);
   };
   if (default_device() != Device::cpu())
     return reshaped(converted(stretched(shape.numel()), dtype), shape);

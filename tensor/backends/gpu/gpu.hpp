@@ -28,6 +28,9 @@ class Gpu final : public Backend {
   void finish_checks() override;
   void note_step() override { queue_.end_bundle(); }
   void allow_tf32(bool allowed) override { allows_tf32_ = allowed; }
+  Size most_fused_arguments() const override {
+    return static_cast<Size>(queue_.offer().most_arguments);
+  }
 
   // pointwise.cpp
   std::vector<Tensor> map(std::span<const Term> terms, TensorList inputs, DType dtype) override;
@@ -93,10 +96,8 @@ class Gpu final : public Backend {
   void copy_into(Tensor target, const Tensor& source);
   /// Replaces `x` by a copy unless nobody else can see it: even a new one may be a shared constant.
   void make_writable(Tensor& x);
-  /// Reduces each term of the inputs, which broadcast to `shape`, over some axes. The results keep
-  /// those with a size of 1.
   std::vector<Tensor> reduce_terms(Reducer reducer, std::span<const Term> terms, TensorList inputs,
-                                   const Shape& shape, AxisSet axes, DType dtype);
+                                   const Shape& shape, AxisSet axes, DType dtype) override;
 
   /// By the driver's library, if that can.
   bool multiply_into(const Tensor& result, const Tensor& a, const Tensor& b, bool accumulates);

@@ -138,8 +138,7 @@ std::vector<Tensor> Gpu::reduce_terms(Reducer reducer, std::span<const Term> ter
   for (const Term& term : terms) formula.of_rows.push_back(formula.step(reducer, term));
   LineKernel kernel(*this, "reduce", formula, shape, axes, working_type(inputs, dtype));
   const Size parts = kernel.useful_parts();
-  Shape left = shape;
-  for (const Size axis : axes_but(shape.size(), ~axes)) left[axis] = 1;
+  const Shape left = collapsed(shape, axes);
   std::vector<Tensor> results;
   RowResults first_parts;
   for (std::size_t k = 0; k < terms.size(); ++k) {
@@ -148,9 +147,11 @@ std::vector<Tensor> Gpu::reduce_terms(Reducer reducer, std::span<const Term> ter
                                              : reshaped(selected(results[k], 0, 0), left));
   }
   kernel.run(first_parts, parts);
-  for (Tensor& result : results) {
-    if (parts > 1) result = reduce(reducer, result, AxisSet().set(0), left);
-  }
+  if (parts == 1) return results;
+  std::vector<Term> each;
+  for (std::size_t k = 0; k < terms.size(); ++k) each.push_back(Term::input(k));
+  results = reduce_terms(reducer, each, results, results[0].shape(), AxisSet().set(0), dtype);
+  for (Tensor& result : results) result = reshaped(result, left);
   return results;
 }
 

@@ -15,13 +15,14 @@ std::string_view integer_spelling(Op operation) {
     case Op::add: return "(ulong){0} + (ulong){1}";
     case Op::subtract: return "(ulong){0} - (ulong){1}";
     case Op::multiply: return "(ulong){0} * (ulong){1}";
+    case Op::fma: return "(ulong){0} * (ulong){1} + (ulong){2}";
     case Op::pow: return "whole_power({0}, {1})";
     case Op::fmod: return "{1} == -1 ? 0 : {0} % {1}";
     default: return {};
   }
 }
 
-/// The operands are {0} to {2}, and the node's number is {3}.
+/// The operands are {0} to {2}, the node's number is {3}, and the type is {4}.
 std::string_view spelling(const Term::Node& node, DType dtype) {
   if (dtype == DType::i64 && !integer_spelling(node.operation).empty())
     return integer_spelling(node.operation);
@@ -37,13 +38,22 @@ std::string_view spelling(const Term::Node& node, DType dtype) {
     case Op::pow: return "{1} == 1 ? {0} : {1} == 2 ? {0} * {0} : pow({0}, {1})";
     case Op::fmod: return "fmod({0}, {1})";
     case Op::equal: return "{0} == {1}";
+    case Op::unequal: return "{0} != {1}";
+    case Op::both: return "{0} != 0 && {1} != 0";
+    case Op::either: return "{0} != 0 || {1} != 0";
+    case Op::fma: return "{0} * {1} + {2}";
     case Op::less: return "{0} < {1}";
     case Op::less_equal: return "{0} <= {1}";
     case Op::choose: return "{0} != 0 ? {1} : {2}";
     case Op::divide: return "{0} / {1}";
     case Op::atan2: return "atan2({0}, {1})";
     case Op::sqrt: return "sqrt({0})";
+    case Op::decay:
     case Op::exp: return "exp({0})";
+    case Op::exp2: return "exp2({0})";
+    case Op::sigmoid: return "1 / (1 + exp(-{0}))";
+    case Op::bell: return "exp(-{0} * {0} / 2)";
+    case Op::normal_cdf: return "erfc(-{0} / sqrt(({4})2)) / 2";
     case Op::expm1: return "expm1({0})";
     case Op::log: return "log({0})";
     case Op::log1p: return "log1p({0})";
@@ -124,10 +134,10 @@ std::string Listing::statements(std::span<const std::size_t> places,
                                   ? input(static_cast<std::size_t>(node->number))
                               : node->operation == Op::constant ? constant_name(place).text()
                                                                 : variable(operands[0]);
-    text.insert(
-        0, fmt::format("\n    const {} {} = {};", c_type(dtype_), variable(place),
-                       fmt::format(fmt::runtime(spelling(*node, dtype_)), first,
-                                   variable(operands[1]), variable(operands[2]), node->number)));
+    text.insert(0, fmt::format("\n    const {} {} = {};", c_type(dtype_), variable(place),
+                               fmt::format(fmt::runtime(spelling(*node, dtype_)), first,
+                                           variable(operands[1]), variable(operands[2]),
+                                           node->number, c_type(dtype_))));
   }
   return text;
 }

@@ -17,7 +17,12 @@ Size integer_power(Size base, Size exponent) {
 Reals real_function(const Term::Node& node, const Reals& x) {
   switch (node.operation) {
     case Op::sqrt: return xt::sqrt(x);
+    case Op::decay:
     case Op::exp: return xt::exp(x);
+    case Op::exp2: return xt::exp2(x);
+    case Op::sigmoid: return 1 / (1 + xt::exp(-x));
+    case Op::bell: return xt::exp(-x * x / 2);
+    case Op::normal_cdf: return xt::erfc(-x / std::sqrt(2.0L)) / 2;
     case Op::expm1: return xt::expm1(x);
     case Op::log: return xt::log(x);
     case Op::log1p: return xt::log1p(x);
@@ -76,6 +81,10 @@ class Evaluation {
       case Op::subtract: return a - operand(1);
       case Op::multiply: return a * operand(1);
       case Op::equal: return xt::cast<T>(xt::equal(a, operand(1)));
+      case Op::unequal: return xt::cast<T>(xt::not_equal(a, operand(1)));
+      case Op::both: return xt::cast<T>(xt::not_equal(a, 0) && xt::not_equal(operand(1), 0));
+      case Op::either: return xt::cast<T>(xt::not_equal(a, 0) || xt::not_equal(operand(1), 0));
+      case Op::fma: return a * operand(1) + operand(2);
       case Op::less: return xt::cast<T>(a < operand(1));
       case Op::less_equal: return xt::cast<T>(a <= operand(1));
       case Op::choose: return xt::where(xt::not_equal(a, 0), operand(1), operand(2));

@@ -189,8 +189,7 @@ void sum_along_middle(const T* in, const AroundAxes& axes, T* out) {
 
 /// Converts a piece at a time to i64, which takes eight times the memory. The axes are kept.
 Tensor reduce_booleans(Reducer reducer, const Tensor& x, AxisSet axes) {
-  Shape kept = x.shape();
-  for (Size axis = 0; axis < x.rank(); ++axis) kept[axis] = axes[axis] ? 1 : kept[axis];
+  const Shape kept = detail::collapsed(x.shape(), axes);
   if (x.numel() <= Size{1} << 16) return reduce(reducer, converted(x, DType::i64), axes, kept);
   const Size axis = std::ranges::max_element(x.shape()) - x.shape().begin();
   const Size half = x.size(axis) / 2;
@@ -204,6 +203,15 @@ Tensor reduce_booleans(Reducer reducer, const Tensor& x, AxisSet axes) {
 }
 
 }  // namespace
+
+void reduce_dense(Reducer reducer, DType dtype, const std::byte* in, const AroundAxes& axes,
+                  std::byte* out) {
+  with_number(dtype, [&]<class T>(T) {
+    with_reducer(reducer, [&](auto combine) {
+      reduce_middle(combine, reinterpret_cast<const T*>(in), axes, reinterpret_cast<T*>(out));
+    });
+  });
+}
 
 Tensor reduce(Reducer reducer, const Tensor& x, AxisSet axes, const Shape& shape) {
   if (x.dtype() == DType::boolean) return reshaped(reduce_booleans(reducer, x, axes), shape);
@@ -232,11 +240,7 @@ Tensor reduce(Reducer reducer, const Tensor& x, AxisSet axes, const Shape& shape
       remaining[axis] = 1;
     }
     Tensor out = uninitialized(axes.any() ? remaining : shape, x.dtype());
-    with_number(x.dtype(), [&]<class T>(T) {
-      with_reducer(reducer, [&](auto combine) {
-        reduce_middle(combine, elements<T>(in), around, writable<T>(out));
-      });
-    });
+    reduce_dense(reducer, x.dtype(), array_of(in).data, around, array_of(out).data);
     in = std::move(out);
   }
   return in;

@@ -6,6 +6,9 @@ namespace spool::kernels {
 
 Tensor reduce(Reducer reducer, const Tensor& x, AxisSet axes, const Shape& shape);
 
+/// Reduces the middle axis of contiguous elements.
+void reduce_dense(Reducer reducer, DType dtype, const std::byte* in, const AroundAxes& axes,
+                  std::byte* out);
 /// Undoes a broadcast: sums `x` down to `shape`.
 Tensor summed_to(const Tensor& x, const Shape& shape);
 

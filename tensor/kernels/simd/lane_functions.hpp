@@ -71,20 +71,13 @@ Lanes<T> log(Lanes<T> x) {
          where(is_denormal, 54 * std::numbers::ln2, 0);
 }
 
-/// Next to a multiple of π/2, xsimd's doubles lose digits, so the C library takes those few
-/// vectors.
+/// `quick`, but for the lanes of `x` that are `hard`, which the C library takes. No lane's result
+/// may depend on its neighbours, since those differ from one loop to another.
 template <class T>
-Lanes<T> trigonometric(Lanes<T> x, Lanes<T> quick, double (*exact)(double)) {
-  const bool is_delicate =
-      std::same_as<T, double> && any((abs(x) > 1) & ((abs(quick) < 1e-6) | (abs(quick) > 1e6)));
-  return is_delicate ? each_lane(exact, x) : quick;
+Lanes<T> unless_hard(Lanes<T> quick, typename Lanes<T>::Mask hard, double (*exact)(double),
+                     Lanes<T> x) {
+  return any(hard) ? where(hard, each_lane(exact, x), quick) : quick;
 }
-
-// clang-format off
-template <class T> Lanes<T> sin(Lanes<T> x) { return trigonometric(x, by_registers(x, [](auto r) { return xsimd::sin(r); }), std::sin); }
-template <class T> Lanes<T> cos(Lanes<T> x) { return trigonometric(x, by_registers(x, [](auto r) { return xsimd::cos(r); }), std::cos); }
-template <class T> Lanes<T> tan(Lanes<T> x) { return trigonometric(x, by_registers(x, [](auto r) { return xsimd::tan(r); }), std::tan); }
-// clang-format on
 
 template <class T>
 Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
@@ -106,9 +99,8 @@ Lanes<T> fmod(Lanes<T> a, Lanes<T> b) {
 template <class T>
 Lanes<T> exp2(Lanes<T> x) {
   // xsimd gives no denormals, and overflows a little early.
-  const bool is_extreme = any(abs(x) > std::numeric_limits<T>::max_exponent - 3);
-  return is_extreme ? each_lane([](double power) { return std::exp2(power); }, x)
-                    : by_registers(x, [](auto r) { return xsimd::exp2(r); });
+  return unless_hard(by_registers(x, [](auto r) { return xsimd::exp2(r); }),
+                     abs(x) > std::numeric_limits<T>::max_exponent - 3, std::exp2, x);
 }
 
 template <class T>
@@ -135,6 +127,69 @@ Lanes<T> polynomial(Lanes<T> x, double c0, std::same_as<double> auto... higher) 
   } else {
     return fma(polynomial(x, higher...), x, c0);
   }
+}
+
+/// An angle as some quarter turns, and the sine and cosine of what is left.
+template <class T>
+struct Angle {
+  using V = Lanes<T>;
+  static constexpr bool is_float = std::same_as<T, float>;
+  /// Up to here three parts of π/2 are enough, if their products are exact.
+  static constexpr double largest = !has_fma ? 0.78 : is_float ? 1e5 : 1e9;
+
+  explicit Angle(V x) {
+    constexpr double rounder = is_float ? 0x1.8p23 : 0x1.8p52;
+    constexpr double first = is_float ? 0x1.921fb6p0 : 0x1.921fb54442d18p0;
+    constexpr double second = is_float ? -0x1.777a5cp-25 : 0x1.1a62633145c07p-54;
+    constexpr double third = is_float ? -0x1.ee59dap-50 : -0x1.f1976b7ed8fbcp-110;
+    const V rounded = fma(x, 2 * std::numbers::inv_pi, rounder), turns = rounded - rounder;
+    quarters = rounded.bits();
+    const V rough = fma(turns, -first, x), step = turns * second;
+    const V r = rough - step, s = r * r;
+    const V lost = fma(turns, -third, ((rough - r) - step) - fma(turns, second, -step));
+    // Taylor's series, whose terms are 1 / n!.
+    V odd, even;
+    if constexpr (is_float) {
+      odd = polynomial(s, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880);
+      even = polynomial(s, 1.0 / 24, -1.0 / 720, 1.0 / 40320, -1.0 / 3628800);
+    } else {
+      odd = polynomial(s, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880, -1.0 / 39916800,
+                       1.0 / 6227020800, -1.0 / 1307674368000, 1.0 / 355687428096000);
+      even = polynomial(s, 1.0 / 24, -1.0 / 720, 1.0 / 40320, -1.0 / 3628800, 1.0 / 479001600,
+                        -1.0 / 87178291200, 1.0 / 20922789888000);
+    }
+    sine = r + fma(r * s, odd, lost);
+    cosine = 1 + fma(s, fma(s, even, -0.5), -r * lost);
+  }
+
+  /// The sine of the whole angle and `more` quarter turns.
+  V sine_after(int more) const {
+    const typename V::Bits count = quarters + more;
+    const V size = where(typename V::Mask{(count & 1) != 0}, cosine, sine);
+    return V::from_bits(size.bits() ^ ((count & 2) << (8 * sizeof(T) - 2)));
+  }
+
+  /// In its lowest bits.
+  V::Bits quarters;
+  V sine, cosine;
+};
+
+template <class T>
+Lanes<T> sin(Lanes<T> x) {
+  const Lanes<T> quick = where(x == 0, x, Angle<T>(x).sine_after(0));
+  return unless_hard(quick, abs(x) > Angle<T>::largest, std::sin, x);
+}
+
+template <class T>
+Lanes<T> cos(Lanes<T> x) {
+  return unless_hard(Angle<T>(x).sine_after(1), abs(x) > Angle<T>::largest, std::cos, x);
+}
+
+template <class T>
+Lanes<T> tan(Lanes<T> x) {
+  const Angle<T> angle(x);
+  const Lanes<T> quick = where(x == 0, x, angle.sine_after(0) / angle.sine_after(1));
+  return unless_hard(quick, abs(x) > Angle<T>::largest, std::tan, x);
 }
 
 /// `exp(x)` as `2^exponent * (1 + fraction)`.

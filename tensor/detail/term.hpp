@@ -14,15 +14,18 @@ namespace spool::detail::terms {
 /// gives 0 or 1.
 class Term {
  public:
-  /// The functions are the C library's. `round` takes a tie to the even integer, `choose` is `?:`,
-  /// and `log_gamma` is the derivative of `lgamma` whose order is the term's number.
+  /// The functions are the C library's, or those of lane_functions.hpp. `round` takes a tie to the
+  /// even integer, `choose` is `?:`, and `log_gamma` is the derivative of `lgamma` whose order is
+  /// the term's number.
   // clang-format off
   enum class Operation : std::uint8_t {
     input, constant,
-    negate, abs, add, subtract, multiply, pow, fmod, equal, less, less_equal, choose,
-    // These take floats only.
-    divide, atan2, sqrt, exp, expm1, log, log1p, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh,
-    erf, erfc, floor, ceil, round, log_gamma,
+    equal, unequal, less, less_equal, both, either,
+    choose, negate, abs, add, subtract, multiply, fma, divide, sqrt,
+    // Integers have these two, and those above but for `divide` and `sqrt`.
+    pow, fmod,
+    atan2, exp, exp2, expm1, log, log1p, sin, cos, tan, asin, acos, atan, sinh, cosh, tanh, erf, erfc,
+    floor, ceil, round, sigmoid, decay, bell, normal_cdf, log_gamma,
   };
   // clang-format on
 
@@ -53,6 +56,13 @@ struct Term::Node : Counted {
 };
 
 void destroy(Term::Node* node) noexcept;
+
+/// Whether it gives a truth value.
+inline bool is_logical(Term::Operation operation) {
+  return operation >= Term::Operation::equal && operation <= Term::Operation::either;
+}
+/// Whether a processor has an instruction for it.
+inline bool is_arithmetic(Term::Operation operation) { return operation < Term::Operation::pow; }
 
 /// `term` with `replacement(position)` for each of its inputs, which is asked once for each node.
 Term with_inputs(const Term& term, FunctionRef<Term(std::size_t)> replacement);

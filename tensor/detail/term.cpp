@@ -1,6 +1,6 @@
 #include <unordered_map>
 
-#include <spool/tensor/primitives/term.hpp>
+#include <spool/tensor/detail/term.hpp>
 
 namespace spool::detail::terms {
 
@@ -38,6 +38,10 @@ Term operator-(const Term& a, const Term& b) { return {Op::subtract, {&a, &b}}; 
 Term operator*(const Term& a, const Term& b) { return {Op::multiply, {&a, &b}}; }
 Term operator/(const Term& a, const Term& b) { return {Op::divide, {&a, &b}}; }
 Term operator==(const Term& a, const Term& b) { return {Op::equal, {&a, &b}}; }
+Term operator!=(const Term& a, const Term& b) { return {Op::unequal, {&a, &b}}; }
+Term operator&(const Term& a, const Term& b) { return {Op::both, {&a, &b}}; }
+Term operator|(const Term& a, const Term& b) { return {Op::either, {&a, &b}}; }
+Term fma(const Term& a, const Term& b, const Term& c) { return {Op::fma, {&a, &b, &c}}; }
 Term operator<(const Term& a, const Term& b) { return {Op::less, {&a, &b}}; }
 Term operator<=(const Term& a, const Term& b) { return {Op::less_equal, {&a, &b}}; }
 Term pow(const Term& a, const Term& b) { return {Op::pow, {&a, &b}}; }
@@ -51,6 +55,7 @@ Term where(const Term& condition, const Term& a, const Term& b) {
 Term abs(const Term& x) { return {Op::abs, {&x}}; }
 Term sqrt(const Term& x) { return {Op::sqrt, {&x}}; }
 Term exp(const Term& x) { return {Op::exp, {&x}}; }
+Term exp2(const Term& x) { return {Op::exp2, {&x}}; }
 Term expm1(const Term& x) { return {Op::expm1, {&x}}; }
 Term log(const Term& x) { return {Op::log, {&x}}; }
 Term log1p(const Term& x) { return {Op::log1p, {&x}}; }
@@ -68,29 +73,23 @@ Term erfc(const Term& x) { return {Op::erfc, {&x}}; }
 Term floor(const Term& x) { return {Op::floor, {&x}}; }
 Term ceil(const Term& x) { return {Op::ceil, {&x}}; }
 Term round(const Term& x) { return {Op::round, {&x}}; }
+Term sigmoid(const Term& x) { return {Op::sigmoid, {&x}}; }
+Term decay(const Term& x) { return {Op::decay, {&x}}; }
+Term bell(const Term& x) { return {Op::bell, {&x}}; }
+Term normal_cdf(const Term& x) { return {Op::normal_cdf, {&x}}; }
 
 // The rest are spelt in those, so that a backend need not know them.
 
-Term operator!=(const Term& a, const Term& b) { return where(a == b, 0, 1); }
 Term operator>(const Term& a, const Term& b) { return b < a; }
 Term operator>=(const Term& a, const Term& b) { return b <= a; }
-Term operator&(const Term& a, const Term& b) { return where(a, b, 0); }
-Term operator|(const Term& a, const Term& b) { return where(a, 1, b); }
 Term operator^(const Term& a, const Term& b) { return a != b; }
 
 Term isnan(const Term& x) { return x != Term(x); }
 Term isfinite(const Term& x) { return 0 * x == 0; }
 Term isinf(const Term& x) { return isnan(x) == isfinite(x); }
 
-Term fma(const Term& a, const Term& b, const Term& c) { return a * b + c; }
 Term maximum(const Term& a, const Term& b) { return where((a > b) | isnan(a), a, b); }
 Term minimum(const Term& a, const Term& b) { return where((a < b) | isnan(a), a, b); }
 Term sign(const Term& x) { return where(x > 0, 1, where(x < 0, -1, 0)); }
-
-Term exp2(const Term& x) { return pow(Term(2), x); }
-Term sigmoid(const Term& x) { return 1 / (1 + exp(-x)); }
-Term decay(const Term& x) { return exp(x); }
-Term bell(const Term& x) { return exp(-0.5 * x * x); }
-Term normal_cdf(const Term& x) { return 0.5 * erfc(-x / sqrt(Term(2))); }
 
 }  // namespace spool::detail::terms

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <spool/tensor/primitives/fusion/group.hpp>
+
+/// What each thread has put off, and the limits on that.
+namespace spool::detail::fusion {
+
+/// Notes a new node. It computes that, or others, if the thread would otherwise owe too much.
+void incur(const NodePointer& node);
+
+/// Gives values to some nodes, and to the reductions that this thread owes: those are small, and
+/// are likely to need the same passes.
+void pay(Nodes wanted);
+
+}  // namespace spool::detail::fusion
