@@ -22,7 +22,7 @@ TARGETS = {
     "gpt2": 1.2,
     "decode": 1.05,
     "resnet": 1.1,
-    "mobile": 1.3,
+    "mobile": 1.7,
     "long_attention": 1.1,
     "scan": 1.8,
     "stencil": 2,
@@ -30,6 +30,8 @@ TARGETS = {
 }
 # The same of JAX, for what libtorch cannot express.
 JAX_TARGETS = {"per_sample": 2, "hessian": 1}
+# The same for what is timed beside both.
+SECOND_PEER_TARGETS = {"stencil": 2}
 # On more threads, for the workloads above a millisecond whose time goes into matrix products.
 THREADED_TARGETS = dict.fromkeys(
     ["mlp", "char_lstm", "transformer", "cnn", "gpt2", "resnet", "mobile", "long_attention"], 1.1
@@ -156,7 +158,10 @@ def main() -> None:
         alone = Side([arguments.ours], 1, name, device)
         narrow = Side([arguments.ours], threads, "decode_bf16", device)
         has_narrow = name == "decode" and not is_threaded and device == "cpu"
-        alternate([ours, peer] + [alone] * is_threaded + [narrow] * has_narrow, arguments.rounds)
+        second = Side(jax, threads, name, "cpu", is_peer=True)
+        has_second = name in SECOND_PEER_TARGETS and not is_threaded and device == "cpu"
+        others = [alone] * is_threaded + [narrow] * has_narrow + [second] * has_second
+        alternate([ours, peer, *others], arguments.rounds)
         if name in TARGETS:
             ratios[name] = peer.microseconds / ours.microseconds
         # The peaks are of the CPU's memory.
@@ -167,6 +172,8 @@ def main() -> None:
             gain = alone.microseconds / ours.microseconds
             line += f" {judged(f'{gain:.2f}', gain * THREADED_SLOWDOWN >= 1)} |"
         print(line, flush=True)
+        if has_second:
+            print(row(f"{label}, beside JAX", ours, second, SECOND_PEER_TARGETS[name], 1))
         if has_narrow:
             label = "`decode_bf16`, beside spool's `decode`"
             print(row(label, narrow, ours, NARROW_TARGET, NARROW_MEMORY_TARGET), flush=True)

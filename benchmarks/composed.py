@@ -1,4 +1,4 @@
-"""Usage: composed.py eager|compile|jax THREADS NAME. The layers of composed.cpp, for the peers."""
+"""Usage: composed.py eager|compile|jax THREADS NAME... The layers of composed.cpp, for the peers."""
 
 import importlib
 import os
@@ -8,7 +8,7 @@ from typing import Any
 
 from timing import fastest_microseconds
 
-PEER, THREADS, NAME = sys.argv[1], int(sys.argv[2]), sys.argv[3]
+PEER, THREADS = sys.argv[1], int(sys.argv[2])
 # XLA makes a thread for each core that it may use, so this comes before JAX starts.
 os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:THREADS])
 
@@ -225,4 +225,5 @@ def step_of(loss: Callable[..., T], inputs: list[T], data: list[T]) -> Callable[
 
 
 if __name__ == "__main__":
-    print(NAME, fastest_microseconds(step_of(*globals()[NAME]())))
+    for name in sys.argv[3:]:
+        print(name, fastest_microseconds(step_of(*globals()[name]())))

@@ -8,6 +8,7 @@
 #include <boost/test/unit_test.hpp>
 
 #include <spool/spool.hpp>
+#include <spool/tensor/primitives/fusion/pending.hpp>
 
 using namespace spool;
 using Tensors = std::vector<Tensor>;
@@ -64,6 +65,20 @@ inline Verdict same_state(nn::ModuleRef a, nn::ModuleRef b, double tolerance = 0
   }
   return {true, ""};
 }
+
+/// While it lives, pointwise ops of so many elements are put off, whatever `SPOOL_FUSION` says.
+class Fusing {
+ public:
+  static constexpr Size always = 0, never = std::numeric_limits<Size>::max();
+
+  explicit Fusing(Size fewest) : outer_(detail::fusion::fewest_deferred.exchange(fewest)) {}
+  Fusing(const Fusing&) = delete;
+  Fusing& operator=(const Fusing&) = delete;
+  ~Fusing() { detail::fusion::fewest_deferred = outer_; }
+
+ private:
+  Size outer_;
+};
 
 /// Gives each test the same random numbers, and a folder of its own.
 struct Fixture {

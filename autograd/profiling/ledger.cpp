@@ -3,7 +3,7 @@
 namespace spool::detail::profiling {
 
 void Cost::add_to(Profiler::Row& row) const {
-  row.calls += is_backward ? 0 : 1;
+  row.calls += calls;
   (is_backward ? row.backward_seconds : row.forward_seconds) +=
       std::chrono::duration<double>(time).count();
   row.bytes += bytes;
@@ -29,7 +29,7 @@ void Ledger::add_forward(const Cost& charge, Inputs inputs) {
     return post(charge, *owner);
   }
   constexpr std::size_t most_unsettled = 1 << 16;
-  if (unsettled_.size() == most_unsettled) arrive_in(within);
+  if (unsettled_.size() >= most_unsettled) arrive_in(within);
   unsettled_.push_back({charge, &within});
 }
 
@@ -48,6 +48,12 @@ void Ledger::note_entry(const Entry& entry) {
 void Ledger::add_backward(const Cost& charge, const Entry& entry) {
   arrive_in(tree_.root());
   post(charge, maker_of(entry));
+}
+
+void Ledger::add_pass(Cost charge) {
+  charge.calls = 0;
+  if (unsettled_.empty()) return post(charge, *last_posted_);
+  unsettled_.push_back({charge, unsettled_.back().within});
 }
 
 void Ledger::add_other(const Cost& charge) {

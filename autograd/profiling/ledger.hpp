@@ -13,6 +13,7 @@ struct Cost {
   std::chrono::nanoseconds time;
   Size bytes;
   double device_seconds;
+  Size calls = is_backward ? 0 : 1;
 
   void add_to(Profiler::Row& row) const;
 };
@@ -27,8 +28,8 @@ class Ledger {
   void note_entry(const Entry& entry);
   /// `entry` is an op or a leaf.
   void add_backward(const Cost& charge, const Entry& entry);
-  /// A pass over pending ops, which goes to the layer of the latest op.
-  void add_pass(const Cost& charge) { post(charge, *last_posted_); }
+  /// A pass over pending ops goes wherever the latest op does, and does not count as one.
+  void add_pass(Cost charge);
   void add_other(const Cost& charge);
 
   std::vector<Profiler::LayerRow> layers() const;

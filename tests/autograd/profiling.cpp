@@ -46,6 +46,7 @@ std::vector<std::string> ops_by_layer(const Profiler& profiler) {
 BOOST_FIXTURE_TEST_SUITE(profiling, OnCpu)
 
 BOOST_FIXTURE_TEST_CASE(the_profiler_counts_calls_and_bytes_by_op, OnCpu) {
+  const Fusing op_by_op(Fusing::never);
   const Tensor x = track(ones({1000}));
   std::ostringstream table;
   {

@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "support.hpp"
+#include "random_graph.hpp"
 
 namespace {
 
@@ -212,6 +212,28 @@ BOOST_AUTO_TEST_CASE(threads_that_share_a_batch_norm_lose_no_step) {
   all = {};
   BOOST_TEST(norm.num_batches_tracked.item() == 800);
   BOOST_TEST(close(norm.running_mean, full({256}, 1 - std::pow(1 - 1e-5, 800), DType::f64), 1e-9));
+}
+
+BOOST_FIXTURE_TEST_CASE(threads_share_pending_tensors_and_build_on_them, OnCpu) {
+  for (unsigned seed = 0; seed < 4; ++seed) {
+    const RandomGraph graph(seed, {{260, 270}});
+    const Tensors shared = graph(graph.leaves);
+    std::latch start(4);
+    const auto work = [&] {
+      start.arrive_and_wait();
+      Tensors results = graph.derivatives_on(Device::cpu(), false);
+      for (const Tensor& x : shared) results.push_back(cat({x * 2 - mean(x), x}));
+      return results;
+    };
+    std::array<std::future<Tensors>, 4> futures;
+    for (auto& future : futures) future = std::async(std::launch::async, work);
+    std::array<Tensors, 4> all;
+    std::ranges::transform(futures, all.begin(), &std::future<Tensors>::get);
+    const Fusing off(Fusing::never);
+    Tensors expected = graph.derivatives_on(Device::cpu(), false);
+    for (const Tensor& x : graph(graph.leaves)) expected.push_back(cat({x * 2 - mean(x), x}));
+    for (const Tensors& results : all) BOOST_TEST(all_agree(results, expected, 1e-10));
+  }
 }
 
 BOOST_AUTO_TEST_SUITE_END()

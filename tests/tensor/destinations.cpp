@@ -85,6 +85,7 @@ BOOST_AUTO_TEST_CASE(a_cache_grows_where_it_lies) {
 }
 
 BOOST_AUTO_TEST_CASE(a_spare_gradient_is_written_over) {
+  const Fusing op_by_op(Fusing::never);
   const detail::Array* arriving = nullptr;
   const Tensor x = track(full({8}, 0.5));
   const Tensor y = record("watched", tanh(tanh(x)), wrt(tanh(tanh(x)), [&](const Tensor& dy) {

@@ -8,7 +8,7 @@ namespace spool::kernels::fused {
 namespace {
 
 /// The bytes of one value in a tile. A few such stay in the first-level cache.
-constexpr Size tile_bytes = 8192;
+const Size tile_bytes = getenv("TB") ? atoi(getenv("TB")) : 8192;
 /// A tile reads at least this many neighbours, and so whole cache lines.
 constexpr Size shortest_run = 32;
 constexpr Size longest_row = 32768, longest_column = 512;

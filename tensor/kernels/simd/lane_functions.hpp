@@ -50,7 +50,6 @@ Lanes<T> by_registers(Lanes<T> x, const auto& function) {
 template <class T> Lanes<T> floor(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::floor(r); }), x); }
 template <class T> Lanes<T> ceil(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::ceil(r); }), x); }
 template <class T> Lanes<T> round(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::nearbyint(r); }), x); }
-template <class T> Lanes<T> log1p(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::log1p(r); }), x); }
 template <class T> Lanes<T> asin(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::asin(r); }), x); }
 template <class T> Lanes<T> atan(Lanes<T> x) { return copysign(by_registers(x, [](auto r) { return xsimd::atan(r); }), x); }
 
@@ -61,14 +60,6 @@ template <class T> Lanes<T> acos(Lanes<T> x) { return by_registers(x, [](auto r)
 template <class T>
 Lanes<T> sign(Lanes<T> x) {
   return where(x > 0, 1, where(x < 0, -1, 0));
-}
-
-template <class T>
-Lanes<T> log(Lanes<T> x) {
-  // xsimd 8 is wrong for denormal doubles.
-  const auto is_denormal = x < std::numeric_limits<T>::min();
-  return by_registers(where(is_denormal, x * 0x1p54, x), [](auto r) { return xsimd::log(r); }) -
-         where(is_denormal, 54 * std::numbers::ln2, 0);
 }
 
 /// `quick`, but for the lanes of `x` that are `hard`, which the C library takes. No lane's result
@@ -127,6 +118,63 @@ Lanes<T> polynomial(Lanes<T> x, double c0, std::same_as<double> auto... higher) 
   } else {
     return fma(polynomial(x, higher...), x, c0);
   }
+}
+
+/// ln(2) in two parts. The first has few digits, so its product with an exponent is exact.
+template <class T>
+inline constexpr double ln2_high = std::same_as<T, float> ? 0x1.62e4p-1 : 0x1.62e42feep-1;
+template <class T>
+inline constexpr double ln2_low =
+    std::same_as<T, float> ? 1.4286068203094173e-6 : 1.9082149292705877e-10;
+
+/// `log(x / 2^shift) + small`, for a positive, normal `x`.
+template <class T>
+Lanes<T> log_of_normal(Lanes<T> x, Lanes<T> shift, Lanes<T> small) {
+  using V = Lanes<T>;
+  using Limits = std::numeric_limits<T>;
+  using Unsigned = Vector<std::make_unsigned_t<typename V::Integer>, V::width>;
+  constexpr int fraction_bits = Limits::digits - 1;
+  constexpr auto unit = typename V::Integer{1} << fraction_bits;
+  // x is 2^exponent * (1 + f), where 1 + f is between the roots of 1/2 and 2.
+  const auto root = V(std::numbers::sqrt2 / 2).bits(), moved = x.bits() + (V(1).bits() - root);
+  const V f = V::from_bits((moved & (unit - 1)) + root) - 1;
+  const auto biased = typename V::Bits(Unsigned(moved) >> fraction_bits);
+  const V exponent = V::from_bits(biased | V(double(unit)).bits()) -
+                     (shift + double(unit + Limits::max_exponent - 1));
+  // log(1 + f) is 2 atanh(s), whose series has the terms 2 s^n / n for odd n.
+  const V s = f / (2 + f), z = s * s, half_square = 0.5 * f * f;
+  V series;
+  if constexpr (std::same_as<T, float>) {
+    series = polynomial(z, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9);
+  } else {
+    series = polynomial(z, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13, 2.0 / 15,
+                        2.0 / 17, 2.0 / 19, 2.0 / 21);
+  }
+  const V rest = fma(s, fma(z, series, half_square), fma(exponent, ln2_low<T>, small));
+  return fma(exponent, ln2_high<T>, f + (rest - half_square));
+}
+
+/// The same for any `x`.
+template <class T>
+Lanes<T> log_plus(Lanes<T> x, Lanes<T> small) {
+  using V = Lanes<T>;
+  const auto is_tiny = x < std::numeric_limits<T>::min(), is_finite = x < V::infinity;
+  if (!any(is_tiny | !is_finite)) [[likely]]
+    return log_of_normal<T>(x, 0, small);
+  const V finite = log_of_normal<T>(where(is_tiny, x * 0x1p54, x), where(is_tiny, 54, 0), small);
+  return where(x > 0, where(is_finite, finite, x),
+               where(x == 0, -V::infinity, std::numeric_limits<T>::quiet_NaN()));
+}
+
+template <class T>
+Lanes<T> log(Lanes<T> x) {
+  return log_plus<T>(x, -0.0);
+}
+
+template <class T>
+Lanes<T> log1p(Lanes<T> x) {
+  const Lanes<T> rounded = 1 + x;
+  return copysign(log_plus(rounded, (x - (rounded - 1)) / rounded), x);
 }
 
 /// An angle as some quarter turns, and the sine and cosine of what is left.
@@ -206,9 +254,7 @@ struct Exponential {
   /// `correction` is a part of the argument too small to survive being added to `x`.
   explicit Exponential(V x) : Exponential(x, -0.0) {}
   Exponential(V x, V correction) : rounded(fma(x, std::numbers::log2e, rounder)) {
-    constexpr double ln2_high = is_float ? 0x1.62e4p-1 : 0x1.62e42feep-1;
-    constexpr double ln2_low = is_float ? 1.4286068203094173e-6 : 1.9082149292705877e-10;
-    const V r = fma(exponent(), -ln2_low, fma(exponent(), -ln2_high, x) + correction);
+    const V r = fma(exponent(), -ln2_low<T>, fma(exponent(), -ln2_high<T>, x) + correction);
     fraction = fma(r * r, remainder_series(r), r);
   }
 
@@ -258,7 +304,10 @@ Lanes<T> scaled_exp(Lanes<T> x, double factor) {
 
 template <class T>
 Lanes<T> exp(Lanes<T> x) {
-  return scaled_exp(x, 1);
+  // Where both ways work, they give the same bits.
+  if (any(abs(x) > Exponential<T>::normal_range)) [[unlikely]]
+    return scaled_exp(x, 1);
+  return Exponential<T>(x).within_normal_range();
 }
 
 /// A quicker `exp` for `x <= 0`, which gives zero in place of a denormal.

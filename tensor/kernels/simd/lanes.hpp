@@ -26,10 +26,8 @@ struct Lanes {
 
     friend Mask operator&(Mask a, Mask b) { return {a.bits & b.bits}; }
     friend Mask operator|(Mask a, Mask b) { return {a.bits | b.bits}; }
-    friend bool any(Mask mask) {
-      const auto either = [](Lanes a, Lanes b) { return from_bits(a.bits() | b.bits()); };
-      return std::bit_cast<Integer>(from_bits(mask.bits).fold(either)) != 0;
-    }
+    friend Mask operator!(Mask mask) { return {~mask.bits}; }
+    friend bool any(Mask mask) { return any_set(mask.bits); }
     friend Lanes where(Mask mask, Lanes a, Lanes b) {
       return Lanes(mask.bits ? a.values : b.values);
     }

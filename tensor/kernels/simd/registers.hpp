@@ -131,6 +131,25 @@ V multiply_add(V a, V b, V c) {
   }
 }
 
+/// Whether any element is set, of a vector in which each has all of its bits set or none.
+template <class V>
+bool any_set(V mask) {
+  constexpr Size half = sizeof(V) / sizeof(mask[0]) / 2;
+  if constexpr (sizeof(V) > registers.bytes) {
+    return any_set(part_of<0, half>(mask) | part_of<half, half>(mask));
+  } else {
+    // clang-format off
+#ifdef __x86_64__
+    if constexpr (sizeof(V) == 64) return _mm512_test_epi32_mask(__m512i(mask), __m512i(mask)) != 0;
+    else if constexpr (sizeof(V) == 32) return _mm256_movemask_ps(__m256(mask)) != 0;
+    else return _mm_movemask_ps(__m128(mask)) != 0;
+#else
+    return vmaxvq_u32(uint32x4_t(mask)) != 0;
+#endif
+    // clang-format on
+  }
+}
+
 /// Each element in a word of twice its width. g++ 12 would do this in halves.
 template <Size Count>
 Vector<std::uint32_t, Count> zero_extended(Vector<std::uint16_t, Count> x) {

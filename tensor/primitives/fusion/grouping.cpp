@@ -58,8 +58,8 @@ class Grouping {
     bool has_joined = false;
     /// Its latest.
     int member = no_member;
-    /// By the nodes of this pass.
-    long uses = 0;
+    /// By the nodes of this pass, and by all that are to be computed now.
+    long uses = 0, all_uses = 0;
   };
 
   /// A node, with its axes laid along those of the pass. One node may be there in several ways.
@@ -84,6 +84,7 @@ class Grouping {
     for (const Input& input : node.inputs) {
       if (input.node->is_computed()) continue;
       Mark& below = mark_of(*input.node);
+      ++below.all_uses;
       mark.needs_reduction |= below.needs_reduction;
       // It would otherwise be worked out again for each of its repeats.
       below.is_root |=
@@ -198,7 +199,9 @@ class Grouping {
     Cost cost;
     add_cost(member, member, cost);
     if (cost.reads == 0) return false;
-    if (node.passes++ == 0) return cost.work >= 3 * cost_of_function;
+    const bool is_needed_soon = mark_of(node).all_uses > mark_of(node).uses;
+    if (node.passes++ == 0 && !is_needed_soon)
+      return cost.work >= 3 * cost_of_function;
     return cost.work >= cost_of_function || cost.reads > 1;
   }
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "on_gpu.hpp"
+#include "random_graph.hpp"
 
 namespace {
 
@@ -103,7 +104,7 @@ BOOST_AUTO_TEST_CASE(kept_memory_is_given_back_before_an_allocation_fails) {
 
 BOOST_AUTO_TEST_CASE(the_program_goes_on_after_running_out_of_memory) {
   const Device small = variant([](auto& limits) { limits.memory = 16 * mebibyte; });
-  const Parameter weight(mebibytes(3, small));
+  const Parameter weight(mebibytes(5, small));
   optim::Adam adam;
   CHECK_ERROR(mebibytes(14, small), "variant", "out of memory");
   CHECK_ERROR(adam.step(weight, backward(sum(square(weight)))), "out of memory");
@@ -166,11 +167,41 @@ BOOST_AUTO_TEST_CASE(the_profiler_shows_the_devices_own_time) {
   std::ostringstream table;
   {
     const Profiler profiler(table);
-    transpose(unsqueeze(exp(x), 0));
+    transpose(unsqueeze(exp(x), 0))[0];
     for (const Profiler::Row& row : profiler.rows())
-      BOOST_TEST((row.device_seconds > 0) == (row.op == "exp"));
+      BOOST_TEST((row.device_seconds > 0) == (row.op == "(fused) exp"));
   }
   BOOST_TEST(mentions(table.str(), {"device ms", "exp"}));
+}
+
+BOOST_AUTO_TEST_CASE(a_step_of_a_layer_written_in_ops_takes_six_launches) {
+  const Shape shape{256, 4096};
+  const Tensors on_cpu{randn(shape), randn({4096}), randn(shape)};
+  const auto step = [](const Tensors& inputs) {
+    const Tensor x = track(inputs[0]), bias = track(inputs[1]), z = x + bias;
+    const Tensor y = 0.5 * z * (1 + tanh(0.7978845608 * (z + 0.044715 * z * z * z)));
+    const Tensor loss = mean(square(y - inputs[2]));
+    Tensors results = grad(loss, {x, bias});
+    results.push_back(detach(loss));
+    x.device().synchronize();
+    return results;
+  };
+  const Tensors inputs{put(on_cpu[0]), put(on_cpu[1]), put(on_cpu[2])};
+  step(inputs);
+  const auto before = chosen.statistics().launches;
+  const Tensors results = step(inputs), expected = step(on_cpu);
+  BOOST_TEST(chosen.statistics().launches - before <= 6);
+  for (std::size_t k = 0; k < 3; ++k)
+    BOOST_TEST(allclose(to(results[k], Device::cpu()), expected[k], {.rtol = 1e-4, .atol = 1e-9}));
+}
+
+BOOST_AUTO_TEST_CASE(fused_random_graphs_agree_with_the_cpu) {
+  const Device few_arguments = variant([](auto& limits) { limits.most_arguments = 48; });
+  for (unsigned seed = 1; seed <= 2; ++seed) {
+    const RandomGraph graph(seed, {{50, 37, 41}, DType::f32});
+    BOOST_TEST(all_agree(graph.derivatives_on(seed == 1 ? chosen : few_arguments, false),
+                         graph.derivatives_on(Device::cpu(), false), 1e-3));
+  }
 }
 
 BOOST_AUTO_TEST_SUITE_END()
