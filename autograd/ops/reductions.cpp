@@ -147,13 +147,12 @@ Tensor logsumexp(const Tensor& input, const Axes& axes, const ReduceOptions& opt
   const Reduced reduced("logsumexp", x, axes, options.keepdim);
   const Tensor shift = map([](auto top) { return where(abs(top) == HUGE_VAL, 0, top); },
                            primitives::reduce(Reducer::maximum, x, reduced.axes, reduced.kept));
-  const Tensor total =
-      primitives::reduce(Reducer::sum, map([](auto a, auto b) { return exp(a - b); }, x, shift),
-                         reduced.axes, reduced.kept);
+  const Tensor terms = map([](auto a, auto b) { return exp(a - b); }, x, shift);
+  const Tensor total = sums_over(reduced, terms);
   const Tensor value = map([](auto a, auto b) { return log(a) + b; }, total, shift);
   return record("logsumexp", primitives::reshaped(value, reduced.result),
-                wrt(x, [x, shift, total, axes](const Tensor& dy) {
-                  const Tensor weights = exp(x - shift);
+                wrt(x, [x, shift, terms, total, axes](const Tensor& dy) {
+                  const Tensor weights = detail::creates_graph() ? exp(x - shift) : terms;
                   const Tensor whole =
                       detail::creates_graph() ? sum(weights, axes, {.keepdim = true}) : total;
                   return weights * (reshape(dy, shift.shape()) / where(whole == 0, 1, whole));

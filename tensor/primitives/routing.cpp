@@ -57,12 +57,11 @@ std::vector<Tensor> Operands::lifted(std::span<const Tensor> parts) const {
   return all;
 }
 
-bool are_small_on_cpu(std::span<const Tensor* const> inputs) {
+bool broadcast_to_few(std::span<const Tensor* const> inputs) {
   Size most = 1;
   const Array* previous = nullptr;
   for (const Tensor* input : inputs) {
     const Array& array = array_of(*input);
-    if (!array.is_on_cpu()) return false;
     if (array.numel == 1) continue;
     const bool may_grow = previous == nullptr || !broadcasts_to(array.shape, previous->shape);
     if (may_grow && __builtin_mul_overflow(most, array.numel, &most)) return false;

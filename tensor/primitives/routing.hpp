@@ -157,8 +157,8 @@ std::vector<Tensor> map_terms(std::span<const Term> terms, TensorList inputs, DT
 void map_terms_into(std::span<Tensor* const> targets, std::span<const Term> terms,
                     TensorList inputs);
 
-/// Whether a pointwise op surely goes straight to the CPU's kernel.
-bool are_small_on_cpu(std::span<const Tensor* const> inputs);
+/// Whether a pointwise op on these surely has a small result.
+bool broadcast_to_few(std::span<const Tensor* const> inputs);
 
 /// A formula with one result, for inputs that may be anywhere, batched or pending.
 Tensor map_anywhere(std::span<Tensor> inputs, DType dtype, FunctionRef<Term()> term,
@@ -167,7 +167,11 @@ Tensor map_anywhere(std::span<Tensor> inputs, DType dtype, FunctionRef<Term()> t
 /// The same, where `on_cpu` takes the inputs.
 template <std::same_as<Tensor>... Inputs>
 Tensor map_by(const auto& formula, DType dtype, const auto& on_cpu, const Inputs&... inputs) {
-  if (are_small_on_cpu(std::array{&inputs...})) return on_cpu(inputs...);
+  // The product of the sizes is a bound, but it could wrap.
+  const bool are_few = (inputs.numel() | ...) < (1 << 20) && sizeof...(inputs) <= 3 &&
+                       fusion::is_small((inputs.numel() * ...));
+  if (are_on_cpu(inputs...) && (are_few || broadcast_to_few(std::array{&inputs...})))
+    return on_cpu(inputs...);
   std::array all{inputs...};
   return map_anywhere(
       all, dtype, [&] { return terms_of<sizeof...(inputs)>(formula)[0]; },

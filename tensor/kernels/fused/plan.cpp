@@ -88,7 +88,8 @@ class Planner {
     Size bytes = detail::item_size(task.dtype);
     for (const Dimension& dimension : tile_)
       bytes *= task.varies[dimension.axis] ? dimension.extent : 1;
-    bytes = divide_up(bytes, 64) * 64;
+    // The padding keeps the buffers' rows out of each other's sets in the cache.
+    bytes = divide_up(bytes, 64) * 64 + (bytes < 1024 ? 0 : 320);
     auto buffer = std::ranges::find_if(
         buffers_, [&](const Buffer& each) { return each.bytes == bytes && each.last_use < step; });
     if (buffer == buffers_.end())

@@ -7,11 +7,12 @@
 namespace spool::kernels::fused {
 namespace {
 
-/// The bytes of one value in a tile. A few such stay in the first-level cache.
-const Size tile_bytes = getenv("TB") ? atoi(getenv("TB")) : 8192;
+/// The bytes of one value in a tile. With fewer, starting each loop costs more than the first-level
+/// cache saves.
+constexpr Size tile_bytes = 16384;
 /// A tile reads at least this many neighbours, and so whole cache lines.
 constexpr Size shortest_run = 32;
-constexpr Size longest_row = 32768, longest_column = 512;
+constexpr Size longest_row = 65536, longest_column = 256;
 
 Size count_along(const Shape& shape, AxisSet axes) {
   return detail::collapsed(shape, ~axes).numel();

@@ -89,7 +89,7 @@ template <class Combine, class T>
 template <class Combine, class T>
 void reduce_rows(Combine combine, const T* rows, Size count, Size length, T* out) {
   if constexpr (std::floating_point<T>) {
-    if (length <= 64 && count >= Lanes<T>::width)
+    if (length <= 128 && count >= Lanes<T>::width)
       return reduce_rows_in_lanes(combine, rows, count, length, out);
   }
   for (Size row = 0; row < count; ++row)

@@ -8,7 +8,7 @@ namespace {
 
 /// These bound the depth of recursion, and the time that planning takes.
 constexpr Size most_reach = 256;
-constexpr std::size_t most_reductions = 24;
+constexpr std::size_t most_reductions = 64;
 constexpr Size mebibyte = Size{1} << 20;
 
 using Owed = pool::Vector<std::weak_ptr<Node>>;
