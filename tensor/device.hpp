@@ -18,13 +18,13 @@ class Backend;
 
 /// What a device has done since the process began. The CPU counts nothing.
 struct DeviceStatistics {
-  /// The primitives that it was asked to run; an op is one or a few.
+  /// A GPU's kernels, or the reference's primitives. An op is one or a few, unless it is fused.
   std::int64_t launches = 0;
   /// Tensors that were copied from the CPU's memory.
   std::int64_t uploads = 0;
   /// Tensors that were copied back to the CPU's memory.
   std::int64_t downloads = 0;
-  /// The launches that it left to the CPU.
+  /// The primitives that it left to the CPU.
   std::int64_t host_fallbacks = 0;
   /// The kernels that were generated and compiled for it.
   std::int64_t compilations = 0;
@@ -55,7 +55,8 @@ class Device {
   /// Lets a CUDA GPU round the factors of f32 products to 11 binary digits, which is much faster.
   void allow_tf32(bool allowed = true) const;
 
-  /// Waits until all that it was given has run. Throws if any of that had a bad index.
+  /// Computes what this thread has put off, and waits until all that the device was given has run.
+  /// Throws if any of that had a bad index.
   void synchronize() const;
   /// Its counts so far.
   DeviceStatistics statistics() const;

@@ -80,6 +80,7 @@ void Accumulator::add(Tensor&& gradient) {
   } else {
     dense_ = sum_of(dense_, gradient);
   }
+  if (target_.is_leaf() && !primitives::are_on_cpu(dense_)) fusion::hasten(dense_);
   count_addition();
 }
 

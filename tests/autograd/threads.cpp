@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "random_graph.hpp"
+#include "tangle.hpp"
 
 namespace {
 
@@ -216,7 +216,7 @@ BOOST_AUTO_TEST_CASE(threads_that_share_a_batch_norm_lose_no_step) {
 
 BOOST_FIXTURE_TEST_CASE(threads_share_pending_tensors_and_build_on_them, OnCpu) {
   for (unsigned seed = 0; seed < 4; ++seed) {
-    const RandomGraph graph(seed, {{260, 270}});
+    const Tangle graph(seed, {{260, 270}});
     const Tensors shared = graph(graph.leaves);
     std::latch start(4);
     const auto work = [&] {

@@ -8,9 +8,9 @@ BOOST_AUTO_TEST_CASE(every_layer_passes_gradcheck) {
   for (const Layer& layer : std::vector<Layer>{
            Linear(4, 2), Affine(4, 2, {.dropout = 0.5}), GeluLayer(4, 3, {true, 0.2}),
            LayerNorm1D(4), RMSNorm(4), GroupNorm(2, 2), BatchNorm1d(2),
-           Conv1d(2, 2, 2, {.padding = Padding::same()}), MaxPool1d(2), AvgPool1d(2),
-           Residual(Linear(4, 4)), MultiheadAttention(4, 2, {.dropout = 0.2}), RNNCell(4, 2),
-           GRUCell(4, 2),
+           Conv1d(2, 2, 2, {.padding = Padding::same()}), ConvTranspose1d(2, 1, 2, {.stride = 2}),
+           MaxPool1d(2), AvgPool1d(2), Residual(Linear(4, 4)),
+           MultiheadAttention(4, 2, {.dropout = 0.2}), RNNCell(4, 2), GRUCell(4, 2),
            TransformerEncoderLayer(4, 2, {.dim_feedforward = 3, .activation = gelu})}) {
     BOOST_TEST(gradcheck({.order = 2, .full_jacobian_limit = 60}, layer, x));
   }

@@ -1,6 +1,6 @@
 #include <spool/tensor/kernels/fused/generator.hpp>
 
-#include "random_graph.hpp"
+#include "tangle.hpp"
 
 namespace {
 
@@ -53,11 +53,11 @@ class Batches {
   std::shared_ptr<int> token_ = std::make_shared<int>();
 };
 
+}  // namespace
+
 struct FusedOnCpu : OnCpu {
   Fusing as_by_default{Size{1} << 16};
 };
-
-}  // namespace
 
 BOOST_FIXTURE_TEST_SUITE(fusion, FusedOnCpu)
 
@@ -65,7 +65,7 @@ BOOST_AUTO_TEST_CASE(large_random_graphs_agree_with_the_reference) {
   const std::array<Shape, 6> shapes{
       {{300, 257}, {22'001, 3}, {7, 41, 5, 47}, {2, 40'001}, {70'001}, {530, 2, 65}}};
   for (unsigned seed = 0; const Shape& shape : shapes) {
-    const RandomGraph graph(++seed, {shape});
+    const Tangle graph(++seed, {shape});
     BOOST_TEST_INFO("seed " << seed);
     BOOST_TEST(all_agree(graph.derivatives_on(Device::cpu(), false),
                          graph.derivatives_on(Device::reference(), false), 1e-10));
@@ -82,7 +82,7 @@ BOOST_AUTO_TEST_CASE(random_graphs_have_the_second_derivatives_that_they_have_op
       if (shape.numel() * size <= 80'000) shape.push_back(size);
     }
     const DType dtype = seed % 2 == 0 ? DType::f32 : DType::f64;
-    const RandomGraph graph(seed, {shape, dtype});
+    const Tangle graph(seed, {shape, dtype});
     const auto with = [&](Size fewest) {
       const Fusing fusing(fewest);
       return graph.derivatives_on(Device::cpu(), seed % 3 == 0);
@@ -96,7 +96,7 @@ BOOST_AUTO_TEST_CASE(random_graphs_have_the_second_derivatives_that_they_have_op
 BOOST_AUTO_TEST_CASE(a_pointwise_result_has_the_same_bits_whenever_it_is_read) {
   for (unsigned seed = 0; seed < 60; ++seed) {
     const Shape shape = seed % 3 == 0 ? Shape{9'001, 9} : Shape{3, 131, 173};
-    const RandomGraph graph(seed, {shape, seed % 2 == 0 ? DType::f32 : DType::f64, false});
+    const Tangle graph(seed, {shape, seed % 2 == 0 ? DType::f32 : DType::f64, false});
     const Tensors fused = graph(graph.leaves);
     BOOST_TEST(is_owed(fused[0]));
     const Fusing off(Fusing::never);

@@ -54,6 +54,7 @@ Tensor Gpu::copy_out(const Tensor& x) {
 
 DeviceStatistics Gpu::statistics() const {
   DeviceStatistics counts = Backend::statistics();
+  counts.launches = queue_.launches();
   counts.compilations = queue_.compilations();
   counts.reserved_bytes = static_cast<std::int64_t>(allocator_.reserved_bytes());
   return counts;

@@ -63,6 +63,7 @@ void Queue::download(const Memory& source, Size start, const Tensor& target) {
 void Queue::launch(std::string_view key, FunctionRef<Routine()> routine, const Call& call) {
   exclusively([&] {
     KernelCache::Compiled& known = kernels_.compiled(driver(), key, routine);
+    ++launches_;
     // A first call does not wait, so that a kernel that the driver refuses is its own op's error.
     const bool waits = offer_.is_gpu && known.has_launched && call.groups <= Bundle::most_groups &&
                        device_seconds == nullptr;
@@ -84,6 +85,7 @@ bool Queue::multiply(const Product& product) {
       pace();
       is_done = driver().multiply(product);
     });
+    if (is_done) ++launches_;
     return is_done;
   });
 }

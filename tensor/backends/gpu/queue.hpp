@@ -17,6 +17,8 @@ class Queue {
 
   const Offer& offer() const { return offer_; }
   std::int64_t compilations() const { return kernels_.compilations(); }
+  /// Of kernels and products. Each call in a bundle counts.
+  std::int64_t launches() const { return launches_; }
   /// Changes whenever the calls that were waiting have been sent.
   std::int64_t bundle_number() const { return bundle_number_.load(std::memory_order_relaxed); }
 
@@ -61,6 +63,7 @@ class Queue {
   std::unique_ptr<Driver> driver_;
   KernelCache kernels_{offer_};
   Bundle bundle_{offer_.most_arguments};
+  std::atomic<std::int64_t> launches_ = 0;
   /// Freed, but needed by a bundle that could not be sent.
   std::vector<std::unique_ptr<Memory>> retired_;
   std::deque<Fence> milestones_;

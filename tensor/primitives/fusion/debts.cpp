@@ -30,7 +30,7 @@ constinit thread_local bool has_closed_books = false;
 struct Debts {
   ~Debts() { has_closed_books = true; }
 
-  Owed all, reductions;
+  Owed all, reductions, urgent;
   /// Since the last audit: how many nodes it left, and the bytes of the values that new ones hold.
   Size audited = 0, new_bytes = 0;
 };
@@ -118,9 +118,17 @@ void incur(const NodePointer& node) {
   audit_if_due(*own);
 }
 
+void make_urgent(const NodePointer& node) {
+  if (Debts* own = debts()) own->urgent.push_back(node);
+}
+
 void pay(Nodes wanted) {
   if (Debts* own = debts()) {
     for (NodePointer& node : still_owed(own->reductions)) wanted.push_back(std::move(node));
+    for (NodePointer& node : still_owed(own->urgent)) {
+      if (node->tensors > 0) wanted.push_back(std::move(node));
+    }
+    own->urgent.clear();
   }
   while (const std::optional<Group> group = next_group(wanted)) {
     pool::Vector<Tensor> results = results_of(*group);
@@ -140,8 +148,17 @@ void compute_all() {
   Debts* own = debts();
   if (own == nullptr) return;
   Nodes ends = still_owed(own->all);
-  // The others are computed on the way to these, and kept if that pays.
-  std::erase_if(ends, [](const NodePointer& node) { return node.use_count() > node->tensors + 1; });
+  pool::Vector<const Node*> inner;
+  {
+    const std::lock_guard lock(graph_mutex);
+    for (const NodePointer& node : ends) {
+      for (const Input& input : node->inputs) inner.push_back(input.node.get());
+    }
+  }
+  // Those are computed on the way to the others, and kept if that pays.
+  std::ranges::sort(inner);
+  std::erase_if(
+      ends, [&](const NodePointer& node) { return std::ranges::binary_search(inner, node.get()); });
   pay(std::move(ends));
 }
 

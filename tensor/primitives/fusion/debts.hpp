@@ -8,8 +8,10 @@ namespace spool::detail::fusion {
 /// Notes a new node. It computes that, or others, if the thread would otherwise owe too much.
 void incur(const NodePointer& node);
 
-/// Gives values to some nodes, and to the reductions that this thread owes: those are small, and
-/// are likely to need the same passes.
+void make_urgent(const NodePointer& node);
+
+/// Gives values to some nodes, to this thread's urgent ones, and to the reductions that it owes:
+/// those are small, and are likely to need the same passes.
 void pay(Nodes wanted);
 
 }  // namespace spool::detail::fusion

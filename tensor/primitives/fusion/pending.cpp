@@ -226,6 +226,10 @@ Tensor computed(const Tensor& x) {
   return value;
 }
 
+void hasten(const Tensor& x) {
+  if (const Tensor all = all_examples(x); is_owed_itself(all)) make_urgent(shown_by(all).node);
+}
+
 void name(const Tensor& x, const char* op) {
   if (const Batch* batch = batch_in(x)) return name(batch->inner, op);
   const char* none = nullptr;

@@ -44,6 +44,10 @@ void compute(std::span<Tensor* const> tensors);
 /// Computes whatever this thread has put off, and still holds.
 void compute_all();
 
+/// Lets `x` be computed with whatever this thread computes next, if it is still held then. That
+/// suits a running total, whose terms are best added while they are in the cache.
+void hasten(const Tensor& x);
+
 /// Says which op made `x`, for errors and profiles. The text must last.
 void name(const Tensor& x, const char* op);
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "on_gpu.hpp"
-#include "random_graph.hpp"
+#include "tangle.hpp"
 
 namespace {
 
@@ -198,7 +198,7 @@ BOOST_AUTO_TEST_CASE(a_step_of_a_layer_written_in_ops_takes_six_launches) {
 BOOST_AUTO_TEST_CASE(fused_random_graphs_agree_with_the_cpu) {
   const Device few_arguments = variant([](auto& limits) { limits.most_arguments = 48; });
   for (unsigned seed = 1; seed <= 2; ++seed) {
-    const RandomGraph graph(seed, {{50, 37, 41}, DType::f32});
+    const Tangle graph(seed, {{50, 37, 41}, DType::f32});
     BOOST_TEST(all_agree(graph.derivatives_on(seed == 1 ? chosen : few_arguments, false),
                          graph.derivatives_on(Device::cpu(), false), 1e-3));
   }

@@ -5,7 +5,7 @@
 /// A seeded tangle of the ops that are fused, over leaves that are broadcast, transposed and
 /// sliced. Every op is smooth or has its kinks where rounding cannot move them, and keeps its
 /// values near 1.
-class RandomGraph {
+class Tangle {
  public:
   struct Options {
     Shape shape;
@@ -13,7 +13,7 @@ class RandomGraph {
     bool has_reductions = true;
   };
 
-  RandomGraph(unsigned seed, const Options& options) : seed_(seed), options_(options) {
+  Tangle(unsigned seed, const Options& options) : seed_(seed), options_(options) {
     std::mt19937 random(seed);
     Generator generator(seed);
     const DefaultDevice on_cpu(Device::cpu());
