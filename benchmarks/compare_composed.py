@@ -49,7 +49,9 @@ def main() -> None:
         for side in ours:
             side.run()
 
-    print("| layer | spool, ms | eager PyTorch | `torch.compile` | `jax.jit` | ratio | spool, MiB |")
+    print(
+        "| layer | spool, ms | eager PyTorch | `torch.compile` | `jax.jit` | ratio | spool, MiB |"
+    )
     print("|---" + "|--:" * 6 + "|")
     ratios = []
     for side, *peers in zip(ours, *fastest.values(), strict=True):

@@ -36,7 +36,11 @@ FLOORS = [
 ]
 # Where some code may not be, and why.
 RULES = [
-    ("tensor/backends/|autograd/|distributions/|nn/|optim/|train/", r"kernels(/|::)", "only the boundary calls a kernel"),
+    (
+        "tensor/backends/|autograd/|distributions/|nn/|optim/|train/",
+        r"kernels(/|::)",
+        "only the boundary calls a kernel",
+    ),
     ("nn/", r"\b(record|wrt)\(", "a layer is made of ops"),
 ]
 INCLUDE = re.compile(r"#include <spool/(.*)>")
@@ -53,7 +57,11 @@ def complaint(path: str, line: str) -> str | None:
     if included := INCLUDE.match(line):
         if floor_of(included[1]) > floor_of(path):
             return "this include runs upwards"
-        backends = {name.split("/")[2] for name in (path, included[1]) if name.startswith("tensor/backends/")}
+        backends = {
+            name.split("/")[2]
+            for name in (path, included[1])
+            if name.startswith("tensor/backends/")
+        }
         if len(backends) > 1:
             return "one backend knows no other"
     for place, code, reason in RULES:

@@ -200,8 +200,7 @@ class Grouping {
     add_cost(member, member, cost);
     if (cost.reads == 0) return false;
     const bool is_needed_soon = mark_of(node).all_uses > mark_of(node).uses;
-    if (node.passes++ == 0 && !is_needed_soon)
-      return cost.work >= 3 * cost_of_function;
+    if (node.passes++ == 0 && !is_needed_soon) return cost.work >= 3 * cost_of_function;
     return cost.work >= cost_of_function || cost.reads > 1;
   }
 

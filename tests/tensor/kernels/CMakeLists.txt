@@ -45,7 +45,7 @@ endif()
 
 # Those whose results depend on the width. The others test the tape, files and the like.
 string(JOIN "," kernel_suites accuracy attention backends corner_cases extremes hard_inputs images
-  kernels narrow_floats op_gradients op_values optimizers research_ops samples tensors)
+  fusion kernels narrow_floats op_gradients op_values optimizers research_ops samples tensors)
 
 foreach(lanes IN LISTS widths)
   # The narrowest is also the architecture's baseline, which on x86-64 has no fused multiply-add.
