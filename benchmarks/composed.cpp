@@ -15,7 +15,7 @@ Step differentiating(const auto& loss, const std::array<Tensor, Count>& inputs,
   default_device().synchronize();
   return [=] {
     const Tensor value =
-        std::apply([&](const auto&... each) { return loss(each..., data...); }, inputs);
+        std::apply([&](const auto&... x) { return loss(x..., data...); }, inputs);
     grad(value, inputs);
     static_cast<void>(value.item());
   };
@@ -208,8 +208,8 @@ Step particles(Size scale) {
 
 /// Distillation over a whole vocabulary, with capped logits.
 Step distillation(Size scale) {
-  const auto loss = [](In logits, In teacher) {
-    const Tensor capped = 30 * tanh(logits / 30);
+  const auto loss = [](In student, In teacher) {
+    const Tensor capped = 30 * tanh(student / 30);
     const Tensor ours = capped - logsumexp(capped, -1, kept),
                  theirs = teacher - logsumexp(teacher, -1, kept);
     return mean(sum(exp(theirs) * (theirs - ours), -1));

@@ -46,7 +46,8 @@ class Tangle {
       return values[values.size() - 1 - random() % std::min<std::size_t>(values.size(), 6)];
     };
     for (int step = 0; step < 16; ++step) {
-      const Tensor a = any(), b = any(), leaf = inputs[random() % inputs.size()];
+      const Tensor a = any(), b = any();
+      const Tensor& leaf = inputs[random() % inputs.size()];
       values.push_back(options_.has_reductions && random() % 3 == 0 ? reduced(random, a, b)
                                                                     : combined(random, a, b, leaf));
     }

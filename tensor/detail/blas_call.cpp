@@ -56,8 +56,9 @@ bool has_room_for_buffer() {
 /// call.
 int most_calls() {
   constexpr std::string_view key = "MAX_THREADS=";
-  const char* setting = std::strstr(openblas_get_config(), key.data());
-  const int threads = setting == nullptr ? 25 : std::stoi(setting + key.size());
+  const std::string config = openblas_get_config();
+  const std::size_t at = config.find(key);
+  const int threads = at == std::string::npos ? 25 : std::stoi(config.substr(at + key.size()));
   return (std::max(50, 2 * threads) - threads - 1) / 2;
 }
 

@@ -108,7 +108,7 @@ BOOST_AUTO_TEST_CASE(a_plain_gradient_inside_a_transform_must_say_what_it_means)
 
 BOOST_AUTO_TEST_CASE(a_captured_result_is_not_taken_for_a_constant) {
   const Tensor x = track(tensor({2.0})), y = cubes(x);
-  CHECK_ERROR(hessian([&](const Tensor&) { return y; }, x), "ignores its argument");
+  CHECK_ERROR(hessian([&](const Tensor&) { return Tensor(y); }, x), "ignores its argument");
   CHECK_ERROR(jvp([&](const Tensor&) { return 2 * x; }, x, x), "ignores its argument");
   BOOST_TEST(jacobian([](const Tensor&) { return ones({}); }, x).item() == 0);
 }

@@ -149,6 +149,7 @@ std::vector<Tensor> Gpu::reduce_terms(Reducer reducer, std::span<const Term> ter
   kernel.run(first_parts, parts);
   if (parts == 1) return results;
   std::vector<Term> each;
+  each.reserve(terms.size());
   for (std::size_t k = 0; k < terms.size(); ++k) each.push_back(Term::input(k));
   results = reduce_terms(reducer, each, results, results[0].shape(), AxisSet().set(0), dtype);
   for (Tensor& result : results) result = reshaped(result, left);

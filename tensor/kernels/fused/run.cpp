@@ -220,7 +220,7 @@ class Pass {
     }
   }
 
-  Tensor finished(const Output& output) const {
+  static Tensor finished(const Output& output) {
     const Value& value = *output.value;
     if (value.kind != Value::Kind::reduction) return output.result;
     if (output.turns == 1) return packed(output.result);

@@ -137,7 +137,7 @@ class X86Loop final : public Xbyak::CodeGenerator {
       L(several);
       vectors(unrolling_);
       L(check_several);
-      lea(r11, ptr[rax + unrolling_ * bytes_]);
+      lea(r11, ptr[rax + std::size_t(unrolling_) * bytes_]);
       cmp(r11, rcx);
       jle(several, T_NEAR);
       cmp(rax, rcx);
@@ -176,7 +176,7 @@ class X86Loop final : public Xbyak::CodeGenerator {
   Xbyak::Address in_row(std::size_t argument) {
     const auto kept = row_register(argument);
     if (!kept) mov(r11, ptr[rdi + 8 * argument]);
-    return ptr[kept.value_or(r11) + rax + copy_ * bytes_];
+    return ptr[kept.value_or(r11) + rax + std::size_t(copy_) * bytes_];
   }
 
   /// Calls `use` with the register or the address of an operand.

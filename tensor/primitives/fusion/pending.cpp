@@ -48,11 +48,11 @@ struct Squeezed {
   explicit Squeezed(const Shape& full) {
     to_full.fill(nowhere);
     from_full.fill(nowhere);
-    for (std::int8_t axis = 0, kept = 0; axis < full.size(); ++axis) {
+    for (Size axis = 0, kept = 0; axis < full.size(); ++axis) {
       if (full[axis] == 1) continue;
       shape.push_back(full[axis]);
-      from_full.at(axis) = kept;
-      to_full.at(kept++) = axis;
+      from_full.at(axis) = static_cast<std::int8_t>(kept);
+      to_full.at(kept++) = static_cast<std::int8_t>(axis);
     }
   }
 
