@@ -39,7 +39,8 @@ class Index : public std::variant<Size, Slice, Ellipsis, NewAxis, Tensor> {
 };
 
 /// A copy of `x` in which `x[indices]` is `value`, broadcast. Of repeated indices, the last wins.
-/// Each call copies all of `x`, so `stack` is quicker at making a tensor of many rows.
+/// The dtype is promoted as in `where`. Each call copies all of `x`, so `stack` is quicker at
+/// making a tensor of many rows.
 Tensor with_slice(const Tensor& x, std::initializer_list<Index> indices, const Operand& value);
 /// The same. `x = with_slice(std::move(x), ...)` costs only the slice, if nothing else holds `x`.
 Tensor with_slice(Tensor&& x, std::initializer_list<Index> indices, const Operand& value);

@@ -233,6 +233,7 @@ Gradients sweep(TensorList outputs, TensorList seeds, const SweepOptions& option
   if (!options.create_graph) recorder.exits.by_sweep = true;
   const SweepMode mode(options.create_graph);
   const FlushDenormals flush;
+  const Setting naming(fusion::default_name, "gradients");
   std::optional<SweepLevels> levels;
   if (!options.continues_outer) levels.emplace(outputs, seeds);
   if (!outputs.empty() && outputs[0].device() != Device::cpu())

@@ -12,8 +12,9 @@ namespace spool::detail {
 /// every op rests.
 ///
 /// Their tensors are on this device, and their shapes and dtypes have been checked. Results are
-/// untracked. A `Tensor&` is a destination, which has passed through `make_writable`: a backend
-/// writes over its elements or, if it cannot, rebinds it. Any thread may call at any time.
+/// untracked. A `Tensor&` is a destination, in which nobody else can see the elements that are to
+/// change: a backend writes over them or, if it cannot, rebinds it. Any thread may call at any
+/// time.
 class Backend {
  public:
   explicit Backend(std::string name) : name_(std::move(name)) {}

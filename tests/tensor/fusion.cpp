@@ -1,3 +1,5 @@
+#include <thread>
+
 #include <spool/tensor/kernels/fused/generator.hpp>
 
 #include "tangle.hpp"
@@ -198,6 +200,30 @@ BOOST_AUTO_TEST_CASE(a_loop_that_reads_nothing_holds_few_of_its_batches) {
   BOOST_TEST(listed.most_alive < 40);
 }
 
+BOOST_AUTO_TEST_CASE(so_does_one_that_holds_a_huge_broadcast_or_goes_from_thread_to_thread) {
+  const Size size = 1 << 18;
+  Batches here, there;
+  const Tensor points = randn({20'000}), pairs = unsqueeze(points, 1) - points;
+  Tensor total = zeros({size});
+  for (int step = 0; step < 100; ++step) total = total + here.next(size);
+  BOOST_TEST(here.most_alive < 40);
+  BOOST_TEST(is_owed(pairs));
+  for (int step = 0; step < 100; ++step)
+    std::thread([&] { total = total + there.next(size); }).join();
+  BOOST_TEST(there.most_alive < 40);
+  BOOST_TEST(amin(total).item() == 200);
+}
+
+BOOST_AUTO_TEST_CASE(a_dear_value_that_is_used_again_and_again_is_soon_stored) {
+  const Tensor x = randn({300, 300}), z = randn({4, 300, 300}), points = randn({300});
+  const Tensor smaller = exp(x), turned = transpose(sin(x));
+  const Tensor pairs = exp(-square(unsqueeze(points, 1) - points));
+  for (int use = 0; use < 3; ++use) {
+    for (const Tensor& product : {smaller * z, turned * x, pairs * points}) sum(product).item();
+  }
+  for (const Tensor& held : {smaller, turned, pairs}) BOOST_TEST(!is_owed(held));
+}
+
 BOOST_AUTO_TEST_CASE(a_chain_may_be_of_any_length) {
   const Tensor start = track(zeros({1 << 16}));
   Tensor x = start;
@@ -229,6 +255,9 @@ BOOST_AUTO_TEST_CASE(synchronize_computes_what_is_owed) {
   BOOST_TEST(is_owed(y));
   Device::cpu().synchronize();
   BOOST_TEST(!is_owed(y));
+  const Tensor points = ones({1000}), pairs = unsqueeze(points, 1) + points;
+  BOOST_TEST(mean(pairs).item() == 2);
+  BOOST_TEST(passes_of([] { Device::cpu().synchronize(); }).empty());
 }
 
 BOOST_AUTO_TEST_CASE(a_new_size_or_number_generates_no_code) {

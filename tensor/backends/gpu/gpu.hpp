@@ -95,6 +95,7 @@ class Gpu final : public Backend {
 
   void copy_into(Tensor target, const Tensor& source);
   /// Replaces `x` by a copy unless nobody else can see it: even a new one may be a shared constant.
+  /// `write_region` must not call this, since a growing tensor shares the rest of its block.
   void make_writable(Tensor& x);
   std::vector<Tensor> reduce_terms(Reducer reducer, std::span<const Term> terms, TensorList inputs,
                                    const Shape& shape, AxisSet axes, DType dtype) override;

@@ -71,7 +71,7 @@ std::string Group::ops() const {
   for (const std::string_view op : names) {
     if (std::ranges::count(distinct, op) == 0) distinct.push_back(op);
   }
-  if (distinct.empty()) return "gradients";
+  if (distinct.empty()) return "unnamed steps";
   if (distinct.size() > most_shown) {
     distinct[most_shown - 2] = "...";
     distinct.erase(distinct.begin() + most_shown - 1, distinct.end() - 1);

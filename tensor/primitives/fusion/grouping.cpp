@@ -9,6 +9,8 @@ namespace spool::detail::fusion {
 namespace {
 
 constexpr std::size_t most_members = 600;
+/// In bytes. A broadcast of small leaves that is larger than this is not stored to save time.
+constexpr Size largest_spread = Size{64} << 20;
 constexpr int no_member = -1;
 
 /// A root is a node that gets a value. Those between roots are worked out in each pass that needs
@@ -80,7 +82,7 @@ class Grouping {
   void find_roots_at(const Node& node) {
     Mark& mark = mark_of(node);
     mark.needs_reduction = node.reducer.has_value();
-    mark.is_root |= mark.needs_reduction;
+    mark.is_root |= mark.needs_reduction || (node.deserves_a_pass && node.tensors > 0);
     for (const Input& input : node.inputs) {
       if (input.node->is_computed()) continue;
       Mark& below = mark_of(*input.node);
@@ -179,7 +181,7 @@ class Grouping {
     const Node& node = **member.node;
     const Size numel = node.is_computed() ? array_of(node.value).owner().numel : node.shape.numel();
     if (node.reducer && !node.is_computed()) return;
-    if (numel < (*seed_)->shape.numel() / 4) return;
+    if (numel < (*asker.node)->shape.numel() / 4) return;
     if (node.is_computed() || member.is_kept) {
       ++cost.reads;
       return;
@@ -189,19 +191,22 @@ class Grouping {
   }
 
   /// Whether to store a member that is not a root. Its holders may be a temporary, or a tape that
-  /// is never swept, so at first it must be dear. What is far larger than its leaves is never
-  /// stored.
+  /// is never swept, so at first it must be dear.
   bool is_worth_keeping(Member& member) {
     Node& node = **member.node;
-    if (member.node->use_count() <= mark_of(node).uses || member.places != in_order(node) ||
-        !goes_with(**seed_, node))
-      return false;
+    if (member.earlier != no_member || member.node->use_count() <= mark_of(node).uses) return false;
     Cost cost;
     add_cost(member, member, cost);
-    if (cost.reads == 0) return false;
+    const int earlier_passes = node.passes++;
+    const bool is_dear = cost.work >= cost_of_function || cost.reads > 1;
+    // What is far larger than its leaves, or does not lie along this pass, waits to be used again.
+    if (cost.reads == 0 || member.places != in_order(node) || !goes_with(**seed_, node)) {
+      node.deserves_a_pass =
+          earlier_passes > 0 && is_dear && (cost.reads > 0 || node.bytes() <= largest_spread);
+      return false;
+    }
     const bool is_needed_soon = mark_of(node).all_uses > mark_of(node).uses;
-    if (node.passes++ == 0 && !is_needed_soon) return cost.work >= 3 * cost_of_function;
-    return cost.work >= cost_of_function || cost.reads > 1;
+    return earlier_passes > 0 || is_needed_soon ? is_dear : cost.work >= 3 * cost_of_function;
   }
 
   void lower(Member& member, bool alone, Group& group) {

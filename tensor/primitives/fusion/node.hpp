@@ -4,6 +4,7 @@
 #include <mutex>
 #include <optional>
 
+#include <spool/tensor/layout/shapes.hpp>
 #include <spool/tensor/primitives/fusion/pending.hpp>
 
 /// The graph of what has been put off.
@@ -29,6 +30,9 @@ struct Node {
 
   bool is_computed() const { return has_value.load(std::memory_order_acquire); }
 
+  /// Of its value.
+  Size bytes() const { return collapsed(shape, reduced).numel() * item_size(dtype); }
+
   /// What it runs over, less the axes of size 1.
   Shape shape;
   DType dtype = DType::f32;
@@ -45,9 +49,11 @@ struct Node {
   std::atomic<Size> reach = 0;
   /// How many pending tensors show it.
   std::atomic<int> tensors = 0;
-  std::atomic<const char*> op = nullptr;
+  /// The number of the latest thread's backlog to hold it.
+  std::atomic<std::uint64_t> backlog = 0;
 
   // These change under `graph_mutex`.
+  const char* op = nullptr;
   std::optional<Term> term;
   pool::Vector<Input> inputs;
   /// Of `shape`, but with 1 for each reduced axis.
@@ -55,6 +61,8 @@ struct Node {
   std::atomic<bool> has_value = false;
   /// How often it has been worked out on the way to something else, and not kept.
   int passes = 0;
+  /// It has been so too often, and is to get a value before its next use.
+  bool deserves_a_pass = false;
   /// The latest `Walk` to meet it, and its position there.
   std::uint64_t walk = 0;
   std::size_t position = 0;

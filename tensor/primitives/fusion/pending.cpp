@@ -4,7 +4,7 @@
 #include <spool/tensor/detail/denormals.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/text.hpp>
-#include <spool/tensor/primitives/fusion/debts.hpp>
+#include <spool/tensor/primitives/fusion/backlog.hpp>
 #include <spool/tensor/primitives/routing.hpp>
 
 namespace spool::detail::fusion {
@@ -101,6 +101,12 @@ Size cost_of(const Term::Node& term, Size depth = 0) {
   return cost;
 }
 
+void name_unnamed(Node& node, const char* op) {
+  if (node.op != nullptr || node.is_computed()) return;
+  node.op = op;
+  for (const Input& input : node.inputs) name_unnamed(*input.node, op);
+}
+
 Tensor with_places(const Tensor& x, const Shape& shape, const auto& new_place) {
   return pending_tensor({shown_by(x).node, moved_places(shown_by(x).places, new_place)}, shape);
 }
@@ -108,6 +114,7 @@ Tensor with_places(const Tensor& x, const Shape& shape, const auto& new_place) {
 }  // namespace
 
 constinit std::atomic<Size> fewest_deferred = -1;
+constinit thread_local const char* default_name = nullptr;
 constinit thread_local bool is_suspended = false;
 constinit thread_local Witness witness = nullptr;
 
@@ -138,6 +145,7 @@ Tensor mapped(const Term& term, std::span<const Tensor> inputs, DType dtype) {
   const NodePointer node = make_node(squeezed.shape, dtype, device);
   node->working = working_type(inputs).value_or(is_floating(dtype) ? dtype : DType::f32);
   node->flushes_denormals = FlushDenormals::active();
+  node->op = default_name;
   node->term = term;
   node->cost = cost_of(term.node());
   node->inputs.reserve(inputs.size());
@@ -147,7 +155,7 @@ Tensor mapped(const Term& term, std::span<const Tensor> inputs, DType dtype) {
     connect(*node, stays ? x : moved(x, device), squeezed, shape.size());
   }
   Tensor result = pending_tensor({node, squeezed.to_full}, shape);
-  incur(node);
+  add_to_backlog(node);
   return result;
 }
 
@@ -176,7 +184,7 @@ Tensor reduce(Reducer reducer, const Tensor& x, AxisSet axes, const Shape& shape
     if (!node->reduced[axis]) places[axis] = after.to_full[kept++];
   }
   Tensor result = pending_tensor({node, places}, shape);
-  incur(node);
+  add_to_backlog(node);
   return result;
 }
 
@@ -213,7 +221,7 @@ void compute(std::span<Tensor* const> tensors) {
     if (const Tensor all = all_examples(*x); is_owed_itself(all))
       owed.push_back(shown_by(all).node);
   }
-  if (!owed.empty()) pay(std::move(owed));
+  if (!owed.empty()) compute_nodes(std::move(owed));
   for (Tensor* x : tensors) {
     if (!is_pending(*x)) continue;
     TensorAccess::set_value(*x, seen_as(*shown_by(*x).node, shown_by(*x).places, x->shape()));
@@ -232,8 +240,9 @@ void hasten(const Tensor& x) {
 
 void name(const Tensor& x, const char* op) {
   if (const Batch* batch = batch_in(x)) return name(batch->inner, op);
-  const char* none = nullptr;
-  if (is_pending(x)) shown_by(x).node->op.compare_exchange_strong(none, op);
+  if (!is_owed_itself(x)) return;
+  const std::lock_guard lock(graph_mutex);
+  name_unnamed(*shown_by(x).node, op);
 }
 
 }  // namespace spool::detail::fusion

@@ -48,8 +48,12 @@ void compute_all();
 /// suits a running total, whose terms are best added while they are in the cache.
 void hasten(const Tensor& x);
 
-/// Says which op made `x`, for errors and profiles. The text must last.
+/// Says which op made `x` and the unnamed steps behind it, for errors and profiles. The text must
+/// last.
 void name(const Tensor& x, const char* op);
+
+/// While this is set, it is the name of each formula that the thread puts off.
+extern constinit thread_local const char* default_name;
 
 /// While this is set, the thread puts nothing off.
 extern constinit thread_local bool is_suspended;

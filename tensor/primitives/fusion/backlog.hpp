@@ -6,12 +6,12 @@
 namespace spool::detail::fusion {
 
 /// Notes a new node. It computes that, or others, if the thread would otherwise owe too much.
-void incur(const NodePointer& node);
+void add_to_backlog(const NodePointer& node);
 
 void make_urgent(const NodePointer& node);
 
 /// Gives values to some nodes, to this thread's urgent ones, and to the reductions that it owes:
 /// those are small, and are likely to need the same passes.
-void pay(Nodes wanted);
+void compute_nodes(Nodes wanted);
 
 }  // namespace spool::detail::fusion
