@@ -8,7 +8,7 @@ Tensor added(const Tensor& a, const Tensor& b) { return map(std::plus{}, a, b); 
 void add_into(Tensor& target, const Tensor& source) {
   // To put this off would keep both alive.
   are_on_cpu(target, source) ? kernels::map_over(std::plus{}, target, source)
-                             : map_over(std::plus{}, target, source);
+                             : map_over_anywhere(std::plus{}, target, source);
 }
 
 Tensor multiplied(const Tensor& a, const Tensor& b) { return map(std::multiplies{}, a, b); }

@@ -35,11 +35,9 @@ void map_into(const auto& formula, const std::array<Tensor*, Count>& targets,
       targets);
 }
 
-/// Gives `first` the value of `formula`. It must be spare, and the others broadcast to its shape.
+/// `map_over`, for operands that may be anywhere, batched, pending or large.
 template <std::same_as<Tensor>... Rest>
-void map_over(const auto& formula, Tensor& first, const Rest&... rest) {
-  if (are_on_cpu(first, rest...) && fusion::is_small(first.numel())) [[likely]]
-    return kernels::map_over(formula, first, rest...);
+[[gnu::noinline]] void map_over_anywhere(const auto& formula, Tensor& first, const Rest&... rest) {
   std::array all{std::move(first), rest...};
   const auto in_place = [&](Tensor& target, const auto&... others) {
     // Under `vmap`, its examples may be shared, or the others may have examples that it lacks.
@@ -53,6 +51,14 @@ void map_over(const auto& formula, Tensor& first, const Rest&... rest) {
     return target;
   };
   first = over_examples(all, [&] { return std::apply(in_place, all); });
+}
+
+/// Gives `first` the value of `formula`. It must be spare, and the others broadcast to its shape.
+template <std::same_as<Tensor>... Rest>
+void map_over(const auto& formula, Tensor& first, const Rest&... rest) {
+  if (are_on_cpu(first, rest...) && fusion::is_small(first.numel())) [[likely]]
+    return kernels::map_over(formula, first, rest...);
+  map_over_anywhere(formula, first, rest...);
 }
 
 /// For other dtypes. `In` are the inputs' element types, on which `formula` also works.
