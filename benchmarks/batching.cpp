@@ -21,7 +21,7 @@ bool is_within_limit(std::string_view name, const TensorFunction& layer, const T
   };
   const Tensor input = is_floating(xs.dtype()) ? track(xs) : xs, seed = randn(layer(xs).shape());
   const auto time_of = [&](const TensorFunction& f) {
-    return fastest_microseconds([&] { backward(f(input), {.seed = seed}); });
+    return fastest_microseconds([&] { backward(computed(f(input)), {.seed = seed}); });
   };
   double by_hand = HUGE_VAL, mapped = HUGE_VAL;
   for (int round = 0; round < 3; ++round) {

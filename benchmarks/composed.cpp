@@ -14,8 +14,7 @@ Step differentiating(const auto& loss, const std::array<Tensor, Count>& inputs,
                      const auto&... data) {
   default_device().synchronize();
   return [=] {
-    const Tensor value =
-        std::apply([&](const auto&... x) { return loss(x..., data...); }, inputs);
+    const Tensor value = std::apply([&](const auto&... x) { return loss(x..., data...); }, inputs);
     grad(value, inputs);
     static_cast<void>(value.item());
   };

@@ -56,7 +56,7 @@ void compare_matrix(const char* name, const auto& ours, const auto& theirs) {
     const xt::xtensor<float, 2> a = as_xtensor<float>(x);
     const auto kept = [](const auto& result) { asm volatile("" : : "r"(&result) : "memory"); };
     fmt::print("| {} of [{}, {}] | {:.0f} | xtensor | {:.0f} |\n", name, side, side,
-               nanoseconds([&] { kept(ours(x)); }),
+               nanoseconds([&] { kept(computed(ours(x))); }),
                nanoseconds([&] { kept(xt::eval(theirs(a))); }));
   }
 }

@@ -16,7 +16,7 @@ Tensor input(const Shape& shape) { return track(0.1 + 0.8 * rand(shape)); }
 void report(std::string_view name, const std::function<Tensor()>& op) {
   const Tensor first = op(), seed = first.tracked() ? randn(first.shape()) : Tensor();
   const auto step = [&] {
-    if (const Tensor y = op(); y.tracked()) backward(y, {.seed = seed});
+    if (const Tensor y = computed(op()); y.tracked()) backward(y, {.seed = seed});
   };
   fmt::print("{} {:.1f}\n", name, fastest_microseconds(step));
 }

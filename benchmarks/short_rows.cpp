@@ -33,7 +33,7 @@ constexpr std::array<std::pair<const char*, Op>, 3> ops{
 double relative_cost(Op op, const Rows& rows, const Rows& long_rows) {
   const auto each = [](Op timed, const Rows& data) {
     const auto ten_times = [&] {
-      for (int i = 0; i < 10; ++i) timed(data);
+      for (int i = 0; i < 10; ++i) computed(timed(data));
     };
     return microseconds(ten_times) / static_cast<double>(data.x.numel());
   };

@@ -26,8 +26,10 @@ Tensor map(const auto& formula, const Tensor& first, const Rest&... rest) {
 template <std::size_t Count, std::same_as<Tensor>... Inputs>
 void map_into(const auto& formula, const std::array<Tensor*, Count>& targets,
               const Inputs&... inputs) {
-  if (!are_on_cpu(*targets[0], inputs...))
-    return map_terms_into(targets, terms_of<sizeof...(inputs)>(formula), {inputs...});
+  if (!are_on_cpu(*targets[0], inputs...)) {
+    const std::array<Term, Count> terms{on_terms<sizeof...(inputs)>(formula)};
+    return map_terms_into(targets, terms, {inputs...});
+  }
   std::apply(
       [&](const auto*... outputs) {
         kernels::map_into<Count>(formula, std::array{outputs..., &inputs...});

@@ -137,16 +137,11 @@ struct Maker<Method, Kernel> {
   }
 };
 
-/// The terms of `formula`, which takes `Count` inputs and gives one result or an array of them.
+/// What `formula` gives for `Count` inputs: one term, or an array of them.
 template <std::size_t Count>
-std::vector<Term> terms_of(const auto& formula) {
-  return [&]<std::size_t... I>(std::index_sequence<I...>) -> std::vector<Term> {
-    const auto results = formula(Term::input(I)...);
-    if constexpr (std::same_as<decltype(results), const Term>) {
-      return {results};
-    } else {
-      return {results.begin(), results.end()};
-    }
+auto on_terms(const auto& formula) {
+  return [&]<std::size_t... I>(std::index_sequence<I...>) {
+    return formula(Term::input(I)...);
   }(std::make_index_sequence<Count>{});
 }
 
@@ -174,7 +169,7 @@ Tensor map_by(const auto& formula, DType dtype, const auto& on_cpu, const Inputs
     return on_cpu(inputs...);
   std::array all{inputs...};
   return map_anywhere(
-      all, dtype, [&] { return terms_of<sizeof...(inputs)>(formula)[0]; },
+      all, dtype, [&] { return on_terms<sizeof...(inputs)>(formula); },
       [&] { return std::apply(on_cpu, all); });
 }
 

@@ -6,7 +6,8 @@
 
 namespace spool::kernels::fused {
 
-Step::Step(const Tiling& tile, AxisSet axes, Places places, bool has_rows) {
+Step::Step(const Tiling& tile, AxisSet axes, Places places, bool has_rows)
+    : dtype_(places[0].dtype) {
   Tiling loops;
   for (const Dimension& next : tile) {
     if (!axes[next.axis] || next.extent == 1) continue;
@@ -46,9 +47,10 @@ Step::Step(const Tiling& tile, AxisSet axes, Places places, bool has_rows) {
 
 Step Step::of_rows(RowKernel kernel, const Tiling& tile, AxisSet axes, Places places) {
   Step step(tile, axes, places, true);
-  step.kernel_ = [kernel](const Step& self, std::byte** starts) {
+  step.row_kernel_ = kernel;
+  step.kernel_ = [](const Step& self, std::byte** starts) {
     for (Size row = 0; row < self.rows_; ++row) {
-      kernel(self.columns_, starts);
+      self.row_kernel_(self.columns_, starts);
       for (std::size_t k = 0; k < self.row_steps_.size(); ++k) starts[k] += self.row_steps_[k];
     }
   };
@@ -58,10 +60,10 @@ Step Step::of_rows(RowKernel kernel, const Tiling& tile, AxisSet axes, Places pl
 Step Step::of_code(std::shared_ptr<Generated> code, const Tiling& tile, AxisSet axes,
                    Places places) {
   Step step(tile, axes, places, true);
-  step.kernel_ = [code = std::move(code),
-                  length = step.columns_ * detail::item_size(places[0].dtype)](const Step& self,
-                                                                               std::byte** starts) {
-    (*code)(starts, self.row_steps_.data(), self.rows_, length);
+  step.code_ = std::move(code);
+  step.kernel_ = [](const Step& self, std::byte** starts) {
+    const Size length = self.columns_ * detail::item_size(self.dtype_);
+    (*self.code_)(starts, self.row_steps_.data(), self.rows_, length);
   };
   return step;
 }
@@ -85,8 +87,10 @@ Step Step::of_copy(const Tiling& tile, AxisSet axes, Places places) {
 
 Step Step::of_fold(Reducer reducer, const AroundAxes& around, Places places) {
   Step step({}, {}, places, false);
-  step.kernel_ = [reducer, around, dtype = places[0].dtype](const Step&, std::byte** starts) {
-    reduce_dense(reducer, dtype, starts[1], around, starts[0]);
+  step.reducer_ = reducer;
+  step.around_ = around;
+  step.kernel_ = [](const Step& self, std::byte** starts) {
+    reduce_dense(self.reducer_, self.dtype_, starts[1], self.around_, starts[0]);
   };
   return step;
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <functional>
-
 #include <spool/tensor/kernels/fused/generator.hpp>
 #include <spool/tensor/kernels/fused/rows.hpp>
 #include <spool/tensor/kernels/fused/tiling.hpp>
@@ -42,7 +40,14 @@ class Step {
   Step(const Tiling& tile, AxisSet axes, Places places, bool has_rows);
 
   /// It takes the start of each place in one plane of rows, and may change those.
-  std::function<void(const Step&, std::byte** starts)> kernel_;
+  void (*kernel_)(const Step&, std::byte** starts) = nullptr;
+  // What each kind of kernel needs. A closure would call `malloc` at every step.
+  RowKernel row_kernel_ = nullptr;
+  std::shared_ptr<Generated> code_;
+  Reducer reducer_{};
+  AroundAxes around_{{}, 0};
+
+  DType dtype_;
   Size rows_ = 1, columns_ = 1;
   Vector<std::size_t> pointers_;
   /// In bytes. There is an offset for each place in each plane.

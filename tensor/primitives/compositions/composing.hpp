@@ -9,7 +9,8 @@ namespace spool::detail::composing {
 /// `formula` takes a Term for each input.
 Tensor mapped_to(DType dtype, const auto& formula, const std::same_as<Tensor> auto&... inputs) {
   const std::array all{inputs...};
-  return Backend::of(all[0].device()).map(primitives::terms_of<all.size()>(formula), all, dtype)[0];
+  return Backend::of(all[0].device())
+      .map(std::array{primitives::on_terms<all.size()>(formula)}, all, dtype)[0];
 }
 
 /// In the dtype of the first input.

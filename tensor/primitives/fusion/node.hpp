@@ -92,6 +92,12 @@ struct Pending final : Storage {
     ++input.node->tensors;
   }
   ~Pending() override { --input.node->tensors; }
+  static void* operator new(std::size_t /*bytes*/) {
+    return pool::Allocator<Pending>().allocate(1);
+  }
+  static void operator delete(void* block) {
+    pool::Allocator<Pending>().deallocate(static_cast<Pending*>(block), 1);
+  }
 
   Input input;
 };
