@@ -46,6 +46,9 @@ class X86Loop final : public Xbyak::CodeGenerator {
         bytes_(vector_bytes),
         registers_((vector_bytes == 64 ? 32 : 16) - spare_registers),
         unrolling_(std::clamp(registers_ / numbering_.count, 1, most_unrolling)) {
+    // Under UBSan, a caller reads the bytes just before a function.
+    nop(16);
+    entry = getCurr<Generated*>();
     enter();
     broadcast(Access::one_for_all);
     Xbyak::Label row;
@@ -61,6 +64,8 @@ class X86Loop final : public Xbyak::CodeGenerator {
     jnz(row, T_NEAR);
     leave_frame();
   }
+
+  Generated* entry;
 
  private:
   using Access = Routine::Access;
@@ -265,7 +270,7 @@ class X86Loop final : public Xbyak::CodeGenerator {
 std::shared_ptr<Generated> x86_loop(const Routine& routine, Size vector_bytes) try {
   const auto loop = std::make_shared<X86Loop>(routine, static_cast<int>(vector_bytes));
   loop->setProtectModeRE();
-  return {loop, loop->getCode<Generated*>()};
+  return {loop, loop->entry};
 } catch (const Xbyak::Error& error) {
   if (error != Xbyak::ERR_CANT_PROTECT && error != Xbyak::ERR_CANT_ALLOC) throw;
   return {};
