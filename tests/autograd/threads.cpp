@@ -215,14 +215,17 @@ BOOST_AUTO_TEST_CASE(threads_that_share_a_batch_norm_lose_no_step) {
 }
 
 BOOST_FIXTURE_TEST_CASE(threads_share_pending_tensors_and_build_on_them, OnCpu) {
-  for (unsigned seed = 0; seed < 4; ++seed) {
-    const Tangle graph(seed, {{260, 270}});
+  const Fusing at_every_size(Fusing::always);
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    // Small ones leave the threads planning at the same time, and large ones running.
+    const Tangle graph(seed, {seed < 3 ? Shape{260, 270} : Shape{6, 20}});
     const Tensors shared = graph(graph.leaves);
     std::latch start(4);
     const auto work = [&] {
       start.arrive_and_wait();
-      Tensors results = graph.derivatives_on(Device::cpu(), false);
-      for (const Tensor& x : shared) results.push_back(cat({x * 2 - mean(x), x}));
+      Tensors results;
+      for (const Tensor& x : shared) results.push_back(cat({x, x * 2 - mean(x)}));
+      for (const Tensor& x : graph.derivatives_on(Device::cpu(), false)) results.push_back(x);
       return results;
     };
     std::array<std::future<Tensors>, 4> futures;
@@ -230,8 +233,9 @@ BOOST_FIXTURE_TEST_CASE(threads_share_pending_tensors_and_build_on_them, OnCpu) 
     std::array<Tensors, 4> all;
     std::ranges::transform(futures, all.begin(), &std::future<Tensors>::get);
     const Fusing off(Fusing::never);
-    Tensors expected = graph.derivatives_on(Device::cpu(), false);
-    for (const Tensor& x : graph(graph.leaves)) expected.push_back(cat({x * 2 - mean(x), x}));
+    Tensors expected;
+    for (const Tensor& x : graph(graph.leaves)) expected.push_back(cat({x, x * 2 - mean(x)}));
+    for (const Tensor& x : graph.derivatives_on(Device::cpu(), false)) expected.push_back(x);
     for (const Tensors& results : all) BOOST_TEST(all_agree(results, expected, 1e-10));
   }
 }
