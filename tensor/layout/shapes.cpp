@@ -19,6 +19,14 @@ std::optional<Shape> broadcast_shape(const Shape& a, const Shape& b) {
   return shape;
 }
 
+Shape shape_of_all(std::span<const Tensor> inputs) {
+  Shape shape = inputs[0].shape();
+  for (const Tensor& x : inputs.subspan(1)) {
+    if (x.shape() != shape) shape = broadcast_shape(shape, x.shape()).value();
+  }
+  return shape;
+}
+
 bool broadcasts_to(const Shape& from, const Shape& to) { return broadcast_shape(from, to) == to; }
 
 Shape position_of(Size flat, const Shape& shape) {

@@ -51,6 +51,8 @@ Shape spliced(Shape shape, Size axis, const Shape& part);
 
 /// NumPy's rule; nothing if the shapes do not fit.
 std::optional<Shape> broadcast_shape(const Shape& a, const Shape& b);
+/// That to which some tensors broadcast. They must fit, and there is at least one.
+Shape shape_of_all(std::span<const Tensor> inputs);
 bool broadcasts_to(const Shape& from, const Shape& to);
 /// The axes of `to` along which `from` is repeated.
 AxisSet broadcast_axes(const Shape& from, const Shape& to);

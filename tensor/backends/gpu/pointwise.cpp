@@ -41,8 +41,7 @@ void Gpu::map_into(std::span<Tensor* const> targets, std::span<const Term> terms
 }
 
 std::vector<Tensor> Gpu::map(std::span<const Term> terms, TensorList inputs, DType dtype) {
-  Shape shape;
-  for (const Tensor& input : inputs) shape = broadcast_shape(shape, input.shape()).value();
+  Shape shape = shape_of_all(inputs);
   const auto whole = std::ranges::find(inputs, shape, &Tensor::shape);
   const Axes order = whole == inputs.end() ? Axes() : order_for(*whole);
   for (Size axis = 0; axis < order.size(); ++axis) shape[axis] = whole->size(order[axis]);

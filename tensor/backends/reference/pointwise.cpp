@@ -112,8 +112,7 @@ class Evaluation {
 }  // namespace
 
 std::vector<Tensor> Reference::map(std::span<const Term> terms, TensorList inputs, DType dtype) {
-  Shape shape;
-  for (const Tensor& input : inputs) shape = broadcast_shape(shape, input.shape()).value();
+  const Shape shape = shape_of_all(inputs);
   const auto results_in = [&]<class T>(T) {
     Evaluation<T> evaluate(*this, inputs, shape);
     std::vector<Tensor> results;

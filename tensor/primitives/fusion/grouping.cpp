@@ -154,8 +154,7 @@ class Grouping {
         if (members_[known].places == places) return known;
       }
       for (const Input& input : node->inputs) {
-        Places composed = input.places;
-        for (std::int8_t& place : composed) place = place == nowhere ? nowhere : places[place];
+        const Places composed = moved_places(input.places, [&](Size axis) { return places[axis]; });
         member.inputs.push_back(member_for(input.node, composed));
         if (member.inputs.back() == no_member) return no_member;
       }

@@ -14,6 +14,13 @@ namespace spool::detail::fusion {
 using Places = std::array<std::int8_t, Shape::max_rank>;
 inline constexpr std::int8_t nowhere = -1;
 
+/// `new_place` of each of `places`, but for those that are nowhere.
+Places moved_places(Places places, const auto& new_place) {
+  for (std::int8_t& place : places)
+    place = place == nowhere ? nowhere : static_cast<std::int8_t>(new_place(place));
+  return places;
+}
+
 struct Node;
 using NodePointer = std::shared_ptr<Node>;
 using Nodes = pool::Vector<NodePointer>;

@@ -36,13 +36,6 @@ Tensor pending_tensor(Input shown, const Shape& shape) {
       make_array_over(std::make_unique<Pending>(std::move(shown)), nullptr, shape, dtype));
 }
 
-/// `new_place` of each of `places`, but for those that are nowhere.
-Places moved_places(Places places, const auto& new_place) {
-  for (std::int8_t& place : places)
-    place = place == nowhere ? nowhere : static_cast<std::int8_t>(new_place(place));
-  return places;
-}
-
 /// A shape without its axes of size 1.
 struct Squeezed {
   explicit Squeezed(const Shape& full) {
@@ -75,14 +68,6 @@ void connect(Node& node, const Tensor& x, const Squeezed& squeezed, Size rank) {
   input.places = moved_places(
       input.places, [&](Size axis) { return squeezed.from_full[axis + rank - x.rank()]; });
   node.inputs.push_back(std::move(input));
-}
-
-Shape shape_of_all(std::span<const Tensor> inputs) {
-  Shape shape = inputs[0].shape();
-  for (const Tensor& x : inputs.subspan(1)) {
-    if (x.shape() != shape) shape = broadcast_shape(shape, x.shape()).value();
-  }
-  return shape;
 }
 
 /// Nothing, if the inputs are all plain booleans.
