@@ -9,6 +9,7 @@ struct Flag {
   Flag() = default;
   Flag(bool given) : value(given), is_given(true) {}
   operator bool() const { return value; }
+  bool value_or(bool otherwise) const { return is_given ? value : otherwise; }
 
   bool value = false;
   bool is_given = false;
@@ -16,7 +17,7 @@ struct Flag {
 
 }  // namespace detail
 
-/// For `jvp`, `hvp`, `jacobian`, `hessian` and a `Pullback`.
+/// For `jvp`, `hvp`, `jacobian`, `hessian`, `laplacian` and a `Pullback`.
 struct DerivativeOptions {
   /// If this is left out, the result is differentiable as any op's is. `false` gives a plain value,
   /// which keeps no graph alive. `true` records the sweeps at once, even under `NoGrad`, which

@@ -70,16 +70,21 @@ struct Jvp {
   Tensor tangent;
 };
 
-/// `f(x)`, and its derivative along `direction`, which has the shape of `x`.
+/// `f(x)`, and its derivative along `direction`, which has the shape of `x`. It is forward mode:
+/// one pass, which keeps no tape unless something else is tracked.
 Jvp jvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,
         const DerivativeOptions& options = {});
 
-/// `[shape of f(x)..., shape of x...]`, by batched sweeps over its rows or its columns, whichever
-/// are fewer. `f` runs once.
+/// `[shape of f(x)..., shape of x...]`, by reverse mode over its rows or forward mode over its
+/// columns, whichever are fewer. `f` runs once.
 Tensor jacobian(const TensorFunction& f, const Tensor& x, const DerivativeOptions& options = {});
 
 /// `[shape of x..., shape of x...]`, for a scalar `f`.
 Tensor hessian(const TensorFunction& f, const Tensor& x, const DerivativeOptions& options = {});
+
+/// For each element of `f(x)`, the sum of its second derivatives in all the elements of `x`. For a
+/// batch of points, use it inside `vmap`.
+Tensor laplacian(const TensorFunction& f, const Tensor& x, const DerivativeOptions& options = {});
 
 /// The Hessian of a scalar `f` times `direction`, without forming it.
 Tensor hvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,

@@ -43,6 +43,8 @@ struct GradcheckResult : Verdict {
     lost_precision,
     /// `op` drops some elements, but their slopes are NaN or infinite, and zero times that is NaN.
     unchosen_branch,
+    /// `op` states a tangent rule that disagrees with its backward function, or throws.
+    wrong_tangent,
   };
 
   /// The worst disagreement, in one element of an input or a parameter.

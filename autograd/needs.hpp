@@ -20,6 +20,7 @@ namespace detail {
 using Tensors = std::vector<Tensor>;
 using JointBackward =
     std::function<Tensors(const Tensors& dys, const Tensors& ys, const Needs& needs)>;
+using JointTangent = std::function<Tensors(const Tensors& dxs, const Tensors& ys)>;
 
 }  // namespace detail
 }  // namespace spool

@@ -16,6 +16,7 @@ string(JOIN "' '" compile_example "${CMAKE_CXX_COMPILER}" -std=c++20 -O2 "-I${sp
   -o "${CMAKE_CURRENT_BINARY_DIR}/compiled_example")
 target_compile_definitions(costs PRIVATE "SPOOL_COMPILE_EXAMPLE=\"'${compile_example}'\"")
 
+spool_benchmark(forward_mode forward_mode.cpp measuring.cpp)
 spool_benchmark(short_rows short_rows.cpp)
 spool_benchmark(batching batching.cpp)
 spool_benchmark(ops ops.cpp)

@@ -29,7 +29,7 @@ TARGETS = {
     "pinn": 2,
 }
 # The same of JAX, for what libtorch cannot express.
-JAX_TARGETS = {"per_sample": 2, "hessian": 1}
+JAX_TARGETS = {"per_sample": 2, "hessian": 1.5, "laplacian": 4}
 # The same for what is timed beside both.
 SECOND_PEER_TARGETS = {"stencil": 2}
 # On more threads, for the workloads above a millisecond whose time goes into matrix products.

@@ -46,6 +46,23 @@ def hessian() -> Callable[[], object]:
     return lambda: second(layers, x)
 
 
+def laplacian() -> Callable[[], object]:
+    def at(layers: Layers, x: jax.Array) -> jax.Array:
+        _, curve = jax.linearize(jax.grad(lambda point: forward(layers, point)[0]), x)
+        return jnp.trace(jax.vmap(curve)(jnp.eye(x.size)))
+
+    def loss(layers: Layers, points: jax.Array, source: jax.Array) -> jax.Array:
+        return jnp.mean(jnp.square(jax.vmap(at, in_axes=(None, 0))(layers, points) - source))
+
+    @jax.jit
+    def step(layers: Layers, points: jax.Array, source: jax.Array) -> object:
+        gradients = jax.grad(loss)(layers, points, source)
+        return jax.tree.map(lambda weight, slope: weight - 1e-6 * slope, layers, gradients)
+
+    layers, points, source = network(50, 128, 128, 1), normal(256, 50), normal(256)
+    return lambda: step(layers, points, source)
+
+
 def stencil() -> Callable[[], object]:
     def loss(rate: jax.Array, start: jax.Array) -> jax.Array:
         def step(u: jax.Array, _: None) -> tuple[jax.Array, None]:
@@ -62,7 +79,7 @@ def stencil() -> Callable[[], object]:
 
 def main() -> None:
     name = sys.argv[2]
-    step = {"per_sample": per_sample, "hessian": hessian, "stencil": stencil}[name]()
+    step = {make.__name__: make for make in (per_sample, hessian, laplacian, stencil)}[name]()
     print(name, fastest_microseconds(lambda: jax.block_until_ready(step())))
 
 

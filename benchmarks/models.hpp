@@ -18,7 +18,7 @@ extern const std::array<Workload, 9> workloads;
 /// Models of the sizes that are published, and layers from research.
 extern const std::array<Workload, 9> large_workloads;
 /// Derivatives that rest on `vmap`.
-extern const std::array<Workload, 2> transform_workloads;
+extern const std::array<Workload, 3> transform_workloads;
 
 /// Layers written op by op, on large tensors. A step gives the loss and all its gradients.
 extern const std::array<Workload, 19> composed_workloads;

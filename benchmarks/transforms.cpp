@@ -26,7 +26,18 @@ Step input_hessian(Size scale) {
   };
 }
 
+/// A step of training on the Laplacian of a network in its 50 inputs, at 256 points.
+Step input_laplacian(Size scale) {
+  const nn::Sequential net{nn::Linear(50, 128), tanh, nn::Linear(128, 128), tanh,
+                           nn::Linear(128, 1, {.bias = false})};
+  return [=, points = randn({256 * scale, 50}), source = randn({256 * scale}),
+          sgd = optim::SGD({.lr = 1e-6})]() mutable {
+    const auto at = [&](const Tensor& x) { return laplacian(net, x)[0]; };
+    sgd.step(net, backward(mse_loss(vmap(at)(points), source)));
+  };
+}
+
 }  // namespace
 
-const std::array<Workload, 2> transform_workloads{
-    {{"per_sample", per_sample}, {"hessian", input_hessian}}};
+const std::array<Workload, 3> transform_workloads{
+    {{"per_sample", per_sample}, {"hessian", input_hessian}, {"laplacian", input_laplacian}}};

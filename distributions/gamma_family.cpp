@@ -49,10 +49,11 @@ Tensor slope_at_fixed_quantile(const Tensor& x, const Tensor& a) {
 /// logarithms that product cannot vanish.
 Tensor log_gamma_variables(const Tensor& a, Generator& generator) {
   const Tensor above = a + 1;
-  const Tensor x = record("Gamma.rsample", gamma_variables(detail::value_of(above), generator),
-                          wrt(above, [above](const Tensor& dy, const Tensor& y) {
-                            return dy * slope_at_fixed_quantile(y, above);
-                          }));
+  const Tensor x =
+      detail::record_pointwise("Gamma.rsample", gamma_variables(detail::value_of(above), generator),
+                               wrt(above, [above](const Tensor& dy, const Tensor& y) {
+                                 return dy * slope_at_fixed_quantile(y, above);
+                               }));
   return log(x) + log1p(-rand_like(a, generator)) / a;
 }
 
@@ -68,8 +69,9 @@ Tensor inside_unit(const Tensor& x) {
 }
 
 Tensor from_logarithm(const Tensor& logarithm, Tensor (*inside)(const Tensor&)) {
-  return record("exp", inside(exp(detail::value_of(logarithm))),
-                wrt(logarithm, [](const Tensor& dy, const Tensor& y) { return dy * y; }));
+  return detail::record_pointwise(
+      "exp", inside(exp(detail::value_of(logarithm))),
+      wrt(logarithm, [](const Tensor& dy, const Tensor& y) { return dy * y; }));
 }
 
 // The usual formulas are differences of terms near `a * log(a)`, which cancel. These are in terms
@@ -203,8 +205,9 @@ Beta::Beta(const Operand& alpha, const Operand& beta) : base(as_pairs(alpha, bet
 Tensor Beta::rsample(const Shape& shape, Generator& generator) const {
   const Tensor both = log_gamma_variables(for_each_sample(shape, base.concentration), generator);
   const Tensor odds = select(both, -1, 0) - select(both, -1, 1);
-  return record("sigmoid", inside_unit(sigmoid(detail::value_of(odds))),
-                wrt(odds, [](const Tensor& dy, const Tensor& y) { return dy * y * (1 - y); }));
+  return detail::record_pointwise(
+      "sigmoid", inside_unit(sigmoid(detail::value_of(odds))),
+      wrt(odds, [](const Tensor& dy, const Tensor& y) { return dy * y * (1 - y); }));
 }
 
 Tensor Beta::log_prob(const Tensor& x) const {

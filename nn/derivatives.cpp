@@ -1,7 +1,10 @@
 #include <spool/autograd/tape/entry.hpp>
+#include <spool/autograd/tape/forward/tangent_level.hpp>
+#include <spool/autograd/tape/open_transform.hpp>
 #include <spool/autograd/tracking.hpp>
-#include <spool/autograd/transforms/linearized.hpp>
+#include <spool/autograd/transforms/jvp.hpp>
 #include <spool/autograd/transforms/nesting.hpp>
+#include <spool/autograd/transforms/traced.hpp>
 #include <spool/nn/derivatives.hpp>
 #include <spool/nn/module.hpp>
 #include <spool/tensor/detail/fail.hpp>
@@ -13,27 +16,30 @@ using detail::Traced;
 
 namespace {
 
-Traced in_parameters(std::string_view op, detail::FunctionRef<Tensor()> f, nn::ModuleRef model) {
-  const EnableGrad recording;
+Tensors trainable_values(std::string_view op, nn::ModuleRef model) {
   Tensors parameters = nn::parameter_values(model);
   std::erase_if(parameters, std::not_fn(&Tensor::tracked));
   if (parameters.empty())
     detail::fail("{}: the model's parameters are all frozen, or not listed in SPOOL_FIELDS", op);
+  return parameters;
+}
+
+Traced in_parameters(std::string_view op, detail::FunctionRef<Tensor()> f, nn::ModuleRef model) {
+  const EnableGrad recording;
+  detail::TangentLevel::resume_taping();
+  const Tensors parameters = trainable_values(op, model);
   const std::uint64_t first = detail::next_entry_number();
   const detail::OpenTransform open(op, parameters);
   const Tensor value = detail::checked_value(op, f());
   return {{parameters, value}, {{value}, first}};
 }
 
-Tensors components(std::string_view op, const Gradients& direction, const Tensors& parameters) {
+void require_some(std::string_view op, const Gradients& direction, const Tensors& parameters) {
   if (std::ranges::none_of(parameters, [&](const Tensor& x) { return direction.contains(x); }))
     detail::fail(
         "{}: the direction has none of this model's parameters; give it some with set(parameter, "
         "tensor)",
         op);
-  Tensors all;
-  for (const Tensor& x : parameters) all.push_back(direction.get_or_zeros(x));
-  return all;
 }
 
 auto by_parameter(const Tensors& parameters, const Tensors& values) {
@@ -48,17 +54,22 @@ auto by_parameter(const Tensors& parameters, const Tensors& values) {
 
 Jvp detail::jvp_in(nn::ModuleRef model, FunctionRef<Tensor()> f, const Gradients& direction,
                    const DerivativeOptions& options) {
-  const Traced function = in_parameters("jvp", f, model);
-  const auto [value, tangent] =
-      function.jvp(components("jvp", direction, function.linear.inputs), options);
-  return {value, tangent};
+  const Tensors parameters = trainable_values("jvp", model);
+  require_some("jvp", direction, parameters);
+  Tensors directions;
+  for (const Tensor& x : parameters)
+    directions.push_back(direction.contains(x) ? direction[x] : Tensor());
+  return jvp_in_parameters(f, parameters, directions, options);
 }
 
 Gradients detail::hvp_in(nn::ModuleRef model, FunctionRef<Tensor()> f, const Gradients& direction,
                          const DerivativeOptions& options) {
   const Traced function = in_parameters("hvp", f, model);
   const Tensors& parameters = function.linear.inputs;
-  const Tensors products = function.hvp(components("hvp", direction, parameters), options);
+  require_some("hvp", direction, parameters);
+  Tensors directions;
+  for (const Tensor& x : parameters) directions.push_back(direction.get_or_zeros(x));
+  const Tensors products = function.hvp(directions, options);
   return detail::GradientsAccess::make(by_parameter(parameters, products));
 }
 

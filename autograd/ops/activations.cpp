@@ -103,8 +103,9 @@ Tensor gelu(const Tensor& x) {
     return detail::creates_graph() ? dy.dy * slope(x.linked(), normal_cdf(x.linked()))
                                    : detail::fused(from_result, dy, x.value, y);
   };
-  return record("gelu", primitives::map([](auto at) { return gated(at, normal_cdf(at)); }, x),
-                wrt(x, backward));
+  return detail::record_pointwise(
+      "gelu", primitives::map([](auto at) { return gated(at, normal_cdf(at)); }, x),
+      wrt(x, backward));
 }
 
 Tensor gelu_tanh(const Tensor& x) {

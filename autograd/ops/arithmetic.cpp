@@ -11,6 +11,7 @@ using detail::AtLeast;
 using detail::evaluate;
 using detail::pass_on;
 using detail::Promoted;
+using detail::record_pointwise;
 using detail::Upstream;
 
 namespace {
@@ -61,9 +62,9 @@ Tensor extreme(const OpName& op, const Operand& left, const Operand& right, auto
   const auto share = [beats](auto dy, auto own, auto other) {
     return where(own == other, dy / 2, where(beats(other, own), 0, dy));
   };
-  return record(op, combined(choose, a, b),
-                wrt(a, [=](const Tensor& dy) { return evaluate(share, dy, a, b); }),
-                wrt(b, [=](const Tensor& dy) { return evaluate(share, dy, b, a); }));
+  return record_pointwise(op, combined(choose, a, b),
+                          wrt(a, [=](const Tensor& dy) { return evaluate(share, dy, a, b); }),
+                          wrt(b, [=](const Tensor& dy) { return evaluate(share, dy, b, a); }));
 }
 
 /// The bounds have the dtype of `x`, and either may be undefined. At a tie `x` gets the gradient.
@@ -87,7 +88,7 @@ Tensor clamped(const Tensor& x, const Tensor& low, const Tensor& high) {
     return detail::creates_graph() ? formula(dy.dy, x, low, high)
                                    : detail::fused(formula, dy, x, low, high);
   };
-  return record(
+  return record_pointwise(
       "clamp",
       primitives::map([](auto... operands) { return choose(operands..., operands...); }, x, low,
                       high),
@@ -110,14 +111,14 @@ Tensor to(const Tensor& x, Device device) { return detail::on_device(x, device);
 
 Tensor add(const Operand& a, const Operand& b) {
   const Promoted both("add", a, b, AtLeast::integer);
-  return record("add", combined(std::plus{}, both.a(), both.b()), wrt(both.a(), pass_on),
-                wrt(both.b(), pass_on));
+  return record_pointwise("add", combined(std::plus{}, both.a(), both.b()), wrt(both.a(), pass_on),
+                          wrt(both.b(), pass_on));
 }
 
 Tensor sub(const Operand& a, const Operand& b) {
   const Promoted both("sub", a, b, AtLeast::integer);
-  return record("sub", combined(std::minus{}, both.a(), both.b()), wrt(both.a(), pass_on),
-                wrt(both.b(), [](const Tensor& dy) { return -dy; }));
+  return record_pointwise("sub", combined(std::minus{}, both.a(), both.b()), wrt(both.a(), pass_on),
+                          wrt(both.b(), [](const Tensor& dy) { return -dy; }));
 }
 
 Tensor mul(const Operand& a, const Operand& b) {
@@ -127,26 +128,26 @@ Tensor mul(const Operand& a, const Operand& b) {
       return evaluate(std::multiplies{}, dy, other);
     };
   };
-  return record("mul", combined(std::multiplies{}, both.a(), both.b()),
-                wrt(both.a(), times(both.b(), 1)), wrt(both.b(), times(both.a(), 0)));
+  return record_pointwise("mul", combined(std::multiplies{}, both.a(), both.b()),
+                          wrt(both.a(), times(both.b(), 1)), wrt(both.b(), times(both.a(), 0)));
 }
 
 Tensor div(const Operand& a, const Operand& b) {
   const Promoted both("div", a, b, AtLeast::floating);
   const Tensor& divisor = both.b();
-  return record("div", primitives::map(std::divides{}, both.a(), divisor),
-                wrt(both.a(), [divisor](const Tensor& dy) { return dy / divisor; }),
-                wrt(divisor, [dividend = both.a(), divisor](const Tensor& dy) {
-                  return evaluate(
-                      [](auto d, auto top, auto bottom) { return -d * (top / bottom / bottom); },
-                      dy, dividend, divisor);
-                }));
+  return record_pointwise(
+      "div", primitives::map(std::divides{}, both.a(), divisor),
+      wrt(both.a(), [divisor](const Tensor& dy) { return dy / divisor; }),
+      wrt(divisor, [dividend = both.a(), divisor](const Tensor& dy) {
+        return evaluate([](auto d, auto top, auto bottom) { return -d * (top / bottom / bottom); },
+                        dy, dividend, divisor);
+      }));
 }
 
 Tensor neg(const Tensor& x) {
   if (!is_floating(x.dtype())) return 0 - x;
-  return record("neg", primitives::map(std::negate{}, detail::as_computed(x)),
-                wrt(x, [](const Tensor& dy) { return -dy; }));
+  return record_pointwise("neg", primitives::map(std::negate{}, detail::as_computed(x)),
+                          wrt(x, [](const Tensor& dy) { return -dy; }));
 }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
@@ -160,7 +161,7 @@ Tensor pow(const Operand& base, const Operand& exponent) {
   const auto by_exponent = [x, p](const Tensor& dy, const Tensor& y) {
     return dy * y * log(where((x == 0) & (p >= 0), 1, x));
   };
-  return record("pow", power_value(x, p), wrt(x, by_base), wrt(p, by_exponent));
+  return record_pointwise("pow", power_value(x, p), wrt(x, by_base), wrt(p, by_exponent));
 }
 
 Tensor atan2(const Operand& y, const Operand& x) {
@@ -174,9 +175,10 @@ Tensor atan2(const Operand& y, const Operand& x) {
     const auto a = where(is_flat, 0, own) / unit, b = where(is_flat, 0, other) / unit;
     return dy * b / where(is_flat, 1, (a * a + b * b) * unit);
   };
-  return record("atan2", primitives::map([](auto a, auto b) { return atan2(a, b); }, rise, run),
-                wrt(rise, [=](const Tensor& dy) { return evaluate(slope, dy, rise, run); }),
-                wrt(run, [=](const Tensor& dy) { return -evaluate(slope, dy, run, rise); }));
+  return record_pointwise(
+      "atan2", primitives::map([](auto a, auto b) { return atan2(a, b); }, rise, run),
+      wrt(rise, [=](const Tensor& dy) { return evaluate(slope, dy, rise, run); }),
+      wrt(run, [=](const Tensor& dy) { return -evaluate(slope, dy, run, rise); }));
 }
 
 Tensor logaddexp(const Operand& a, const Operand& b) {
@@ -190,9 +192,9 @@ Tensor logaddexp(const Operand& a, const Operand& b) {
     const Tensor tied = isinf(own) & (own == other);
     return where(tied, 0, dy * sigmoid(where(tied, 0, own) - other));
   };
-  return record("logaddexp", primitives::map(value, first, second),
-                wrt(first, [=](const Tensor& dy) { return share(dy, first, second); }),
-                wrt(second, [=](const Tensor& dy) { return share(dy, second, first); }));
+  return record_pointwise("logaddexp", primitives::map(value, first, second),
+                          wrt(first, [=](const Tensor& dy) { return share(dy, first, second); }),
+                          wrt(second, [=](const Tensor& dy) { return share(dy, second, first); }));
 }
 
 Tensor maximum(const Operand& a, const Operand& b) {

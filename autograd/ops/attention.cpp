@@ -115,18 +115,19 @@ Tensor attended_past_nans(const Attention& a) {
   if ((!a.mask.defined() && !hides_later_keys(a)) || a.value.numel() == 0) return attended(a);
   const bool is_finite = primitives::is_known_finite(a.key) && primitives::is_known_finite(a.value);
   const auto finite_part = [&](const Tensor& x) {
-    return record("attention's mask", is_finite ? x : where(isfinite(x), detail::value_of(x), 0),
-                  wrt(x, detail::pass_on));
+    return detail::record_pointwise("attention's mask",
+                                    is_finite ? x : where(isfinite(x), detail::value_of(x), 0),
+                                    wrt(x, detail::pass_on));
   };
   Attention finite = a;
   finite.key = finite_part(a.key);
   finite.value = finite_part(a.value);
   const Tensor y = attended(finite), terms = is_finite ? Tensor() : infinite_terms(a);
-  return record("attention's mask", is_finite ? y : detail::value_of(y) + terms,
-                wrt(y, [terms](detail::Upstream dy) {
-                  return terms.defined() ? where((terms == 0) | (dy.dy == 0), dy.dy, NAN)
-                                         : dy.take();
-                }));
+  return detail::record_pointwise(
+      "attention's mask", is_finite ? y : detail::value_of(y) + terms,
+      wrt(y, [terms](detail::Upstream dy) {
+        return terms.defined() ? where((terms == 0) | (dy.dy == 0), dy.dy, NAN) : dy.take();
+      }));
 }
 
 /// Grouped-query attention is a broadcast, once the heads are split into `[shared, sharers]`.

@@ -39,11 +39,12 @@ constexpr auto restandardize = [](auto x, auto center, auto scale, auto shift) {
 /// `(x - center) * scale + shift`, in one pass.
 Tensor restandardized(const Tensor& x, const Tensor& center, const Tensor& scale,
                       const Tensor& shift) {
-  return record("batch_norm", map(restandardize, x, center, scale, shift),
-                wrt(x, [scale](const Tensor& dy) { return dy * scale; }),
-                wrt(center, [scale](const Tensor& dy) { return dy * -scale; }),
-                wrt(scale, [x, center](const Tensor& dy) { return dy * (x - center); }),
-                wrt(shift, [](const Tensor& dy) { return dy; }));
+  return detail::record_pointwise(
+      "batch_norm", map(restandardize, x, center, scale, shift),
+      wrt(x, [scale](const Tensor& dy) { return dy * scale; }),
+      wrt(center, [scale](const Tensor& dy) { return dy * -scale; }),
+      wrt(scale, [x, center](const Tensor& dy) { return dy * (x - center); }),
+      wrt(shift, [](const Tensor& dy) { return dy; }));
 }
 
 /// Each channel's mean is `origin + offset`. The origin has the input's dtype, and the rest the

@@ -125,7 +125,9 @@ Tensor transposed_convolution(std::string_view op, Size dimensions, const Tensor
 Tensor detail::convolved(const Tensor& x, const Tensor& weight, const Tensor& bias,
                          const Window& window) {
   return record("conv", primitives::convolve(x, weight, bias, window),
-                wrt(x, [=](const Tensor& dy) { return to_input(dy, weight, window); }),
+                wrt(
+                    x, [=](const Tensor& dy) { return to_input(dy, weight, window); },
+                    [=](const Tensor& dx) { return convolved(dx, weight, {}, window); }),
                 wrt(weight, [=](const Tensor& dy) { return FilterGradient{dy, x, window}; }),
                 wrt(bias, [](const Tensor& dy) { return sum(dy, {0, 2, 3}); }));
 }

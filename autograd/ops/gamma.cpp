@@ -5,7 +5,7 @@ namespace {
 
 Tensor gamma_family(const OpName& op, int order, const Tensor& input) {
   const Tensor x = detail::as_floating(input);
-  return record(
+  return detail::record_pointwise(
       op, primitives::map([order](auto value) { return log_gamma_derivative(order, value); }, x),
       wrt(x, [x, order](const Tensor& dy) { return dy * polygamma(order, x); }));
 }

@@ -50,15 +50,22 @@ Tensor spread_gathered(const Tensor& values, Size axis, const Tensor& indices, c
   primitives::scatter_add_elements(result, axis, indices, values);
   detail::note_selector(indices);
   return record("scatter_add", std::move(result),
-                wrt(values, [=](const Tensor& dy) { return gathered(dy, axis, indices); }));
+                wrt(
+                    values, [=](const Tensor& dy) { return gathered(dy, axis, indices); },
+                    [=](const Tensor& dx) {
+                      return spread_gathered(dx, axis, indices, detail::result_shape());
+                    }));
 }
 
 Tensor gathered(const Tensor& x, Size axis, const Tensor& indices) {
   detail::note_selector(indices);
   return record("gather", primitives::gather_elements(x, axis, indices),
-                wrt(x, [=, shape = x.shape()](const Tensor& dy) {
-                  return spread_gathered(dy, axis, indices, shape);
-                }));
+                wrt(
+                    x,
+                    [=, shape = x.shape()](const Tensor& dy) {
+                      return spread_gathered(dy, axis, indices, shape);
+                    },
+                    [=](const Tensor& dx) { return gathered(dx, axis, indices); }));
 }
 
 /// `[rows, columns]`: how far each element of a matrix of `x` is above the main diagonal.
@@ -73,7 +80,9 @@ Tensor heights(std::string_view op, const Tensor& x) {
 Tensor detail::taken(const Tensor& x, Size axis, const Tensor& indices) {
   note_selector(indices);
   return record("index_select", primitives::take(x, axis, indices),
-                wrt(x, [=](const Tensor& dy) { return TakenGradient{dy, axis, indices}; }));
+                wrt(
+                    x, [=](const Tensor& dy) { return TakenGradient{dy, axis, indices}; },
+                    [=](const Tensor& dx) { return taken(dx, axis, indices); }));
 }
 
 Tensor detail::spread_taken(const Tensor& values, Size axis, const Tensor& indices,
@@ -81,8 +90,11 @@ Tensor detail::spread_taken(const Tensor& values, Size axis, const Tensor& indic
   Tensor result = detail::DeviceOf(values).zeros(shape, values.dtype());
   primitives::add_at(result, axis, indices, values);
   note_selector(indices);
-  return record("index_add", std::move(result),
-                wrt(values, [=](const Tensor& dy) { return taken(dy, axis, indices); }));
+  return record(
+      "index_add", std::move(result),
+      wrt(
+          values, [=](const Tensor& dy) { return taken(dy, axis, indices); },
+          [=](const Tensor& dx) { return spread_taken(dx, axis, indices, result_shape()); }));
 }
 
 Tensor index_select(const Tensor& x, Size axis, const Tensor& indices) {
@@ -144,9 +156,15 @@ Tensor embedding(const Tensor& ids, const Tensor& weight, const EmbeddingLookupO
   return record(
       "embedding",
       detail::converted(primitives::take(weight, 0, ids), detail::widened(weight.dtype())),
-      wrt(weight, [ids, is_padding](const Tensor& dy) {
-        return TakenGradient{is_padding.defined() ? where(is_padding, 0, dy) : dy, 0, ids};
-      }));
+      wrt(
+          weight,
+          [ids, is_padding](const Tensor& dy) {
+            return TakenGradient{is_padding.defined() ? where(is_padding, 0, dy) : dy, 0, ids};
+          },
+          [ids, is_padding](const Tensor& dx) {
+            const Tensor rows = detail::taken(dx, 0, ids);
+            return is_padding.defined() ? where(is_padding, 0, rows) : rows;
+          }));
 }
 
 Tensor one_hot(const Tensor& labels, Size classes) {

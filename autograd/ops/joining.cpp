@@ -14,7 +14,6 @@ namespace spool {
 using detail::checked_axis;
 using detail::fail;
 using detail::narrowed;
-using detail::PartBackward;
 
 namespace {
 
@@ -27,17 +26,12 @@ Tensor join(const OpName& op, TensorList parts, Size axis, const Shape& shape) {
     for (const Tensor& part : parts) converted.push_back(to(part, dtype));
     return join(op, converted, axis, shape);
   }
-  Tensor value = primitives::joined(parts, axis, shape);
-  detail::Recording recording(op, value, detail::Inputs(detail::pointers_to(parts)),
-                              parts.size() * detail::closure_bytes<PartBackward>, false);
-  Size start = 0;
-  for (const Tensor& part : parts) {
-    const bool is_stacked = part.rank() < shape.size();
-    const Size count = is_stacked ? 1 : part.size(axis);
-    recording.add(part, PartBackward{{axis, start, count}, is_stacked});
-    start += count;
-  }
-  return value;
+  Size end = 0;
+  return detail::record_parts(
+      op, primitives::joined(parts, axis, shape), parts, [&](std::size_t k) {
+        const Size count = parts[k].rank() < shape.size() ? 1 : parts[k].size(axis);
+        return detail::Range{axis, std::exchange(end, end + count), count};
+      });
 }
 
 Size axis_to_split(std::string_view op, const Tensor& x, Size axis) {

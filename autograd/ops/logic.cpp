@@ -93,9 +93,10 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
     return primitives::map_elements<T, std::uint8_t, T, T>(choose, condition, both.a(), both.b());
   });
   detail::note_selector(condition);
-  return record("where", std::move(value),
-                wrt(both.a(), [condition](const Tensor& dy) { return where(condition, dy, 0); }),
-                wrt(both.b(), [condition](const Tensor& dy) { return where(condition, 0, dy); }));
+  return detail::record_pointwise(
+      "where", std::move(value),
+      wrt(both.a(), [condition](const Tensor& dy) { return where(condition, dy, 0); }),
+      wrt(both.b(), [condition](const Tensor& dy) { return where(condition, 0, dy); }));
 }
 
 Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value) {

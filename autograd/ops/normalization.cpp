@@ -57,10 +57,13 @@ Tensor scaled_and_shifted(std::string_view op, Tensor x, const Tensor& weight, c
 Tensor softmax(const Tensor& x, Size axis) {
   return along_axis("softmax", x, axis, [](const Tensor& rows) {
     return record("softmax", primitives::softmax_rows(rows),
-                  wrt(rows, [](const Tensor& dy, const Tensor& y) {
-                    return detail::creates_graph() ? y * (dy - row_sum(dy * y))
-                                                   : primitives::softmax_rows_backward(dy, y);
-                  }));
+                  wrt(
+                      rows,
+                      [](const Tensor& dy, const Tensor& y) {
+                        return detail::creates_graph() ? y * (dy - row_sum(dy * y))
+                                                       : primitives::softmax_rows_backward(dy, y);
+                      },
+                      detail::self_adjoint));
   });
 }
 
@@ -68,7 +71,9 @@ Tensor log_softmax(const Tensor& x, Size axis) {
   return along_axis("log_softmax", x, axis, [](const Tensor& rows) {
     return record(
         "log_softmax", primitives::log_softmax_rows(rows),
-        wrt(rows, [](const Tensor& dy, const Tensor& y) { return dy - exp(y) * row_sum(dy); }));
+        wrt(
+            rows, [](const Tensor& dy, const Tensor& y) { return dy - exp(y) * row_sum(dy); },
+            [](const Tensor& dx, const Tensor& y) { return dx - row_sum(exp(y) * dx); }));
   });
 }
 
@@ -80,7 +85,8 @@ Tensor normalize(const Tensor& x, double epsilon) {
     if (!detail::creates_graph()) return primitives::normalize_rows_backward(dy, y, scale);
     return (dy - row_mean(dy) - y * row_mean(dy * y)) * recorded_scale(scale, y);
   };
-  return record("normalize", std::move(result.value), wrt(x, std::move(backward)));
+  return record("normalize", std::move(result.value),
+                wrt(x, std::move(backward), detail::self_adjoint));
 }
 
 Tensor layer_norm(const Tensor& x, const Shape& shape, const Tensor& weight, const Tensor& bias,

@@ -15,8 +15,8 @@ constexpr double erf_slope = 2 * std::numbers::inv_sqrtpi;
 /// A function that is flat wherever it is continuous, and leaves integers as they are.
 Tensor staircase(const OpName& op, const Tensor& x, auto value) {
   if (!is_floating(x.dtype())) return x;
-  return record(op, primitives::map(value, detail::as_computed(x)),
-                wrt(x, [](const Tensor& dy) { return zeros_like(dy); }));
+  return detail::record_pointwise(op, primitives::map(value, detail::as_computed(x)),
+                                  wrt(x, [](const Tensor& dy) { return zeros_like(dy); }));
 }
 
 }  // namespace

@@ -40,8 +40,8 @@ Tensor guarded_product(const Tensor& a, const Tensor& b) {
   const auto times = [](const Tensor& factor) {
     return [factor](const Tensor& dy) { return where(isinf(dy) & (factor == 0), 0, dy) * factor; };
   };
-  return record("mul", detail::value_of(a) * detail::value_of(b), wrt(a, times(b)),
-                wrt(b, times(a)));
+  return detail::record_pointwise("mul", detail::value_of(a) * detail::value_of(b),
+                                  wrt(a, times(b)), wrt(b, times(a)));
 }
 
 /// In three steps, each of which is finite, and which together span all of f64.

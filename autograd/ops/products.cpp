@@ -18,8 +18,12 @@ namespace {
 /// `[..., in]` times `[in, out]`.
 Tensor times_matrix(const Tensor& x, const Tensor& matrix) {
   return record("matmul", primitives::weight_product(x, matrix, WeightLayout::in_by_out, {}),
-                wrt(x, [matrix = matrix](const Tensor& dy) { return linear(dy, matrix); }),
-                wrt(matrix, [x = x](const Tensor& dy) { return ProductGradient{x, dy}; }));
+                wrt(
+                    x, [matrix = matrix](const Tensor& dy) { return linear(dy, matrix); },
+                    [matrix](const Tensor& dx) { return times_matrix(dx, matrix); }),
+                wrt(
+                    matrix, [x = x](const Tensor& dy) { return ProductGradient{x, dy}; },
+                    [x](const Tensor& dm) { return matmul(x, dm); }));
 }
 
 /// Whether `bias` is one row of `width` for all the rows of `x`, or one for each.
@@ -53,8 +57,12 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   const auto batch = detail::broadcast_shape(detail::batch_of(a), detail::batch_of(b));
   if (!batch) fail("matmul: {} x {}: the leading axes do not broadcast", a.shape(), b.shape());
   return record("matmul", primitives::batched_product(a, b, *batch),
-                wrt(a, [b](const Tensor& dy) { return MatrixGradient{dy, transpose(b)}; }),
-                wrt(b, [a](const Tensor& dy) { return MatrixGradient{transpose(a), dy}; }));
+                wrt(
+                    a, [b](const Tensor& dy) { return MatrixGradient{dy, transpose(b)}; },
+                    [b](const Tensor& da) { return matmul(da, b); }),
+                wrt(
+                    b, [a](const Tensor& dy) { return MatrixGradient{transpose(a), dy}; },
+                    [a](const Tensor& db) { return matmul(a, db); }));
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
@@ -75,9 +83,13 @@ Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
     return product + bias;
   }
   return record("linear", primitives::weight_product(x, weight, WeightLayout::out_by_in, bias),
-                wrt(x, [weight = weight](const Tensor& dy) { return times_matrix(dy, weight); }),
-                wrt(weight, [x = x](const Tensor& dy) { return ProductGradient{dy, x}; }),
-                wrt(bias, detail::pass_on));
+                wrt(
+                    x, [weight = weight](const Tensor& dy) { return times_matrix(dy, weight); },
+                    [weight](const Tensor& dx) { return linear(dx, weight); }),
+                wrt(
+                    weight, [x = x](const Tensor& dy) { return ProductGradient{dy, x}; },
+                    [x](const Tensor& dw) { return linear(x, dw); }),
+                wrt(bias, detail::pass_on, detail::self_adjoint));
 }
 
 Tensor outer(const Tensor& a, const Tensor& b) {

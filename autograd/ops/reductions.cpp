@@ -119,9 +119,12 @@ Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   const Reduced reduced("sum", x, axes, options.keepdim);
   return record("sum",
                 primitives::reduce(Reducer::sum, as_reducible(x), reduced.axes, reduced.result),
-                wrt(x, [kept = reduced.kept, shape = x.shape()](const Tensor& dy) {
-                  return broadcast_to(reshape(dy, kept), shape);
-                }));
+                wrt(
+                    x,
+                    [kept = reduced.kept, shape = x.shape()](const Tensor& dy) {
+                      return broadcast_to(reshape(dy, kept), shape);
+                    },
+                    [axes, options](const Tensor& dx) { return sum(dx, axes, options); }));
 }
 
 Tensor mean(const Tensor& input, const Axes& axes, const ReduceOptions& options) {
@@ -129,9 +132,12 @@ Tensor mean(const Tensor& input, const Axes& axes, const ReduceOptions& options)
   const Reduced reduced("mean", x, axes, options.keepdim);
   return record(
       "mean", primitives::reshaped(means_over(reduced, x), reduced.result),
-      wrt(x, [kept = reduced.kept, count = reduced.count, shape = x.shape()](const Tensor& dy) {
-        return broadcast_to(reshape(dy / count, kept), shape);
-      }));
+      wrt(
+          x,
+          [kept = reduced.kept, count = reduced.count, shape = x.shape()](const Tensor& dy) {
+            return broadcast_to(reshape(dy / count, kept), shape);
+          },
+          [axes, options](const Tensor& dx) { return mean(dx, axes, options); }));
 }
 
 Tensor amax(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
@@ -212,7 +218,9 @@ Tensor cumsum(const Tensor& x, Size axis) {
   axis = detail::checked_axis("cumsum", axis, x);
   return record(
       "cumsum", primitives::running_sums(as_number(x), axis),
-      wrt(x, [axis](const Tensor& dy) { return flip(cumsum(flip(dy, axis), axis), axis); }));
+      wrt(
+          x, [axis](const Tensor& dy) { return flip(cumsum(flip(dy, axis), axis), axis); },
+          [axis](const Tensor& dx) { return cumsum(dx, axis); }));
 }
 
 }  // namespace spool

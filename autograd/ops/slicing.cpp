@@ -142,7 +142,8 @@ Tensor with_view(Tensor x, const std::vector<Index>& indices, const Tensor& valu
     const Tensor zero = detail::DeviceOf(dy.dy).zeros({}, dy.dy.dtype());
     return with_view(dy.take(), indices, zero);
   };
-  return record("with_slice", std::move(result), wrt(value, inside), wrt(x, outside));
+  return record("with_slice", std::move(result), wrt(value, inside),
+                wrt(x, outside, detail::self_adjoint));
 }
 
 /// The same for row-major `places`, and as many `values`. Where a place is repeated the last
@@ -156,7 +157,7 @@ Tensor with_elements(Tensor x, const Tensor& places, const Tensor& values) {
   };
   return record("with_slice", primitives::reshaped(result, x.shape()),
                 wrt(values, [places](const Tensor& dy) { return flatten(dy)[places]; }),
-                wrt(x, outside));
+                wrt(x, outside, detail::self_adjoint));
 }
 
 /// The row-major positions of the elements that `indices` name. Each axis adds its share, so that

@@ -33,10 +33,11 @@ Tensor logarithm(const OpName& op, const Tensor& input, double base) {
     return where(abs(y - whole) <= 2 * rounding * abs(whole), whole, y);
   };
   const auto backward = [scale](auto dy, auto at) { return dy * scale / at; };
-  return record(op,
-                wide.dtype() == x.dtype() ? primitives::map(snapped, x)
-                                          : to(primitives::map(plain, wide), x.dtype()),
-                wrt(x, [=](const Tensor& dy) { return detail::evaluate(backward, dy, x); }));
+  return detail::record_pointwise(
+      op,
+      wide.dtype() == x.dtype() ? primitives::map(snapped, x)
+                                : to(primitives::map(plain, wide), x.dtype()),
+      wrt(x, [=](const Tensor& dy) { return detail::evaluate(backward, dy, x); }));
 }
 
 }  // namespace
@@ -102,8 +103,8 @@ Tensor erfinv(const Tensor& input) {
 Tensor trunc(const Tensor& x) {
   if (!is_floating(x.dtype())) return x;
   const auto value = [](auto at) { return where(at < 0, ceil(at), floor(at)); };
-  return record("trunc", primitives::map(value, detail::as_computed(x)),
-                wrt(x, [](const Tensor& dy) { return zeros_like(dy); }));
+  return detail::record_pointwise("trunc", primitives::map(value, detail::as_computed(x)),
+                                  wrt(x, [](const Tensor& dy) { return zeros_like(dy); }));
 }
 
 Tensor hypot(const Operand& a, const Operand& b) {
@@ -121,8 +122,8 @@ Tensor hypot(const Operand& a, const Operand& b) {
       return detail::evaluate(slope, dy, side, length);
     };
   };
-  return record("hypot", primitives::map(value, both.a(), both.b()), wrt(both.a(), along(both.a())),
-                wrt(both.b(), along(both.b())));
+  return detail::record_pointwise("hypot", primitives::map(value, both.a(), both.b()),
+                                  wrt(both.a(), along(both.a())), wrt(both.b(), along(both.b())));
 }
 
 Tensor xlogy(const Operand& x, const Operand& y) {
@@ -145,10 +146,10 @@ Tensor lerp(const Tensor& start, const Tensor& end, const Operand& weight) {
     return where((abs(gap) == HUGE_VAL) | (from == to), where(from == to, from + 0 * share, mixed),
                  near);
   };
-  return record("lerp", primitives::map(value, a, b, w),
-                wrt(a, [w](const Tensor& dy) { return dy * (1 - w); }),
-                wrt(b, [w](const Tensor& dy) { return dy * w; }),
-                wrt(w, [a, b](const Tensor& dy) { return dy * (b - a); }));
+  return detail::record_pointwise("lerp", primitives::map(value, a, b, w),
+                                  wrt(a, [w](const Tensor& dy) { return dy * (1 - w); }),
+                                  wrt(b, [w](const Tensor& dy) { return dy * w; }),
+                                  wrt(w, [a, b](const Tensor& dy) { return dy * (b - a); }));
 }
 
 Tensor remainder(const Operand& a, const Operand& b) {
@@ -168,7 +169,7 @@ Tensor remainder(const Operand& a, const Operand& b) {
       detail::fail("remainder: an integer is divided by 0");
     return record("remainder", primitives::map_elements<Size, Size, Size>(value, x, divisor));
   }
-  return record(
+  return detail::record_pointwise(
       "remainder", primitives::map(value, x, divisor), wrt(x, detail::pass_on),
       wrt(divisor, [x, divisor](const Tensor& dy, const Tensor& y) {
         return dy * round((detail::value_of(y) - detail::value_of(x)) / detail::value_of(divisor));

@@ -18,7 +18,9 @@ namespace {
 Tensor with_shape(const Tensor& x, const Shape& shape) {
   if (x.shape() == shape) return x;
   return record("reshape", primitives::reshaped(x, shape),
-                wrt(x, [old = x.shape()](const Tensor& dy) { return with_shape(dy, old); }));
+                wrt(
+                    x, [old = x.shape()](const Tensor& dy) { return with_shape(dy, old); },
+                    [](const Tensor& dx) { return with_shape(dx, detail::result_shape()); }));
 }
 
 Tensor spread_diagonal(const Tensor& values, const Shape& shape, Size offset, Size first,
@@ -29,7 +31,11 @@ Tensor spread_diagonal(const Tensor& values, const Shape& shape, Size offset, Si
       [&](const Tensor& all) { return primitives::diagonal_of(all, offset, first, second); },
       values);
   return record("diag_embed", std::move(result),
-                wrt(values, [=](const Tensor& dy) { return diagonal(dy, offset, first, second); }));
+                wrt(
+                    values, [=](const Tensor& dy) { return diagonal(dy, offset, first, second); },
+                    [=](const Tensor& dx) {
+                      return spread_diagonal(dx, detail::result_shape(), offset, first, second);
+                    }));
 }
 
 }  // namespace
@@ -92,15 +98,18 @@ Tensor permute(const Tensor& x, const Axes& order) {
   detail::checked_axes("permute", order, x);
   const Axes inverse = detail::inverse_of(order);
   return record("permute", primitives::permuted(x, order),
-                wrt(x, [inverse](const Tensor& dy) { return permute(dy, inverse); }));
+                wrt(
+                    x, [inverse](const Tensor& dy) { return permute(dy, inverse); },
+                    [order](const Tensor& dx) { return permute(dx, order); }));
 }
 
 Tensor transpose(const Tensor& x, Size first, Size second) {
   first = checked_axis("transpose", first, x);
   second = checked_axis("transpose", second, x);
   if (first == second) return x;
-  return record("transpose", primitives::transposed(x, first, second),
-                wrt(x, [=](const Tensor& dy) { return transpose(dy, first, second); }));
+  return record(
+      "transpose", primitives::transposed(x, first, second),
+      wrt(x, [=](const Tensor& dy) { return transpose(dy, first, second); }, detail::self_adjoint));
 }
 
 Tensor select(const Tensor& x, Size axis, Size index) {
@@ -114,7 +123,9 @@ Tensor select(const Tensor& x, Size axis, Size index) {
   const detail::Range range{axis, index < 0 ? index + size : index, 1};
   detail::note_numbers(axis, range.start);
   return record("select", primitives::selected(x, axis, range.start),
-                wrt(x, [range](const Tensor& dy) { return detail::SliceGradient{dy, range}; }));
+                wrt(
+                    x, [range](const Tensor& dy) { return detail::SliceGradient{dy, range}; },
+                    [axis, index](const Tensor& dx) { return select(dx, axis, index); }));
 }
 
 Tensor Tensor::operator[](Size index) const { return select(*this, 0, index); }
@@ -136,11 +147,34 @@ Tensor detail::narrowed(const Tensor& x, const detail::Range& range) {
   if (range.count == x.size(range.axis)) return x;
   note_numbers(range.axis, range.start, range.step);
   return record("slice", primitives::sliced(x, range),
-                wrt(x, [range](const Tensor& dy) { return SliceGradient{dy, range}; }));
+                wrt(
+                    x, [range](const Tensor& dy) { return SliceGradient{dy, range}; },
+                    [range](const Tensor& dx) { return narrowed(dx, range); }));
 }
 
-Tensor detail::PartBackward::operator()(const Tensor& dy) const {
-  return lacks_axis ? select(dy, range.axis, range.start) : narrowed(dy, range);
+Tensor detail::record_parts(const OpName& op, Tensor whole, TensorList parts,
+                            FunctionRef<Range(std::size_t)> range_of) {
+  struct Backward {
+    Range range;
+    bool lacks_axis;
+
+    Tensor operator()(const Tensor& dy) const {
+      return lacks_axis ? select(dy, range.axis, range.start) : narrowed(dy, range);
+    }
+  };
+  struct Forward {
+    Range range;
+
+    SliceGradient operator()(const Tensor& dx) const { return {dx, range}; }
+  };
+  Recording recording(op, whole, Inputs(pointers_to(parts)),
+                      parts.size() * closure_bytes<Backward, Forward>, false);
+  for (std::size_t k = 0; k < parts.size(); ++k) {
+    const Range range = range_of(k);
+    recording.add(parts[k], Backward{range, parts[k].rank() < whole.rank()}, Forward{range});
+  }
+  recording.finish(whole);
+  return whole;
 }
 
 Tensor detail::spread_slices(TensorList parts, std::span<const detail::Range> ranges,
@@ -148,11 +182,8 @@ Tensor detail::spread_slices(TensorList parts, std::span<const detail::Range> ra
   Tensor result = DeviceOf(parts[0]).zeros(shape, parts[0].dtype());
   for (std::size_t k = 0; k < parts.size(); ++k)
     primitives::add_into_slice(result, ranges[k], parts[k]);
-  Recording recording("spread_slices", result, Inputs(pointers_to(parts)),
-                      parts.size() * closure_bytes<PartBackward>, false);
-  for (std::size_t k = 0; k < parts.size(); ++k)
-    recording.add(parts[k], PartBackward{ranges[k], parts[k].rank() < shape.size()});
-  return result;
+  return record_parts("spread_slices", std::move(result), parts,
+                      [&](std::size_t k) { return ranges[k]; });
 }
 
 Tensor diagonal(const Tensor& x, Size offset, Size first, Size second) {
@@ -161,9 +192,12 @@ Tensor diagonal(const Tensor& x, Size offset, Size first, Size second) {
   second = checked_axis("diagonal", second, x);
   if (first == second) fail("diagonal: both axes are {}", first);
   return record("diagonal", primitives::diagonal_of(x, offset, first, second),
-                wrt(x, [=, shape = x.shape()](const Tensor& dy) {
-                  return spread_diagonal(dy, shape, offset, first, second);
-                }));
+                wrt(
+                    x,
+                    [=, shape = x.shape()](const Tensor& dy) {
+                      return spread_diagonal(dy, shape, offset, first, second);
+                    },
+                    [=](const Tensor& dx) { return diagonal(dx, offset, first, second); }));
 }
 
 Tensor diag_embed(const Tensor& x, Size offset, Size first, Size second) {

@@ -30,7 +30,22 @@ void accumulate(Accumulator& total, Tensor&& gradient) {
   total.add(std::move(gradient));
 }
 
+Tensor fitted_tangent(Tensor tangent, const Shape& shape, DType dtype, Device device) {
+  if (!tangent.defined()) fail("it returned an undefined tensor");
+  if (!creates_graph()) TensorAccess::set_link(tangent, {});
+  if (tangent.dtype() != dtype) tangent = as_dtype(tangent, dtype);
+  if (tangent.device() != device) tangent = on_device(tangent, device);
+  if (tangent.shape() == shape) return tangent;
+  if (!broadcasts_to(tangent.shape(), shape))
+    fail("it returned a tangent of shape {} for a result of shape {}", tangent.shape(), shape);
+  return broadcast(tangent, shape);
+}
+
 [[gnu::noinline]] void Accumulator::fit(Tensor& gradient) const {
+  if (terms_ == Of::tangents) {
+    gradient = fitted_tangent(std::move(gradient), target_.shape(), target_.dtype, target_.device);
+    return;
+  }
   if (!gradient.defined()) fail("it returned an undefined tensor");
   if (const Shape shape = target_.shape(); gradient.shape() != shape) {
     if (!broadcasts_to(shape, gradient.shape()))
@@ -44,6 +59,7 @@ void accumulate(Accumulator& total, Tensor&& gradient) {
 }
 
 std::optional<Level> Accumulator::level_to_sum(const Tensor& a, const Tensor& b) const {
+  if (terms_ == Of::tangents) return {};
   for (const Tensor* x : {&a, &b}) {
     for (const Batch* batch = batch_in(*x); batch != nullptr; batch = batch_in(batch->inner)) {
       if (std::ranges::count(target_.levels(), batch->level) == 0 &&
@@ -55,6 +71,7 @@ std::optional<Level> Accumulator::level_to_sum(const Tensor& a, const Tensor& b)
 }
 
 Tensor Accumulator::at_own_levels(Tensor gradient) const {
+  if (terms_ == Of::tangents) return gradient;
   while (const std::optional<Level> level = level_to_sum(gradient))
     gradient = sum_over(gradient, *level);
   for (const Level& level : target_.levels()) {

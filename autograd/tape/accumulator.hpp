@@ -19,7 +19,12 @@ class Deferred {
 /// Sums the gradients that reach one entry: in place and lazily, or by ops under `create_graph`.
 class Accumulator {
  public:
-  explicit Accumulator(const Entry& target) : target_(target) {}
+  /// A gradient is summed to the target's shape and levels of `vmap`. A tangent is broadcast to
+  /// that shape, and keeps its own levels.
+  enum class Of : std::uint8_t { gradients, tangents };
+
+  explicit Accumulator(const Entry& target, Of terms = Of::gradients)
+      : target_(target), terms_(terms) {}
 
   void add(Tensor&& gradient);
   void add(const Gradient& gradient);
@@ -92,10 +97,14 @@ class Accumulator {
 
   const Entry& target_;
   Tensor dense_;
-  Size additions_ = 0;
+  std::int32_t additions_ = 0;
+  Of terms_;
   /// Most entries never need it.
   pool::Owner<Extras> extras_;
 };
+
+/// Broadcast, converted and moved to suit a result. Throws if it cannot be.
+Tensor fitted_tangent(Tensor tangent, const Shape& shape, DType dtype, Device device);
 
 /// Joins tensors along their first axis, which then has `rows`, and lets go of them.
 Tensor take_joined(pool::Vector<Tensor>& parts, Size rows);

@@ -25,7 +25,7 @@ Gradients sweep_from(std::string_view op, const Tensor& loss, std::optional<Tens
     fail("{}: the shape is {}, not a scalar; take its sum or mean, or pass {{.seed = dy}}", op,
          loss.shape());
   }
-  if (!options.create_graph.is_given && detail::recorder.open_transform != nullptr) {
+  if (!options.create_graph.is_given) {
     detail::OpenTransform::refuse_plain_sweep(
         op, {loss, options.seed},
         "pass {.create_graph = true} or, if a constant is meant, {.create_graph = false}");

@@ -12,35 +12,55 @@ namespace {
 constinit thread_local const SweepLevels* innermost_sweep = nullptr;
 
 /// `record` would give the value every level of its input, so the input shows it none.
-Tensor record_outside(const OpName& op, Tensor value, const Tensor& x, const auto& backward) {
+Tensor record_outside(const OpName& op, Tensor value, const Tensor& x, const auto& backward,
+                      auto tangent) {
   if (!x.tracked() || recorder.paused) return value;
-  return record(op, std::move(value), wrt(stand_in_for(*entry_of(x)), backward));
+  return record(op, std::move(value), wrt(stand_in_for(*entry_of(x)), backward, tangent));
 }
+
+Tensor own_row(const Tensor& all, const Level& level);
 
 /// Each example's own gradient in `[examples, ...]`: `dy` in its row, and zeros in the others.
 Tensor in_own_row(const Tensor& dy, const Level& level) {
   const Tensor row = batched(DeviceOf(dy).arange(level.size), level);
   Tensor rows = DeviceOf(dy).zeros(prefixed(level.size, dy.shape()), dy.dtype());
   primitives::add_at(rows, 0, row, dy);
-  const auto own_row = [=](const Tensor& all) {
-    return record("vmap", primitives::take(all, 0, row),
-                  wrt(all, [level](const Tensor& again) { return in_own_row(again, level); }));
-  };
-  return record("vmap", std::move(rows), wrt(dy, own_row));
+  return record("vmap", std::move(rows),
+                wrt(
+                    dy, [level](const Tensor& all) { return own_row(all, level); },
+                    [level](const Tensor& dx) { return in_own_row(dx, level); }));
+}
+
+/// Its adjoint.
+Tensor own_row(const Tensor& all, const Level& level) {
+  return record("vmap", primitives::take(all, 0, batched(DeviceOf(all).arange(level.size), level)),
+                wrt(
+                    all, [level](const Tensor& dy) { return in_own_row(dy, level); },
+                    [level](const Tensor& dx) { return own_row(dx, level); }));
 }
 
 }  // namespace
 
 Tensor enter(const Tensor& x, const Level& level) {
-  return record("vmap", batched(x, level), wrt(x, [level](const Tensor& dy) {
-                  return SweepLevels::keeps_apart(level) ? in_own_row(dy, level) : leave(dy, level);
-                }));
+  return record("vmap", batched(x, level),
+                wrt(
+                    x,
+                    [level](const Tensor& dy) {
+                      return SweepLevels::keeps_apart(level) ? in_own_row(dy, level)
+                                                             : leave(dy, level);
+                    },
+                    [level](const Tensor& dx) {
+                      // In a loop over the examples, what they share may still have a tangent for
+                      // each.
+                      return has_level(dx, level) ? own_row(dx, level) : enter(dx, level);
+                    }));
 }
 
 Tensor leave(const Tensor& x, const Level& level) {
   if (!has_level(x, level)) return broadcast(x, prefixed(level.size, x.shape()));
-  return record_outside("vmap", stacked(x, level), x,
-                        [level](const Tensor& dy) { return enter(dy, level); });
+  return record_outside(
+      "vmap", stacked(x, level), x, [level](const Tensor& dy) { return enter(dy, level); },
+      [level](const Tensor& dx) { return leave(dx, level); });
 }
 
 Tensors example_of(TensorList tensors, const Level& level, Size example) {
@@ -50,11 +70,13 @@ Tensors example_of(TensorList tensors, const Level& level, Size example) {
 }
 
 Tensor sum_over(const Tensor& x, const Level& level) {
-  return record_outside("vmap", primitives::summed_to(stacked(x, level), x.shape()), x, pass_on);
+  return record_outside(
+      "vmap", primitives::summed_to(stacked(x, level), x.shape()), x, pass_on,
+      [level](const Tensor& dx) { return sum_over(repeat_over(dx, level), level); });
 }
 
 Tensor repeat_over(const Tensor& x, const Level& level) {
-  return record("vmap", lifted_to(x, level), wrt(x, pass_on));
+  return record_pointwise("vmap", lifted_to(x, level), wrt(x, pass_on));
 }
 
 OpenLevels levels_for_backward(std::span<const Level> levels) {

@@ -26,11 +26,20 @@ struct Upstream {
   Tensor take() const { return is_spare ? std::move(dy) : Tensor(dy); }
 };
 
-/// One input's backward function, stored inside its op's entry.
+/// In place of a tangent rule: there is none, or the backward function serves as one, since the
+/// op's Jacobian is symmetric. That of a pointwise op is diagonal.
+struct NoTangentRule {};
+struct SelfAdjoint {};
+inline constexpr SelfAdjoint self_adjoint;
+
+/// One input's backward function and tangent rule, stored inside its op's entry.
 class Closure {
  public:
   virtual ~Closure() = default;
   virtual void apply(Upstream dy, const Tensor& y, Accumulator& total) const = 0;
+  virtual bool has_tangent_rule() const = 0;
+  /// Adds the input's share of the result's tangent. Returns false if there is no rule for that.
+  virtual bool push(const Tensor& dx, const Tensor& y, Accumulator& total) const = 0;
 };
 
 template <class F, class... Result>
@@ -40,41 +49,59 @@ concept TakesGradient = std::invocable<const F&, const Tensor&, Result...> ||
 template <class F>
 constexpr bool takes_result = TakesGradient<F, const Tensor&>;
 
-template <class F>
+template <class F, class T = NoTangentRule>
 class ClosureOf final : public Closure {
  public:
   static_assert(takes_result<F> || TakesGradient<F>,
                 "a backward function takes (const Tensor& dy) or (const Tensor& dy, const Tensor& "
                 "y), and is not mutable");
 
+  static_assert(takes_result<T> || TakesGradient<T> || std::same_as<T, NoTangentRule> ||
+                    std::same_as<T, SelfAdjoint>,
+                "a tangent rule takes (const Tensor& dx) or (const Tensor& dx, const Tensor& y), "
+                "and is not mutable");
+
   template <class Given>
-  ClosureOf(std::in_place_t /*tag*/, Given&& function) : function_(std::forward<Given>(function)) {}
+  ClosureOf(Given&& backward, T&& tangent)
+      : backward_(std::forward<Given>(backward)), tangent_(std::move(tangent)) {}
 
   void apply(Upstream dy, const Tensor& y, Accumulator& total) const override {
-    if constexpr (takes_result<F>) {
-      accumulate(total, call(dy, y));
-    } else {
-      accumulate(total, call(dy));
-    }
+    accumulate(total, call(backward_, dy, y));
   }
+
+  bool push(const Tensor& dx, const Tensor& y, Accumulator& total) const override {
+    // Only a spare one is ever changed.
+    [[maybe_unused]] const Upstream given{const_cast<Tensor&>(dx), false};
+    if constexpr (std::same_as<T, SelfAdjoint>) {
+      apply(given, y, total);
+    } else if constexpr (!std::same_as<T, NoTangentRule>) {
+      accumulate(total, call(tangent_, given, y));
+    }
+    return has_tangent_rule();
+  }
+
+  bool has_tangent_rule() const override { return !std::same_as<T, NoTangentRule>; }
 
  private:
-  template <class... Result>
-  decltype(auto) call(Upstream upstream, const Result&... y) const {
-    if constexpr (std::invocable<const F&, const Tensor&, const Result&...>) {
-      return function_(std::as_const(upstream.dy), y...);
+  template <class Rule, class... Result>
+  static decltype(auto) call(const Rule& rule, Upstream upstream, const Result&... y) {
+    if constexpr (!TakesGradient<Rule, const Result&...>) {
+      return call(rule, upstream);
+    } else if constexpr (std::invocable<const Rule&, const Tensor&, const Result&...>) {
+      return rule(std::as_const(upstream.dy), y...);
     } else {
-      return function_(upstream, y...);
+      return rule(upstream, y...);
     }
   }
 
-  [[no_unique_address]] F function_;
+  [[no_unique_address]] F backward_;
+  [[no_unique_address]] T tangent_;
 };
 
 /// With room to align it.
-template <class F>
+template <class F, class T = NoTangentRule>
 constexpr std::size_t closure_bytes =
-    sizeof(ClosureOf<F>) + alignof(ClosureOf<F>) - alignof(Closure);
+    sizeof(ClosureOf<F, T>) + alignof(ClosureOf<F, T>) - alignof(Closure);
 
 /// From an op's entry to that of one of its inputs.
 struct Edge {
@@ -109,7 +136,8 @@ template <std::size_t Count>
 using InputsOf =
     std::span<const Tensor* const, Count == 1 || Count == 2 ? Count : std::dynamic_extent>;
 
-/// Puts `value` on the tape, if any input is tracked. `add` is then called once for each input.
+/// Puts `value` on the tape, if any input is tracked. `add` is then called once for each input, and
+/// then `finish`.
 class Recording {
  public:
   /// It is compiled for one input, for two, and for any number.
@@ -117,22 +145,39 @@ class Recording {
   Recording(const OpName& op, Tensor& value, std::span<const Tensor* const, Count> inputs,
             std::size_t bytes, bool keeps_result);
 
-  template <class Given>
-  void add(const Tensor& input, Given&& backward) {
+  template <class Given, class T>
+  void add(const Tensor& input, Given&& backward, T tangent) {
     using F = std::decay_t<Given>;
+    using Stored = ClosureOf<F, T>;
     if (edge_ == nullptr || !input.tracked()) return;
-    if constexpr (alignof(F) > alignof(Closure))
-      free_ += -reinterpret_cast<std::uintptr_t>(free_) % alignof(F);
-    if constexpr (std::is_copy_constructible_v<F> && !std::is_trivially_destructible_v<F> &&
-                  !takes_result<F>) {
-      if (shared_result_ != nullptr) edge_->captures_result = holds(backward, *shared_result_);
-    }
-    edge_->closure = new (free_) ClosureOf<F>(std::in_place, std::forward<Given>(backward));
-    edge_++->has_captures = !std::is_trivially_destructible_v<F>;
-    free_ += sizeof(ClosureOf<F>);
+    if constexpr (alignof(Stored) > alignof(Closure))
+      free_ += -reinterpret_cast<std::uintptr_t>(free_) % alignof(Stored);
+    note_captures<F>(backward);
+    note_captures<T>(tangent);
+    edge_->closure = new (free_) Stored(std::forward<Given>(backward), std::move(tangent));
+    edge_++->has_captures =
+        !std::is_trivially_destructible_v<F> || !std::is_trivially_destructible_v<T>;
+    free_ += sizeof(Stored);
+  }
+
+  /// Gives `value` its tangents, if the inputs have any.
+  void finish(Tensor& value) const {
+    if (may_have_tangents_) [[unlikely]]
+      push_tangents(value);
   }
 
  private:
+  static void push_tangents(Tensor& value);
+
+  template <class Rule>
+  void note_captures([[maybe_unused]] const Rule& rule) {
+    if constexpr (std::is_copy_constructible_v<Rule> && !std::is_trivially_destructible_v<Rule> &&
+                  !takes_result<Rule>) {
+      if (shared_result_ != nullptr) edge_->captures_result |= holds(rule, *shared_result_);
+    }
+  }
+
+  bool may_have_tangents_ = false;
   Edge* edge_ = nullptr;
   std::byte* free_ = nullptr;
   /// The value of a user's op, if a backward function may have captured it.
@@ -140,10 +185,11 @@ class Recording {
 };
 
 /// What `wrt` returns. It refers to its arguments, so it goes straight into `record`.
-template <class F>
+template <class F, class T = NoTangentRule>
 struct Wrt {
   const Tensor& input;
   F&& backward;
+  [[no_unique_address]] T tangent = {};
 };
 
 /// `value`, such that a gradient which reaches it on the way to `inputs` is an error about the

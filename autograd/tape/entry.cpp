@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include <spool/autograd/tape/entry.hpp>
+#include <spool/autograd/tape/forward/tangent_level.hpp>
 #include <spool/tensor/primitives/device_of.hpp>
 #include <spool/tensor/primitives/primitives.hpp>
 
@@ -30,8 +31,12 @@ Shape Entry::shape() const {
 
 Tensors Entry::as_outputs(Tensors values) {
   for (std::int32_t position = 0; Tensor & value : values) {
-    if (is_floating(value.dtype()))
-      connect(attach(value, Kind::output, op, 1).edges()[0], *this, position);
+    if (is_floating(value.dtype())) {
+      const bool is_taped = kind != Kind::carrier;
+      Entry& output = attach(value, is_taped ? Kind::output : kind, op, is_taped ? 1 : 0);
+      if (is_taped) connect(output.edges()[0], *this, position);
+      if (tangents) TangentLevel::share(*this, position, output);
+    }
     ++position;
   }
   return values;
@@ -53,6 +58,10 @@ Tensor stand_in_for(Entry& entry) { return linked(placeholder(entry.shape(), ent
 std::uint64_t next_entry_number() { return entries_made.load(std::memory_order_relaxed); }
 
 std::vector<Entry*> entries_behind(TensorList outputs, std::uint64_t first) {
+  return entries_behind(outputs, [first](const Entry& entry) { return entry.number < first; });
+}
+
+std::vector<Entry*> entries_behind(TensorList outputs, FunctionRef<bool(const Entry&)> is_end) {
   // The newest is taken first, so all the ways to an entry are found before it is.
   pool::Vector<Entry*> waiting;
   const auto meet = [&](Entry* entry) {
@@ -70,7 +79,7 @@ std::vector<Entry*> entries_behind(TensorList outputs, std::uint64_t first) {
     waiting.pop_back();
     if (!entries.empty() && entries.back() == entry) continue;
     entries.push_back(entry);
-    if (entry->number < first) continue;
+    if (is_end(*entry)) continue;
     for (const Edge& edge : entry->edges()) meet(&edge.input());
   }
   std::ranges::reverse(entries);

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <exception>
 #include <memory>
 
 #include <spool/autograd/needs.hpp>
 #include <spool/autograd/tape/closure.hpp>
+#include <spool/tensor/detail/function_ref.hpp>
 #include <spool/tensor/detail/pool.hpp>
 #include <spool/tensor/primitives/levels.hpp>
 
@@ -14,10 +16,18 @@ class Subgraph;
 struct Joint {
   JointBackward backward;
   bool keeps_results = false;
+  /// As for an `Edge`.
+  bool captures_result = false;
+  /// May be empty.
+  JointTangent tangent = {};
+  /// Even if the op is spool's own.
+  bool runs_users_code = false;
+  /// For `tangent`: the shapes of the inputs.
+  Tensors inputs = {};
   /// For `backward`: the results or, unless it keeps those, their shapes.
   Tensors results = {};
   Size input_count = 0;
-  std::size_t output_count = 0;
+
   /// Of the results.
   Levels levels = {};
   /// The inputs that are Parameters' values, for a backward function that runs their module.
@@ -26,12 +36,25 @@ struct Joint {
   std::shared_ptr<const Subgraph> subgraph = {};
 };
 
+/// The derivative of an entry's result along the direction of one `TangentLevel`.
+struct Tangent {
+  std::uint64_t level = 0;
+  /// Which of a joint op's results.
+  std::int32_t output = 0;
+  /// Undefined if it is zero.
+  Tensor value;
+  /// In place of the value: why an op on the way here gave none.
+  std::exception_ptr failure;
+  pool::Owner<Tangent> next;
+};
+
 /// One entry of the tape, in a pooled block that goes on with its result's sizes, its edges,
 /// their closures, and its result's levels of `vmap`. The tape is no container: it is the entries
 /// that tensors keep alive, in the order of their numbers.
 struct Entry : Link {
   /// A joint op is one `joint` entry, and above it an `output` entry for each result.
-  enum class Kind : std::uint8_t { leaf, parameter, op, joint, output };
+  /// A `carrier` was an op, but now only holds tangents, and leads nowhere.
+  enum class Kind : std::uint8_t { leaf, parameter, op, joint, output, carrier };
 
   /// The caller connects the `edges` at once.
   static Shared<Link> make(Kind kind, const OpName& op, const Shape& shape, DType dtype,
@@ -42,6 +65,8 @@ struct Entry : Link {
 
   bool is_op() const { return kind == Kind::op || kind == Kind::joint; }
   bool is_leaf() const { return kind == Kind::leaf || kind == Kind::parameter; }
+  std::size_t result_count() const { return joint ? joint->results.size() : 1; }
+
   std::span<const Size> sizes() const { return {reinterpret_cast<const Size*>(this + 1), rank}; }
   Shape shape() const;
   /// The rank stays the same.
@@ -73,6 +98,9 @@ struct Entry : Link {
 
   /// Links `values` to this joint op, as its outputs.
   Tensors as_outputs(Tensors values);
+
+  /// It keeps its edges until it is released.
+  void become_carrier();
 
   /// Returns whether it already was. Of two threads that sweep it at once, only one gets false.
   bool mark_swept() {
@@ -106,6 +134,7 @@ struct Entry : Link {
   /// Kept only if a closure takes it.
   Shared<Array> result;
   std::unique_ptr<Joint> joint;
+  pool::Owner<Tangent> tangents;
   union {
     Entry* next_to_destroy = nullptr;
     /// A parameter's, to compare with: it may have been freed.
@@ -144,6 +173,11 @@ inline Shared<Link> Entry::make(Kind kind, const OpName& op, const Shape& shape,
   entry->set_sizes(shape);
   if (!entry->is_op()) entries_discounted.fetch_add(1, std::memory_order_release);
   return Shared<Link>(entry);
+}
+
+inline void Entry::become_carrier() {
+  if (is_op()) entries_discounted.fetch_add(1, std::memory_order_release);
+  kind = Kind::carrier;
 }
 
 inline Entry* entry_of(const Shared<Link>& link) { return static_cast<Entry*>(link.get()); }
@@ -192,5 +226,7 @@ std::uint64_t next_entry_number();
 /// The entries behind `outputs`, oldest first. It does not look behind those numbered below
 /// `first`.
 std::vector<Entry*> entries_behind(TensorList outputs, std::uint64_t first = 0);
+/// The same, but it does not look behind those that are ends.
+std::vector<Entry*> entries_behind(TensorList outputs, FunctionRef<bool(const Entry&)> is_end);
 
 }  // namespace spool::detail

@@ -9,6 +9,11 @@ namespace spool::detail {
 /// The backward function of an op whose gradient only has to be fitted to its input.
 inline constexpr auto pass_on = [](Upstream dy) { return dy.take(); };
 
+/// `x` on an entry of its own, which tells one use of it from any other. It is untracked if `x` is.
+Tensor as_argument(const Tensor& x);
+/// The same, for an entry that stays on the tape even if `x` only carries tangents.
+Tensor on_tape(const Tensor& x);
+
 /// Each of these returns `x` itself if there is nothing to do.
 Tensor as_dtype(const Tensor& x, DType dtype);
 Tensor on_device(const Tensor& x, Device device);

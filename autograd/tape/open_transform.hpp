@@ -10,8 +10,10 @@ class OpenTransform {
   OpenTransform(std::string_view transform, TensorList arguments)
       : transform_(transform), arguments_(arguments) {}
 
-  /// Throws if `op` is about to take a plain gradient or a new leaf of something that depends on
-  /// the argument of a running transform, which would take that gradient for a constant.
+  /// Throws if `op` is about to cut the tape behind something that depends on the argument of a
+  /// running transform, which would take the result for a constant.
+  static void refuse_cut(std::string_view op, TensorList outputs, std::string_view remedy);
+  /// The same for a plain gradient, which also loses the tangents of a `jvp`.
   static void refuse_plain_sweep(std::string_view op, TensorList outputs, std::string_view remedy);
 
  private:

@@ -2,6 +2,7 @@
 
 #include <spool/autograd/record.hpp>
 #include <spool/autograd/tape/backward_error.hpp>
+#include <spool/autograd/tape/forward/tangent_level.hpp>
 #include <spool/autograd/tape/recorder.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/primitives/routing.hpp>
@@ -67,11 +68,14 @@ bool is_stale(const Tensor& input) {
   });
 }
 
-void connect_tracked(Entry& entry, const auto& inputs) {
+/// Returns whether an input may have a tangent.
+bool connect_tracked(Entry& entry, const auto& inputs) {
+  bool may_have_tangents = recorder.tangent_level != nullptr;
   Edge* edge = entry.edges().data();
   for (std::int32_t position = 0; const Tensor* input : inputs) {
     if (input->tracked()) {
       connect(*edge, *entry_of(*input), position);
+      may_have_tangents |= entry_of(*input)->tangents != nullptr;
       if (is_stale(*input)) [[unlikely]]
         edge->is_stale = true;
       ++edge;
@@ -79,6 +83,7 @@ void connect_tracked(Entry& entry, const auto& inputs) {
     ++position;
   }
   notify(&Observer::on_entry, entry);
+  return may_have_tangents;
 }
 
 /// One that is also an input's value may be captured as that.
@@ -108,7 +113,13 @@ template <std::size_t Count>
   if (keeps_result) entry.result = Shared<Array>::join(&array_of(value));
   edge_ = entry.edges().data();
   free_ = reinterpret_cast<std::byte*>(edge_ + edges);
-  connect_tracked(entry, inputs);
+  may_have_tangents_ = connect_tracked(entry, inputs);
+}
+
+void Recording::push_tangents(Tensor& value) {
+  Entry& entry = *entry_of(value);
+  if (!TangentLevel::push(entry)) return TensorAccess::set_link(value, {});
+  if (entry.kind == Entry::Kind::carrier) entry.release();
 }
 
 template Recording::Recording(const OpName&, Tensor&, InputsOf<1>, std::size_t, bool);
@@ -122,8 +133,7 @@ Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, Joint 
   if (edges == 0) return values;
   auto kept = std::make_unique<Joint>(std::move(joint));
   if (!values.empty()) kept->levels = levels_of(values[0]);
-  kept->output_count = values.size();
-  if (!kept->subgraph) kept->results = values;
+  kept->results = values;
   for (Tensor& result : kept->results) {
     if (!kept->keeps_results) result = placeholder(result.shape(), result.dtype());
   }
@@ -133,30 +143,32 @@ Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, Joint 
                   values.empty() ? Device::cpu() : values[0].device(), edges);
   Entry& entry = *entry_of(owner);
   entry.joint = std::move(kept);
-  connect_tracked(entry, pointers);
+  if (connect_tracked(entry, pointers) && !TangentLevel::push(entry)) return values;
   return entry.as_outputs(std::move(values));
 }
 
 Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, JointBackward backward,
-                     bool keeps_results) {
+                     JointTangent tangent, bool keeps_results) {
   const auto pointers = pointers_to(inputs);
   bring_home(op, values, pointers);
   const auto is_captured = [&](const Tensor& value) {
     return value.defined() && is_floating(value.dtype()) && !array_of(value).has_one_owner() &&
-           may_be_captured(op, value, pointers) && holds(backward, array_of(value));
+           may_be_captured(op, value, pointers) &&
+           (holds(backward, array_of(value)) || holds(tangent, array_of(value)));
   };
   const bool captures_result =
       !keeps_results && !recorder.paused && std::ranges::any_of(values, is_captured);
-  Joint joint{.backward = std::move(backward), .keeps_results = keeps_results};
+  Joint joint{.backward = std::move(backward),
+              .keeps_results = keeps_results,
+              .captures_result = captures_result,
+              .tangent = std::move(tangent)};
   for (const Tensor& input : inputs) {
+    if (joint.tangent)
+      joint.inputs.push_back(input.defined() ? placeholder(input.shape(), input.dtype()) : input);
     if (!recorder.paused && input.tracked() && entry_of(input)->kind == Entry::Kind::parameter)
       joint.parameters.push_back(input);
   }
-  values = record_joint(op, std::move(values), inputs, std::move(joint));
-  const auto output = std::ranges::find_if(values, &Tensor::tracked);
-  if (captures_result && output != values.end())
-    entry_of(*output)->edges()[0].input().edges()[0].captures_result = true;
-  return values;
+  return record_joint(op, std::move(values), inputs, std::move(joint));
 }
 
 Tensor without_derivative(Tensor value, TensorList inputs, const OpName& op, const char* reason) {
@@ -166,8 +178,9 @@ Tensor without_derivative(Tensor value, TensorList inputs, const OpName& op, con
     throw MissingDerivative(op, -1, reason);
   };
   Recording recording(op, value, Inputs(pointers_to(inputs)),
-                      inputs.size() * closure_bytes<decltype(refuse)>, false);
-  for (const Tensor& input : inputs) recording.add(input, refuse);
+                      inputs.size() * closure_bytes<decltype(refuse), SelfAdjoint>, false);
+  for (const Tensor& input : inputs) recording.add(input, refuse, self_adjoint);
+  recording.finish(value);
   return value;
 }
 

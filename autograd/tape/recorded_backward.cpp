@@ -2,17 +2,18 @@
 #include <cmath>
 
 #include <spool/autograd/tape/backward_error.hpp>
+#include <spool/autograd/tape/forward/tangent_level.hpp>
 #include <spool/autograd/tape/gradient_ops.hpp>
 #include <spool/autograd/tape/recorded_backward.hpp>
+#include <spool/autograd/tape/sweep.hpp>
 #include <spool/tensor/primitives/arithmetic.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 #include <spool/tensor/primitives/device_of.hpp>
 
 namespace spool::detail {
 
-RecordedBackward::RecordedBackward(Entry& op, std::span<const Tensor> dys, bool has_captures,
-                                   Slopes slopes)
-    : op_(op), dys_(dys.begin(), dys.end()), has_captures_(has_captures), slopes_(slopes) {}
+RecordedBackward::RecordedBackward(Entry& op, std::span<const Tensor> dys, bool has_captures)
+    : op_(op), dys_(dys.begin(), dys.end()), has_captures_(has_captures) {}
 
 bool RecordedBackward::has_left_tape(const Tensor& gradient) const {
   const Exits exits = recorder.exits;
@@ -38,7 +39,10 @@ bool RecordedBackward::tape_explains(const Tensor& gradient) const try {
   const Setting<Observer*> unobserved(recorder.observer, nullptr);
   if (!std::ranges::all_of(dys_, &Tensor::tracked)) return true;
   const double length = std::sqrt(primitives::sum_of_squares({all_examples(gradient)}));
-  const Gradients slopes = slopes_(dys_, gradient, primitives::divided(gradient, length));
+  const HiddenTangents hidden;
+  const Gradients slopes =
+      sweep({gradient}, {primitives::divided(gradient, length)},
+            {.retain = true, .targets = TensorList(dys_), .stop_at_targets = true});
   double missing = length, scale = length;
   for (const Tensor& dy : dys_) {
     const Tensor terms = all_examples(primitives::multiplied(slopes.get_or_zeros(dy), dy));
@@ -53,7 +57,8 @@ bool RecordedBackward::tape_explains(const Tensor& gradient) const try {
 /// Why `gradient`, which is on the tape as far as `dy` goes, may not be as to the op's inputs.
 const char* RecordedBackward::hidden_factor(const Tensor& gradient) const {
   if (!gradient.defined()) return nullptr;
-  if (std::ranges::any_of(op_.edges(), &Edge::captures_result)) {
+  if (op_.joint ? op_.joint->captures_result
+                : std::ranges::any_of(op_.edges(), &Edge::captures_result)) {
     return "it captures the op's result, which there has no history and so no derivative; take "
            "that as an argument: (dy, y)";
   }
@@ -70,12 +75,13 @@ const char* RecordedBackward::hidden_factor(const Tensor& gradient) const {
 }
 
 Tensor RecordedBackward::checked(Tensor gradient) const {
+  if (gradient.tracked() && entry_of(gradient)->kind == Entry::Kind::carrier) return gradient;
   const bool has_left = has_left_tape(gradient);
   const char* reason = has_left ? nullptr : hidden_factor(gradient);
   if (!has_left && reason == nullptr) return gradient;
   Tensors sources;
   for (const Edge& edge : op_.edges()) sources.push_back(stand_in_for(edge.input()));
-  // Its derivative in `dy` is still right, and is all that `jvp` needs.
+  // Its derivative in `dy` is still right, and is all that a tangent needs.
   if (!has_left) {
     const Tensor zero = DeviceOf(gradient).zeros({}, gradient.dtype());
     return sum_of(gradient, without_derivative(zero, sources, op_.op, reason));
@@ -85,7 +91,8 @@ Tensor RecordedBackward::checked(Tensor gradient) const {
   return without_derivative(
       std::move(gradient), sources, op_.op,
       "it leaves the tape, by reading elements, detach, NoGrad or a sweep without create_graph, so "
-      "it has no derivative of its own; write it in ops for jvp and for higher derivatives");
+      "it has no derivative of its own; write it in ops or, for forward mode alone, give the op a "
+      "tangent rule");
 }
 
 }  // namespace spool::detail

@@ -5,15 +5,12 @@
 
 namespace spool::detail {
 
-/// Watches one backward function under `create_graph`. A gradient that it computes off the tape is
-/// right, but its own derivatives would silently be missing.
+/// Watches one backward function or tangent rule under `create_graph`. A gradient that it computes
+/// off the tape is right, but its own derivatives would silently be missing.
 class RecordedBackward final : public GradientCheck {
  public:
-  /// A sweep from `y` that keeps its graph.
-  using Slopes = Gradients (*)(TensorList targets, const Tensor& y, const Tensor& seed);
-
   /// A function that holds no tensor, and takes no `y`, can depend on `dys` alone.
-  RecordedBackward(Entry& op, std::span<const Tensor> dys, bool has_captures, Slopes slopes);
+  RecordedBackward(Entry& op, std::span<const Tensor> dys, bool has_captures);
 
   /// `gradient`, such that differentiating it is an error if it has left the tape.
   Tensor checked(Tensor gradient) const override;
@@ -26,8 +23,12 @@ class RecordedBackward final : public GradientCheck {
   Entry& op_;
   pool::Vector<Tensor> dys_;
   bool has_captures_;
-  Slopes slopes_;
+
   std::uint64_t first_ = next_entry_number();
+  /// Only the tape can show whether a user's function has left it.
+  Setting<bool> taping_{
+      recorder.tapes_tangents,
+      recorder.tapes_tangents || (recorder.tangent_level != nullptr && !is_built_in(op_.op))};
   Setting<bool> reading_{has_read_elements, false};
   Setting<Exits> exits_{recorder.exits, {}};
   Setting<const GradientCheck*> installed_{recorder.gradient_check, this};

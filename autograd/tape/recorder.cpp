@@ -25,6 +25,7 @@ void free_released(Entry* entry) noexcept {
   while (waiting != nullptr) {
     entry = std::exchange(waiting, waiting->next_to_destroy);
     entry->release();
+    entry->tangents.reset();
     free_released(entry);
   }
   destroying = false;
@@ -38,8 +39,8 @@ void report_freed() {
 
 void destroy(Link* link) noexcept {
   auto* entry = static_cast<Entry*>(link);
-  // An entry without edges holds nothing else either.
-  entry->edge_count == 0 ? free_released(entry) : destroy_in_turn(entry);
+  // An entry without edges holds nothing else but tangents.
+  entry->edge_count == 0 && !entry->tangents ? free_released(entry) : destroy_in_turn(entry);
 }
 
 Size live_entry_count() {

@@ -5,7 +5,9 @@
 
 namespace spool::detail {
 
+class HiddenTangents;
 class OpenTransform;
+class TangentLevel;
 class Observer;
 class Overlay;
 struct NestedForward;
@@ -40,16 +42,21 @@ struct Recorder {
   bool records_cuts = false;
   /// What is being recorded will be swept, so a derivative records its own sweeps at once.
   bool expects_gradients = false;
+  /// An op stays on the tape even if its inputs only carry tangents.
+  bool tapes_tangents = false;
   /// A sweep tells the other threads only at its end how many entries it has freed.
   bool reports_freed_later = false;
   std::uint64_t freed = 0;
-  /// The op whose backward function is running.
+  /// The op whose backward function or tangent rule is running.
   Entry* sweeping = nullptr;
   /// The innermost backward function that has been stepped out of.
   const NestedForward* nested_forward = nullptr;
   const GradientCheck* gradient_check = nullptr;
   /// The innermost transform that is running its function.
   const OpenTransform* open_transform = nullptr;
+  /// The innermost of each.
+  TangentLevel* tangent_level = nullptr;
+  const HiddenTangents* hidden_tangents = nullptr;
   Exits exits;
   Observer* observer = nullptr;
   Overlay* overlay = nullptr;
@@ -87,7 +94,10 @@ class InputOnTape {
   Entry* entry_ = nullptr;
 };
 
-/// Sets this thread up to run backward functions while it lives.
+/// For a tangent rule: the shape of its op's result.
+inline Shape result_shape() { return recorder.sweeping->shape(); }
+
+/// Sets this thread up to run backward functions or tangent rules while it lives.
 class SweepMode {
  public:
   explicit SweepMode(bool create_graph)

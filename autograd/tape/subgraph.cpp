@@ -56,8 +56,9 @@ Tensors Interior::record(const OpName& op, Tensors values, TensorList others,
     const auto is_other = [&](const Tensor& x) { return entry_of(x) == entry_of(other); };
     if (other.tracked() && std::ranges::none_of(inputs, is_other)) inputs.push_back(other);
   }
-  values = record_joint(op, std::move(values), inputs, {.subgraph = subgraph});
-  if (values.empty() || !values[0].tracked()) return values;
+  values =
+      record_joint(op, std::move(values), inputs, {.runs_users_code = true, .subgraph = subgraph});
+  if (values.empty() || !values[0].tracked() || entry_of(values[0])->edges().empty()) return values;
   for (Edge& edge : entry_of(values[0])->edges()[0].input().edges().first(sources_.size()))
     edge.is_stale = std::ranges::count(stale_, edge.target) > 0;
   return values;
@@ -70,7 +71,7 @@ InternalPaths::InternalPaths(const Tensor& y, TensorList xs) : targets_(xs.begin
     if (op == nullptr) continue;
     Family& family = by_number[op->number];
     family.subgraph = op->joint->subgraph;
-    family.outputs.resize(op->joint->output_count);
+    family.outputs.resize(op->result_count());
     family.outputs[entry_of(x)->edges()[0].position] = x;
   }
   if (by_number.empty()) return;

@@ -1,6 +1,6 @@
-#include <exception>
-
+#include <spool/autograd/tape/backward_error.hpp>
 #include <spool/autograd/tape/batching.hpp>
+#include <spool/autograd/tape/forward/tangent_level.hpp>
 #include <spool/autograd/tape/frontier.hpp>
 #include <spool/autograd/tape/gradient_ops.hpp>
 #include <spool/autograd/tape/recorded_backward.hpp>
@@ -18,28 +18,9 @@
 namespace spool::detail {
 namespace {
 
-/// Runs a backward function, so that whatever it throws names its op.
-void as_backward_of(Entry& entry, std::int32_t position, const auto& body) {
-  const Setting<Entry*> sweeping(recorder.sweeping, &entry);
-  try {
-    body();
-  } catch (const BackwardError&) {
-    throw;
-  } catch (const std::exception& error) {
-    std::throw_with_nested(BackwardError(entry.op, position, message_of(error), &error));
-  } catch (...) {
-    std::throw_with_nested(
-        BackwardError(entry.op, position, "it threw something that is not a std::exception"));
-  }
-}
-
-Gradients slopes_in(TensorList targets, const Tensor& y, const Tensor& seed) {
-  return sweep({y}, {seed}, {.retain = true, .targets = targets, .stop_at_targets = true});
-}
-
 /// Lets `add` give `total` the gradient along one edge.
 void along_edge(Entry& entry, const Edge& edge, Accumulator& total, const auto& add) {
-  as_backward_of(entry, edge.position, add);
+  as_rule_of(entry, Rule::backward, edge.position, add);
   if (edge.is_stale) [[unlikely]]
     total.mark_stale();
   notify(&Observer::on_gradient, entry, edge, total);
@@ -48,8 +29,8 @@ void along_edge(Entry& entry, const Edge& edge, Accumulator& total, const auto& 
 void pull_back_subgraph(Entry& entry, std::span<const Tensor> reached,
                         FunctionRef<Accumulator*(const Edge&)> total_for) {
   Gradients found;
-  as_backward_of(entry, -1,
-                 [&] { found = entry.joint->subgraph->to_inputs(reached, creates_graph()); });
+  as_rule_of(entry, Rule::backward, -1,
+             [&] { found = entry.joint->subgraph->to_inputs(reached, creates_graph()); });
   for (const Edge& edge : entry.edges()) {
     const Gradient* gradient = GradientsAccess::find(found, edge.target);
     if (Accumulator* total = gradient == nullptr ? nullptr : total_for(edge))
@@ -72,8 +53,8 @@ void pull_back_subgraph(Entry& entry, std::span<const Tensor> reached,
             : DeviceOf(entry.device).zeros(joint.results[k].shape(), joint.results[k].dtype()));
   }
   Tensors gradients;
-  as_backward_of(entry, -1, [&] {
-    const RecordedBackward watch(entry, dys, true, slopes_in);
+  as_rule_of(entry, Rule::backward, -1, [&] {
+    const RecordedBackward watch(entry, dys, true);
     gradients = joint.backward(
         dys, creates_graph() ? entry.as_outputs(joint.results) : joint.results, needs);
     if (std::ssize(gradients) != joint.input_count) {
@@ -92,7 +73,7 @@ void pull_back_subgraph(Entry& entry, std::span<const Tensor> reached,
 
 [[gnu::noinline]] void apply_recorded(Entry& entry, const Edge& edge, Tensor& dy, const Tensor& y,
                                       Accumulator& total) {
-  const RecordedBackward watch(entry, {&dy, 1}, edge.has_captures || y.defined(), slopes_in);
+  const RecordedBackward watch(entry, {&dy, 1}, edge.has_captures || y.defined());
   edge.closure->apply({dy, false}, y, total);
 }
 
@@ -229,6 +210,8 @@ void pull_back(Entry& entry, std::span<const Tensor> dys,
 }
 
 Gradients sweep(TensorList outputs, TensorList seeds, const SweepOptions& options) {
+  TangentLevel::require_tape(outputs, options.targets);
+  const auto hidden = HiddenTangents::unless(options.create_graph);
   const NestedForward if_nested;
   if (!options.create_graph) recorder.exits.by_sweep = true;
   const SweepMode mode(options.create_graph);

@@ -1,3 +1,5 @@
+#include <spool/autograd/tape/forward/tangent_level.hpp>
+#include <spool/autograd/tape/gradient_ops.hpp>
 #include <spool/autograd/tape/open_transform.hpp>
 #include <spool/autograd/tape/recorder.hpp>
 #include <spool/autograd/tracking.hpp>
@@ -29,11 +31,16 @@ Tensor track(const Tensor& x, Location location) {
     detail::fail("track: only floats have gradients, but this tensor is {}", x.dtype());
   }
   if (x.tracked() && recorder.open_transform != nullptr) {
-    detail::OpenTransform::refuse_plain_sweep(
+    detail::OpenTransform::refuse_cut(
         "track", {x}, "use x itself, which is tracked, or track(detach(x)) if a constant is meant");
   }
   recorder.exits.by_detach = true;
-  return restarted(x, {"track", location}, Entry::Kind::leaf);
+  Tensor leaf = restarted(x, {"track", location}, Entry::Kind::leaf);
+  if (recorder.tangent_level != nullptr || detail::TangentLevel::reaches(x)) [[unlikely]] {
+    const Tensor same = detail::on_tape(x);
+    if (same.tracked()) detail::TangentLevel::share(*entry_of(same), 0, *entry_of(leaf));
+  }
+  return leaf;
 }
 
 Tensor detach(const Tensor& x, Location location) {

@@ -3,6 +3,7 @@
 
 #include <spool/autograd/checkpoint.hpp>
 #include <spool/autograd/parameters/rerun.hpp>
+#include <spool/autograd/tape/forward/tangent_level.hpp>
 #include <spool/autograd/tape/subgraph.hpp>
 #include <spool/autograd/tape/sweep.hpp>
 #include <spool/autograd/tracking.hpp>
@@ -95,7 +96,9 @@ bool feed_each_other(TensorList results, std::uint64_t first) {
 }  // namespace
 
 void run_checkpointed(FunctionRef<std::vector<Tensor*>()> run, std::function<Tensors()> rerun) {
-  if (recorder.paused || recorder.is_followed) {
+  // Tangents are computed at once, and their own graph would keep all that this drops.
+  const bool has_tangents = TangentLevel::is_any_open() && !recorder.tapes_tangents;
+  if (recorder.paused || recorder.is_followed || has_tangents) {
     run();
     return;
   }

@@ -5,6 +5,7 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/autograd/tape/batching.hpp>
+#include <spool/autograd/tape/forward/tangent_level.hpp>
 #include <spool/autograd/tape/recorder.hpp>
 #include <spool/autograd/tape/sweep.hpp>
 #include <spool/autograd/vmap.hpp>
@@ -92,6 +93,27 @@ struct Runs {
   }
 
   Tensors as_one_op() && {
+    const auto has_tangents = [](const Tensors& own) {
+      return std::ranges::any_of(own, TangentLevel::reaches);
+    };
+    if (std::ranges::none_of(outputs, has_tangents)) return std::move(*this).joined();
+    // Tangents come through the runs' own ops, which may have rules for them.
+    Tensors plain = batched_from(outputs, level);
+    const auto is_taped = [](const Tensor& y) {
+      return y.tracked() && entry_of(y)->kind != Entry::Kind::carrier;
+    };
+    if (std::ranges::none_of(plain, is_taped)) return plain;
+    const HiddenTangents hidden;
+    const Setting<bool> taping(recorder.tapes_tangents, true);
+    Tensors values = std::move(*this).joined();
+    for (std::size_t k = 0; k < values.size(); ++k) {
+      if (values[k].tracked() && plain[k].tracked())
+        TangentLevel::share(*entry_of(plain[k]), 0, *entry_of(values[k]));
+    }
+    return values;
+  }
+
+  Tensors joined() && {
     find_shared();
     Tensors values = [&] {
       const Setting<bool> unrecorded(recorder.paused, true);
@@ -99,7 +121,11 @@ struct Runs {
     }();
     Tensors sources = varying;
     sources.insert(sources.end(), shared.begin(), shared.end());
-    return record("looped", std::move(values), sources, std::move(*this));
+    values = record("looped", std::move(values), sources, std::move(*this));
+    if (const auto y = std::ranges::find_if(values, &Tensor::tracked);
+        y != values.end() && !entry_of(*y)->edges().empty())
+      entry_of(*y)->edges()[0].input().joint->runs_users_code = true;
+    return values;
   }
 
   Tensors operator()(const Tensors& given) const {

@@ -34,6 +34,15 @@ Tensor batched(const Tensor& x, const Level& level) {
                                             spliced(x.shape(), 0, {}), x.dtype()));
 }
 
+Tensor unit_vectors(const Level& level, Size first, Size length, DType dtype, Device device) {
+  Tensor rows = primitives::filled(device, {level.size, length}, 0.0, dtype);
+  primitives::write_region(rows, {{level.size}, {length + 1}, first},
+                           primitives::filled(device, {}, 1.0, dtype));
+  auto batch = std::make_unique<Batch>(level, std::move(rows));
+  batch->first_unit = first;
+  return TensorAccess::make(make_array_over(std::move(batch), nullptr, {length}, dtype));
+}
+
 Tensor stacked(const Tensor& x, const Level& level) {
   const Batch* batch = batch_in(x);
   if (is_later(batch, level))

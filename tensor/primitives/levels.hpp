@@ -28,6 +28,8 @@ struct Batch final : Storage {
   Level level;
   /// `[examples, shape...]`, which may in turn be batched at earlier levels.
   Tensor inner;
+  /// If they are rows of an identity matrix, the first of those. A product then only copies.
+  std::optional<Size> first_unit;
 };
 
 /// Of its latest level; null if it has none.
@@ -42,7 +44,9 @@ bool has_level(const Tensor& x, const Level& level);
 
 /// Makes the first axis of `x` the examples of a level.
 Tensor batched(const Tensor& x, const Level& level);
-/// The reverse. If `x` lacks the level, it is repeated.
+/// For each example, a vector that is 1 at `first` plus the example's number, and 0 elsewhere.
+Tensor unit_vectors(const Level& level, Size first, Size length, DType dtype, Device device);
+/// The reverse of `batched`. If `x` lacks the level, it is repeated.
 Tensor stacked(const Tensor& x, const Level& level);
 /// The same for an operand that broadcasts to `rank` axes. If it lacks the level, it stays as it
 /// is.

@@ -5,6 +5,7 @@
 
 #include <spool/autograd/checks/gradcheck/blame.hpp>
 #include <spool/autograd/checks/gradcheck/compare.hpp>
+#include <spool/autograd/checks/gradcheck/tangent_rules.hpp>
 #include <spool/autograd/gradcheck.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/parameters/cell_access.hpp>
@@ -287,6 +288,9 @@ GradcheckResult check_gradients(const GradcheckOptions& options, const Function&
         return blamed(*finding, "");
       report += (order == 1 ? ": " : fmt::format("; order {}: ", order)) + comparison.method;
     }
+    const double tolerance = std::max(options.tolerance, problem.rounds_to_f32 ? 1e-4 : 0);
+    if (const auto finding = find_wrong_tangent(pure.problem(), run, tolerance, generator))
+      return blamed(*finding, "");
     if (pure.hides_state) {
       report +=
           "\n  but the module uses a Dropout, Buffer or Mode that SPOOL_FIELDS leaves out;\n"

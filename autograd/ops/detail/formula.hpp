@@ -53,7 +53,7 @@ Tensor evaluate(const Formula& formula, Upstream upstream, const SavedInput& inp
 template <class Value, class Backward>
 Tensor op_of_input(const OpName& op, const Tensor& x, Value value, Backward backward) {
   if (!is_wide_float(x.dtype())) return op_of_input(op, as_floating(x), value, backward);
-  return record(
+  return record_pointwise(
       op, primitives::map(value, x),
       wrt(x, [x = SavedInput(x, 0), backward](Upstream dy) { return evaluate(backward, dy, x); }));
 }
@@ -62,9 +62,9 @@ Tensor op_of_input(const OpName& op, const Tensor& x, Value value, Backward back
 template <class Value, class Backward>
 Tensor op_of_result(const OpName& op, const Tensor& x, Value value, Backward backward) {
   if (!is_wide_float(x.dtype())) return op_of_result(op, as_floating(x), value, backward);
-  return record(op, primitives::map(value, x), wrt(x, [backward](Upstream dy, const Tensor& y) {
-                  return evaluate(backward, dy, y);
-                }));
+  return record_pointwise(
+      op, primitives::map(value, x),
+      wrt(x, [backward](Upstream dy, const Tensor& y) { return evaluate(backward, dy, y); }));
 }
 
 }  // namespace spool::detail

@@ -46,6 +46,12 @@ Tensor Batcher::batched_product(const Tensor& a, const Tensor& b, const Shape& b
 Tensor Batcher::weight_product(const Tensor& x, const Tensor& weight, WeightLayout layout,
                                const Tensor& bias) {
   const Examples examples(x, weight, bias);
+  if (examples.vary_in(x) && batch_in(x)->first_unit && !examples.vary_in(weight) &&
+      !bias.defined()) {
+    const Tensor rows = layout == WeightLayout::out_by_in ? p::transposed(weight, 0, 1) : weight;
+    return examples.wrap(
+        p::cast(p::sliced(rows, {0, *batch_in(x)->first_unit, examples.level.size}), x.dtype()));
+  }
   const bool has_plain_bias = !bias.defined() || (bias.rank() == 1 && !examples.vary_in(bias));
   if (!examples.vary_in(weight) && has_plain_bias)
     return examples.wrap(p::weight_product(examples.of(x), weight, layout, bias));

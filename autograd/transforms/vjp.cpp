@@ -4,12 +4,10 @@
 #include <spool/autograd/ops/logic.hpp>
 #include <spool/autograd/ops/views.hpp>
 #include <spool/autograd/parameters/overlay.hpp>
-#include <spool/autograd/record.hpp>
 #include <spool/autograd/tape/gradient_ops.hpp>
-#include <spool/autograd/tape/routes.hpp>
 #include <spool/autograd/tape/sweep.hpp>
-#include <spool/autograd/transforms/linearized.hpp>
 #include <spool/autograd/transforms/nesting.hpp>
+#include <spool/autograd/transforms/traced.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 #include <spool/tensor/primitives/device_of.hpp>
@@ -21,63 +19,6 @@ using detail::Tensors;
 using detail::Traced;
 
 namespace {
-
-/// `x` on an entry of its own, which tells its use here from any other use of the same tensor.
-Tensor as_argument(const Tensor& x) {
-  return x.tracked() ? record("argument", x, wrt(x, detail::pass_on)) : track(x);
-}
-
-/// Whether the value depends on `x` by any way but through the arguments.
-bool bypasses_arguments(const Traced& f, const Tensor& x) {
-  Tensors ends = f.linear.inputs;
-  ends.push_back(x);
-  const detail::Routes routes({f.linear.value}, ends, true);
-  const auto is_x = [&](const detail::Edge& edge) { return edge.target == detail::entry_of(x); };
-  const auto takes_x = [&](detail::Entry* entry) {
-    const detail::Routes::Role role = routes.role_of(*entry);
-    return role.leads_on && !role.is_target && std::ranges::any_of(entry->edges(), is_x);
-  };
-  return detail::entry_of(f.linear.value) == detail::entry_of(x) ||
-         std::ranges::any_of(
-             detail::entries_behind({f.linear.value}, detail::entry_of(x)->number + 1), takes_x);
-}
-
-/// A function that ignores its `argument`, and gets at `given` in another way, would seem to be
-/// constant. `watcher` may be null unless `given` is a Parameter's value.
-void require_use(std::string_view op, const Traced& f, const Tensor& given, const Tensor& argument,
-                 const detail::Overlay* watcher) {
-  if (!argument.tracked() || f.interior.contains(detail::entry_of(argument)->number)) return;
-  const auto is_argument = [&](const detail::Overlay::Reading& reading) {
-    return reading.first->identity() &&
-           &detail::array_of(reading.second) == &detail::array_of(argument);
-  };
-  if (watcher != nullptr && std::ranges::any_of(watcher->first_reads(), is_argument)) {
-    fail(
-        "{}: the function ignores its argument, and reads the Parameter that it came from; run the "
-        "module on the argument, as in nn::with_parameters(layer, {{weight, layer.bias}})(x)",
-        op);
-  }
-  if (given.tracked() && bypasses_arguments(f, given)) {
-    fail(
-        "{}: the function ignores its argument, and uses a captured tensor that depends on it; "
-        "compute the result from the argument or, for one that is already recorded, use grad",
-        op);
-  }
-}
-
-Traced traced(std::string_view op, const TensorFunction& f, const Tensor& x) {
-  if (!is_floating(x.dtype())) fail("{}: needs an f32 or f64 input, not {}", op, x.dtype());
-  const EnableGrad recording;
-  const std::uint64_t first = detail::next_entry_number();
-  const Tensors inputs{as_argument(x)};
-  std::optional<detail::Overlay> watcher;
-  if (detail::array_of(x).is_weight()) watcher.emplace();
-  const detail::OpenTransform open(op, inputs);
-  const Tensor value = detail::checked_value(op, f(inputs[0]));
-  Traced function{{inputs, value}, {{value}, first}};
-  require_use(op, function, x, inputs[0], watcher ? &*watcher : nullptr);
-  return function;
-}
 
 Gradients pulled_back(const detail::Linearized& f, const Tensor& dy, bool create_graph) {
   return detail::sweep({f.value}, {dy},
@@ -114,12 +55,6 @@ void defer(Items& items, const detail::Nesting& nesting, const std::shared_ptr<c
   for (std::size_t k = 0; k < items.size(); ++k) items[k].gradient.values = std::move(values[k]);
 }
 
-void check_direction(std::string_view op, const Tensor& x, const Tensor& direction) {
-  if (direction.shape() != x.shape()) {
-    fail("{}: the direction is {} but the input is {}", op, direction.shape(), x.shape());
-  }
-}
-
 }  // namespace
 
 Vjp detail::linearize(const std::function<Tensor(const std::vector<Tensor>&)>& f,
@@ -128,7 +63,8 @@ Vjp detail::linearize(const std::function<Tensor(const std::vector<Tensor>&)>& f
   const std::uint64_t first = next_entry_number();
   Tensors arguments;
   arguments.reserve(inputs.size());
-  for (const Tensor& x : inputs) arguments.push_back(is_floating(x.dtype()) ? as_argument(x) : x);
+  for (const Tensor& x : inputs)
+    arguments.push_back(is_floating(x.dtype()) ? tracked_argument(x) : x);
   Overlay watcher;
   const Tensor value = [&] {
     const OpenTransform open("vjp", arguments);
@@ -165,27 +101,6 @@ Cotangents Pullback::operator()(const Tensor& dy, const DerivativeOptions& optio
   });
   result.parameters = std::move(found);
   return result;
-}
-
-Jvp jvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,
-        const DerivativeOptions& options) {
-  check_direction("jvp", x, direction);
-  const auto [value, tangent] = traced("jvp", f, x).jvp({direction}, options);
-  return {value, tangent};
-}
-
-Tensor jacobian(const TensorFunction& f, const Tensor& x, const DerivativeOptions& options) {
-  return traced("jacobian", f, x).jacobians(options).second[0];
-}
-
-Tensor hessian(const TensorFunction& f, const Tensor& x, const DerivativeOptions& options) {
-  return traced("hessian", f, x).hessian(options);
-}
-
-Tensor hvp(const TensorFunction& f, const Tensor& x, const Tensor& direction,
-           const DerivativeOptions& options) {
-  check_direction("hvp", x, direction);
-  return traced("hvp", f, x).hvp({direction}, options)[0];
 }
 
 }  // namespace spool
