@@ -19,7 +19,13 @@ target_compile_definitions(costs PRIVATE "SPOOL_COMPILE_EXAMPLE=\"'${compile_exa
 spool_benchmark(forward_mode forward_mode.cpp measuring.cpp)
 spool_benchmark(short_rows short_rows.cpp)
 spool_benchmark(batching batching.cpp)
-spool_benchmark(ops ops.cpp)
+
+spool_benchmark(time_ops ops/main.cpp ops/inputs.cpp ops/ops.cpp ops/modules.cpp ../tests/public_names.cpp)
+# The time goes into the library, and the tables of cases are slow to optimise.
+target_compile_options(time_ops PRIVATE -Og)
+target_compile_definitions(time_ops PRIVATE "SPOOL_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
+target_link_libraries(time_ops PRIVATE nlohmann_json::nlohmann_json)
+add_test(NAME each_public_name_is_timed COMMAND time_ops)
 
 spool_benchmark(loading loading.cpp)
 target_compile_options(loading PRIVATE -O0)

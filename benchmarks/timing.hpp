@@ -22,12 +22,12 @@ inline double microseconds(const Step& step) {
       .count();
 }
 
-/// The fastest of the steps that fit in 400 ms, and of at least four, after two to warm up.
-inline double fastest_microseconds(const Step& step) {
+/// The fastest of the steps that fit in `budget`, and of at least four, after two to warm up.
+inline double fastest_microseconds(const Step& step, double budget = 400'000) {
   step();
   step();
   double fastest = HUGE_VAL, total = 0;
-  for (int count = 0; count < 4 || total < 400'000; ++count) {
+  for (int count = 0; count < 4 || total < budget; ++count) {
     const double time = microseconds(step);
     fastest = std::min(fastest, time);
     total += time;

@@ -10,11 +10,12 @@ def microseconds(step: Callable[[], object]) -> float:
     return 1e6 * (time.perf_counter() - start)
 
 
-def fastest_microseconds(step: Callable[[], object]) -> float:
-    """The fastest step in 400 ms, and of at least four, after two that compile and warm up."""
+def fastest_microseconds(step: Callable[[], object], budget: float = 400_000) -> float:
+    """The fastest step in `budget`, and of at least four, after two that compile and warm up."""
     step()
     step()
     times: list[float] = []
-    while len(times) < 4 or sum(times) < 400_000:
+    while len(times) < 4 or budget > 0:
         times.append(microseconds(step))
+        budget -= times[-1]
     return min(times)

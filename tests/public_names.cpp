@@ -37,3 +37,15 @@ std::set<std::string> public_layers() {
   std::erase_if(names, [&](const std::string& name) { return std::regex_match(name, other_type); });
   return names;
 }
+
+std::set<std::string> public_distributions() {
+  return declared_in("distributions", std::regex(R"(^(?:struct|class) (\w+) [{:])"));
+}
+
+std::set<std::string> public_optimizers() {
+  return declared_in("optim", std::regex(R"(^class (\w+)(?: final)? : public \w+<\1Options)"));
+}
+
+std::set<std::string> public_file_functions() {
+  return declared_in("tensor/io", std::regex(R"(^\w+ ((?:load|save)\w*)\()"));
+}
