@@ -39,7 +39,8 @@ std::set<std::string> public_layers() {
 }
 
 std::set<std::string> public_distributions() {
-  return declared_in("distributions", std::regex(R"(^(?:struct|class) (\w+) [{:])"));
+  return declared_in("distributions",
+                     std::regex(R"(^(?:struct|class) (?!Reparameterized)(\w+) [{:])"));
 }
 
 std::set<std::string> public_optimizers() {

@@ -67,6 +67,12 @@ Tensor sum_of(const Tensor& a, const Tensor& b) {
   return record_pointwise("add", primitives::added(a, b), wrt(a, pass_on), wrt(b, pass_on));
 }
 
+Tensor product_of(const Tensor& a, const Tensor& b) {
+  return record_pointwise("mul", primitives::multiplied(a, b),
+                          wrt(a, [b](const Tensor& dy) { return product_of(dy, b); }),
+                          wrt(b, [a](const Tensor& dy) { return product_of(dy, a); }));
+}
+
 Tensor scaled(const Tensor& x, double factor) {
   return record_pointwise("mul", primitives::multiplied(x, factor),
                           wrt(x, [factor](const Tensor& dy) { return scaled(dy, factor); }));

@@ -28,6 +28,7 @@ Tensor in_rows(const Tensor& values, const Tensor& rows, const Shape& shape);
 
 /// Of floats of one dtype.
 Tensor sum_of(const Tensor& a, const Tensor& b);
+Tensor product_of(const Tensor& a, const Tensor& b);
 Tensor scaled(const Tensor& x, double factor);
 
 }  // namespace spool::detail

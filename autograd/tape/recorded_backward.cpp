@@ -63,15 +63,16 @@ const char* RecordedBackward::hidden_factor(const Tensor& gradient) const {
            "that as an argument: (dy, y)";
   }
   // A hook has no factor but those that it chooses.
-  if (!has_read_elements || !has_captures_ || op_.op.text == std::string_view("hook"))
+  if (!(has_read_elements || recorder.exits.by_no_grad) || !has_captures_ ||
+      op_.op.text == std::string_view("hook"))
     return nullptr;
   const auto is_from_forward = [&](const Entry* entry) {
     return entry->number < first_ &&
            std::ranges::none_of(dys_, [&](const Tensor& dy) { return entry_of(dy) == entry; });
   };
   if (std::ranges::any_of(entries_behind({gradient}, first_), is_from_forward)) return nullptr;
-  return "it makes a factor from elements, which has no derivative; write that in ops for higher "
-         "derivatives";
+  return "it makes a factor from elements or under NoGrad, which has no derivative; write that in "
+         "recorded ops for higher derivatives";
 }
 
 Tensor RecordedBackward::checked(Tensor gradient) const {
@@ -81,10 +82,11 @@ Tensor RecordedBackward::checked(Tensor gradient) const {
   if (!has_left && reason == nullptr) return gradient;
   Tensors sources;
   for (const Edge& edge : op_.edges()) sources.push_back(stand_in_for(edge.input()));
-  // Its derivative in `dy` is still right, and is all that a tangent needs.
+  // Its derivative in `dy` is still right, and is all that a tangent needs. A factor, unlike a
+  // term, is then part of that tangent too.
   if (!has_left) {
-    const Tensor zero = DeviceOf(gradient).zeros({}, gradient.dtype());
-    return sum_of(gradient, without_derivative(zero, sources, op_.op, reason));
+    const Tensor one = DeviceOf(gradient).ones({}, gradient.dtype());
+    return product_of(gradient, without_derivative(one, sources, op_.op, reason));
   }
   sources.insert(sources.end(), dys_.begin(), dys_.end());
   sources.push_back(gradient);

@@ -25,13 +25,12 @@ class ForwardPass {
     const EnableGrad recording;
     const detail::Setting<bool> expecting(recorder.expects_gradients, true);
     const Generator start = default_generator();
-    Taping taping = recorder.is_followed  ? Taping::all
-                    : !is_differentiable_ ? Taping::none
-                    : sources.empty()     ? Taping::as_needed
-                                          : Taping::all;
+    Taping taping = is_differentiable_ ? Taping::as_needed : Taping::dropped;
+    // Parameters are on the tape already, and a check must find every op there.
+    if ((is_differentiable_ && !sources.empty()) || recorder.is_followed) taping = Taping::complete;
     std::optional<Jvp> result;
     while (!(result = attempt(taping, sources, directions, pass))) {
-      taping = Taping::all;
+      taping = Taping::complete;
       default_generator() = start;
       restore_buffers();
     }
@@ -93,8 +92,8 @@ Tensor tangent_for(const Tensor& x, const Tensor& direction, const DerivativeOpt
 
 /// `x` on an entry of its own, which can hold its tangent.
 Tensor argument_for(const Tensor& x, Taping taping) {
-  if (taping == Taping::all) return detail::tracked_argument(x);
-  Tensor argument = taping == Taping::none ? detail::value_of(x) : detail::as_argument(x);
+  if (taping == Taping::complete) return detail::tracked_argument(x);
+  Tensor argument = taping == Taping::dropped ? detail::value_of(x) : detail::as_argument(x);
   if (!argument.tracked())
     detail::Entry::attach(argument, detail::Entry::Kind::carrier, "argument");
   return argument;

@@ -1,5 +1,5 @@
-// The Laplacian goes forward through the ops, beside the slopes in every direction. So it takes no
-// backward sweep, and only the slopes have an axis for the directions.
+// The Laplacian goes forward through the ops, beside the slopes in every direction. So it forms no
+// Hessian, and only the slopes have an axis for the directions.
 
 #include <spool/autograd/tape/batching.hpp>
 #include <spool/autograd/tape/forward/forward_sweep.hpp>
@@ -43,14 +43,15 @@ struct SecondOrder {
     if (takes_results) {
       for (std::size_t k = 0; const Tensor& slope : pushed(op, slopes)) ys[k++].slope = slope;
     }
-    const Tensors bends = bends_of(op, slopes, ys, takes_results);
+    const Tensors of_rule = rule_derivatives(op, slopes, ys, takes_results);
     for (std::size_t k = 0; k < ys.size(); ++k)
-      ys[k].curvature = plus(curvatures[k], over_directions(bends[k]));
+      ys[k].curvature = plus(curvatures[k], over_directions(of_rule[k]));
   }
 
   /// The derivatives of the op's tangent rule, as its inputs move along their slopes. Running the
   /// rule gives the results' slopes too, unless those had to be known first.
-  Tensors bends_of(Entry& op, const Tensors& slopes, std::span<Jet> ys, bool knows_slopes) const {
+  Tensors rule_derivatives(Entry& op, const Tensors& slopes, std::span<Jet> ys,
+                           bool knows_slopes) const {
     // A user's rule may have captured any tensor that came from the argument.
     Tensors sources{argument}, directions{direction};
     for (std::size_t k = 0; k < slopes.size(); ++k) {
@@ -58,20 +59,19 @@ struct SecondOrder {
       directions.push_back(slopes[k]);
     }
     // The same tensor may be both an input and a slope, and only the input moves.
-    Tensors bends, held;
+    Tensors of_rule, held;
     for (const Tensor& slope : slopes) held.push_back(slope.tracked() ? as_argument(slope) : slope);
-    TangentLevel level(is_recorded ? TangentLevel::Taping::all : TangentLevel::Taping::none,
-                       sources, directions);
+    TangentLevel level(TangentLevel::Taping::complete, sources, directions);
     for (const Tensor& slope : held) level.hold_constant(slope);
     for (std::int32_t k = 0; knows_slopes && k < std::ssize(ys); ++k)
       level.give(op, ys[k].slope, k);
     const SweepMode mode(true);
     for (std::size_t k = 0; const Tensor& slope : pushed(op, held)) {
-      bends.push_back(settled(level.tangent_of(slope)));
+      of_rule.push_back(settled(level.tangent_of(slope)));
       if (!knows_slopes) ys[k].slope = settled(slope);
       ++k;
     }
-    return bends;
+    return of_rule;
   }
 
   Tensor settled(const Tensor& x) const { return is_recorded ? x : value_of(x); }

@@ -21,6 +21,14 @@ Tensor divided(const Tensor& x, double divisor) {
   return map([divisor](auto value) { return value / divisor; }, x);
 }
 
+Tensor finite_part(const Tensor& x) {
+  return map([](auto value) { return where(abs(value) < HUGE_VAL, value, 0); }, x);
+}
+
+Tensor around_either_one(const Tensor& x) {
+  return map([](auto value) { return 2 * value - where(value < 0.5, 1.5, 0.5); }, x);
+}
+
 Tensor unequal(const Tensor& a, const Tensor& b) {
   return map_elements<Size, Size, Size>(std::not_equal_to{}, a, b);
 }

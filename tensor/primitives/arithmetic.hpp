@@ -12,6 +12,11 @@ void add_into(Tensor& target, const Tensor& source);
 Tensor multiplied(const Tensor& a, const Tensor& b);
 Tensor multiplied(const Tensor& x, double factor);
 Tensor divided(const Tensor& x, double divisor);
+/// Zero where `x` is infinite or NaN.
+Tensor finite_part(const Tensor& x);
+/// From numbers in [0, 1), as many within a half of -1 and of 1.
+Tensor around_either_one(const Tensor& x);
+
 /// Of i64: 1 where they differ, and otherwise 0.
 Tensor unequal(const Tensor& a, const Tensor& b);
 

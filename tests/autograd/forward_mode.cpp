@@ -68,6 +68,8 @@ BOOST_AUTO_TEST_CASE(a_tape_that_it_keeps_is_freed_with_its_results) {
     const Tensor x = track(randn({2, 2}));
     const auto f = [](const Tensor& z) { return tanh(linalg::qr(exp(z)).r); };
     BOOST_TEST(derivative(std::bind_front(derivative, f), x).tracked());
+    derivative(std::bind_front(derivative, linalg::inv), detach(x));
+    BOOST_TEST(jvp([](const Tensor& z) { return exp(z); }, detach(x), x).tangent.tracked());
   }
   BOOST_TEST(tape::size() == before);
 }
@@ -161,6 +163,7 @@ BOOST_AUTO_TEST_CASE(it_nests_with_vmap_looped_and_checkpoint) {
     BOOST_TEST(close(backward(sum(derivative(form, xs)))[w], tensor(15.0)));
     BOOST_TEST(close(backward(sum(checkpoint(derivative, form, xs)))[w], tensor(15.0)));
     BOOST_TEST(close(laplacian(form, xs), 12 * xs));
+    BOOST_TEST(close(laplacian(form, xs, {.create_graph = false}), 12 * xs));
     const auto gradient = [&](const Tensor& x) {
       return grad(sum(form(x)), x, {.create_graph = true});
     };
@@ -280,6 +283,30 @@ BOOST_AUTO_TEST_CASE(a_backward_function_that_is_not_linear_is_refused) {
                 "not linear");
     const TensorFunction f = sine_by([&](const Tensor& dy, const Tensor&) { return change(dy); });
     CHECK_ERROR(derivative(f, x), "own_sine", "not linear");
+    CHECK_ERROR(jvp(f, x, x - mean(x)), "own_sine", "not linear");
+  }
+  const auto clipped_root = [&](const Tensor& z) { return hook(sqrt(z), changes[0]); };
+  CHECK_ERROR(derivative(clipped_root, tensor({0.0, 1.0})), "not linear");
+}
+
+BOOST_AUTO_TEST_CASE(a_factor_from_off_the_tape_gives_a_tangent_but_no_second_one) {
+  const auto captured = [](const Tensor& x) {
+    const Tensor y = exp(detach(x) - 1);
+    return record("own_sine", y, wrt(x, [y](const Tensor& dy) { return dy * y * std::cos(1); }));
+  };
+  const std::vector<TensorFunction> functions{
+      sine_by([](const Tensor& dy, const Tensor& x) { return dy * std::cos(x.item()); }),
+      sine_by([](const Tensor& dy, const Tensor& x) {
+        const Tensor factor = (NoGrad(), cos(x));
+        return dy * factor;
+      }),
+      captured};
+  const Tensor x = track(ones({1}));
+  for (const TensorFunction& f : functions) {
+    BOOST_TEST(close(derivative(f, x), cos(x)));
+    CHECK_ERROR(backward(derivative(f, x)), "own_sine");
+    CHECK_ERROR(derivative(std::bind_front(derivative, f), detach(x)), "own_sine");
+    CHECK_ERROR(laplacian(f, x), "own_sine");
   }
 }
 

@@ -65,8 +65,7 @@ Tensor step_sizes(const Tensor& x) {
 }
 
 Tensor random_weights(const Shape& shape, Generator& generator) {
-  const Tensor centered = 2 * rand(shape, DType::f64, generator) - 1;
-  return centered + where(centered < 0, -0.5, 0.5);
+  return primitives::around_either_one(rand(shape, DType::f64, generator));
 }
 
 double largest_of(const Tensor& x) { return x.numel() == 0 ? 0 : amax(abs(x)).item(); }
@@ -74,6 +73,5 @@ double largest_of(const Tensor& x) { return x.numel() == 0 ? 0 : amax(abs(x)).it
 double length_of(const Tensor& x) { return vector_norm(x).item(); }
 
 bool holds_any(const Tensor& mask) { return any(mask).item() != 0; }
-Tensor finite_part(const Tensor& x) { return where(isfinite(x), x, 0); }
 
 }  // namespace spool::detail

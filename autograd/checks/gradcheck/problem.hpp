@@ -3,6 +3,7 @@
 #include <spool/autograd/gradcheck.hpp>
 #include <spool/autograd/parameters/overlay.hpp>
 #include <spool/autograd/record.hpp>
+#include <spool/tensor/primitives/arithmetic.hpp>
 #include <spool/tensor/random.hpp>
 
 namespace spool::detail {
@@ -67,7 +68,6 @@ double length_of(const Tensor& x);
 double largest_of(const Tensor& x);
 
 bool holds_any(const Tensor& mask);
-/// Zero where `x` is infinite or NaN.
-Tensor finite_part(const Tensor& x);
+using primitives::finite_part;
 
 }  // namespace spool::detail

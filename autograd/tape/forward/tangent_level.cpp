@@ -32,6 +32,16 @@ struct OpenTangentLevels {
 
 bool is_carrier(const Entry& entry) { return entry.kind == Entry::Kind::carrier; }
 
+/// Whether `x`, or a tangent of any order that it carries, is on the tape.
+bool holds_tape(const Tensor& x) {
+  if (!x.tracked()) return false;
+  if (!is_carrier(*entry_of(x))) return true;
+  for (const Tangent* own = entry_of(x)->tangents.get(); own != nullptr; own = own->next.get()) {
+    if (holds_tape(own->value)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 TangentLevel::TangentLevel(Taping taping, TensorList sources, TensorList directions)
@@ -47,9 +57,11 @@ TangentLevel::TangentLevel(Taping taping, TensorList sources, TensorList directi
 }
 
 TangentLevel::~TangentLevel() {
-  for (const Shared<Link>& link : taped_) {
+  for (const Shared<Link>& link : to_clear_) {
     for (pool::Owner<Tangent>* place = &entry_of(link)->tangents; *place != nullptr;) {
-      if ((*place)->level != number_) {
+      if ((*place)->level != number_ || is_carrier(*entry_of(link))) {
+        // An empty tangent still shows an op that its input may be a carrier.
+        if ((*place)->level == number_) (*place)->value = {};
         place = &(*place)->next;
       } else {
         *place = std::move((*place)->next);
@@ -101,28 +113,29 @@ inline const Tangent* TangentLevel::held_by(const Entry& entry) const {
   if (!is_new || entry.edges().empty()) return tangent;
   const HiddenTangents hidden(number_);
   try {
-    tangent.value = ForwardSweep(sources_, entry).tangent(directions_, taping_ != Taping::none);
+    tangent.value = ForwardSweep(sources_, entry).tangent(directions_, taping_ != Taping::dropped);
   } catch (const Error&) {
     tangent.failure = std::current_exception();
   }
   return tangent;
 }
 
-inline Tangent& TangentLevel::attach(Entry& entry, std::int32_t output) {
-  if (!is_carrier(entry)) {
+inline Tangent& TangentLevel::attach(Entry& entry, Tensor value, std::int32_t output) {
+  if (!is_carrier(entry) || (value.tracked() && holds_tape(value))) {
     const std::scoped_lock lock(mutex_);
-    taped_.push_back(Shared<Link>::join(&entry));
+    to_clear_.push_back(Shared<Link>::join(&entry));
   }
   pool::Owner<Tangent> tangent = pool::make<Tangent>();
   tangent->level = number_;
   tangent->output = output;
+  tangent->value = std::move(value);
   tangent->next = std::move(entry.tangents);
   entry.tangents = std::move(tangent);
   return *entry.tangents;
 }
 
 void TangentLevel::give(Entry& entry, Tensor tangent, std::int32_t output) {
-  attach(entry, output).value = std::move(tangent);
+  attach(entry, std::move(tangent), output);
 }
 
 void TangentLevel::hold_constant(const Tensor& x) {
@@ -162,16 +175,15 @@ inline void TangentLevel::push_own(Entry& op, bool has_earlier_levels) {
     }
   }
   for (std::int32_t output = 0; Tensor & dy : dys) {
-    Tangent& tangent = attach(op, output++);
-    tangent.value = std::move(dy);
+    Tangent& tangent = attach(op, std::move(dy), output++);
     if (failure) tangent.failure = failure;
   }
 }
 
 [[gnu::flatten]] bool TangentLevel::push(Entry& op) {
   TangentLevel* level = next_for(op, 0);
-  // Such a level hides all earlier ones.
-  const bool is_dropped = level != nullptr && level->taping_ == Taping::none;
+
+  const bool is_dropped = level != nullptr && level->taping_ == Taping::dropped;
   const auto is_carried = [](const Edge& edge) { return is_carrier(edge.input()); };
   if (!recorder.tapes_tangents && (is_dropped || std::ranges::all_of(op.edges(), is_carried))) {
     if (level == nullptr) return false;
@@ -188,10 +200,7 @@ inline void TangentLevel::push_own(Entry& op, bool has_earlier_levels) {
 void TangentLevel::share(const Entry& from, std::int32_t output, Entry& to) {
   for (const Tangent* own = from.tangents.get(); own != nullptr; own = own->next.get()) {
     TangentLevel* level = own->output == output ? open_on_any_thread(own->level) : nullptr;
-    if (level == nullptr) continue;
-    Tangent& copy = level->attach(to, 0);
-    copy.value = own->value;
-    copy.failure = own->failure;
+    if (level != nullptr) level->attach(to, own->value, 0).failure = own->failure;
   }
 }
 
@@ -211,7 +220,7 @@ bool TangentLevel::reaches(const Tensor& x) {
 
 void TangentLevel::resume_taping() {
   for (TangentLevel* level = recorder.tangent_level; level != nullptr; level = level->outer_) {
-    if (level->taping_ == Taping::none && !HiddenTangents::hides(level->number_))
+    if (level->taping_ == Taping::dropped && !HiddenTangents::hides(level->number_))
       level->taping_ = Taping::as_needed;
   }
 }
@@ -222,7 +231,7 @@ void TangentLevel::require_tape(TensorList outputs, const std::optional<TensorLi
     if (!y.tracked()) continue;
     for (const Tangent* own = entry_of(y)->tangents.get(); own != nullptr; own = own->next.get()) {
       TangentLevel* level = find(own->level);
-      if (level == nullptr || level->taping_ == Taping::all) continue;
+      if (level == nullptr || level->taping_ == Taping::complete) continue;
       const auto is_cut_off = [&](const Tensor& x) {
         return x.tracked() &&
                (is_carrier(*entry_of(x)) ? level->held_by(*entry_of(x)) != nullptr

@@ -18,12 +18,13 @@ class TangentLevel {
  public:
   /// Which ops with tangents stay on the tape. The others become carriers.
   enum class Taping : std::uint8_t {
-    /// Until something new is tracked.
-    none,
-    /// Those that have an input on the tape.
+    /// None do, even if they take a Parameter. Once the function tracks a tensor of its own, this
+    /// gives way to `as_needed`. Such a level must be opened with all earlier ones hidden.
+    dropped,
+    /// Those do that have an input on the tape.
     as_needed,
-    /// The same, where the level's own inputs are on the tape.
-    all,
+    /// All do, since the tensors that the tangents start from are on the tape.
+    complete,
   };
 
   /// `sources` are on the tape and may be shared, as Parameters are. So the level keeps their
@@ -66,7 +67,7 @@ class TangentLevel {
   const Tangent* held_by(const Entry& entry) const;
   const Tangent& find_along_tape(Entry& entry);
   void push_own(Entry& op, bool has_earlier_levels);
-  Tangent& attach(Entry& entry, std::int32_t output);
+  Tangent& attach(Entry& entry, Tensor value, std::int32_t output);
 
   std::uint64_t number_;
   std::atomic<Taping> taping_;
@@ -78,8 +79,8 @@ class TangentLevel {
   std::recursive_mutex mutex_;
   /// By their entries' numbers: those of the sources, and of what came from them unseen.
   pool::Map<std::uint64_t, Tangent> beside_entries_;
-  /// A tangent's graph leads back to its entry, so those on the tape lose theirs at the end.
-  pool::Vector<Shared<Link>> taped_;
+  /// A tangent that is on the tape may lead back to its own entry. So these lose theirs at the end.
+  pool::Vector<Shared<Link>> to_clear_;
   TangentLevel* outer_ = recorder.tangent_level;
   Setting<TangentLevel*> installed_{recorder.tangent_level, this};
 };

@@ -15,8 +15,7 @@
 namespace spool::detail {
 namespace {
 
-/// A power of two, by which a linear function scales exactly. Its sign and size find a function
-/// that drops negative gradients, or clips large ones.
+/// A linear function scales exactly by a power of two.
 constexpr double stretch = -1024;
 
 /// Something of the shape and dtype of each result; undefined for one that is not a float.
@@ -76,10 +75,23 @@ struct InnerProducts {
   bool is_f64 = true;
 };
 
-/// One use of an op's backward function to find its tangents.
-struct Transposition {
-  /// Whether `dys` agree with the backward function at other gradients than they were found from:
-  /// `<w, J dx>` must be `<Jᵀ w, dx>`.
+/// The tests that one use of a backward function, to find tangents, must pass.
+struct LinearityCheck {
+  /// This finds a function that clips, saturates or normalises `dy`, or drops one sign of it.
+  bool scales_exactly() const {
+    const auto stretched = [](const Tensor& x) { return primitives::multiplied(x, stretch); };
+    Tensors errors = pulled_back(op, each_of(probes, stretched), dxs, false);
+    for (std::size_t k = 0; k < errors.size(); ++k) {
+      if (!errors[k].defined() || !gradients[k].defined()) continue;
+      errors[k] = primitives::finite_part(
+          primitives::added(primitives::divided(errors[k], -stretch), gradients[k]));
+    }
+    return length_of_all(errors) <=
+           1e-4 * length_of_all(each_of(gradients, primitives::finite_part));
+  }
+
+  /// This finds one that rounds `dy`, or picks among its elements: `<w, J dx>` must be `<Jᵀ w, dx>`
+  /// for other gradients `w` too.
   bool agrees_at(const Tensors& others) const {
     InnerProducts difference;
     difference.add(others, dys, 1);
@@ -87,18 +99,7 @@ struct Transposition {
     const double error = length_of_all({&difference.total, 1});
     if (!(error > (difference.is_f64 ? 1e-5 : 1e-3) * difference.size_of_terms)) return true;
     // If the terms within the function cancel, both sides are its rounding errors.
-    const double rounding = (difference.is_f64 ? 1e-12 : 1e-4) * std::abs(stretch);
-    return error < rounding * length_of_all(dxs) && scales_exactly();
-  }
-
-  bool scales_exactly() const {
-    const auto stretched = [](const Tensor& x) { return primitives::multiplied(x, stretch); };
-    Tensors errors = pulled_back(op, each_of(probes, stretched), dxs, false);
-    for (std::size_t k = 0; k < errors.size(); ++k) {
-      if (errors[k].defined() && gradients[k].defined())
-        errors[k] = primitives::added(primitives::divided(errors[k], -stretch), gradients[k]);
-    }
-    return length_of_all(errors) <= 1e-4 * length_of_all(gradients);
+    return error < (difference.is_f64 ? 1e-12 : 1e-4) * length_of_all(dxs);
   }
 
   Entry& op;
@@ -115,19 +116,16 @@ void push_by_transposing(Entry& op, std::span<const Tensor> dxs, std::span<Tenso
   const Setting same_exits(recorder.exits, recorder.exits);
   const Setting same_reading(has_read_elements, has_read_elements);
   Generator draws;
-  const auto random_like = [&](const Tensor& y, double scale) {
+  const auto random_like = [&](const Tensor& y) {
     const DefaultDevice beside(op.device);
     const auto once_for_all = OpenLevels::none();
-    const DType dtype = widened(y.dtype());
-    const Tensor unit = rand(y.shape(), dtype, draws);
-    return primitives::multiplied(primitives::added(unit, DeviceOf(unit).full({}, 0.5, dtype)),
-                                  scale);
+    return primitives::around_either_one(rand(y.shape(), widened(y.dtype()), draws));
   };
   // Not zeros, at which a backward function may take a short cut.
   const Tensors probes = each_of(results, [&](const Tensor& y) {
     Tensor probe = is_trusted ? primitives::expanded(
                                     DeviceOf(op.device).ones({}, widened(y.dtype())), y.shape())
-                              : random_like(y, 1);
+                              : random_like(y);
     Entry::attach(probe, Entry::Kind::leaf, op.op);
     return probe;
   });
@@ -152,11 +150,12 @@ void push_by_transposing(Entry& op, std::span<const Tensor> dxs, std::span<Tenso
 
   if (is_trusted) return;
   const Setting<Observer*> unobserved(recorder.observer, nullptr);
-  const Tensors others = each_of(results, [&](const Tensor& y) { return random_like(y, stretch); });
-  if (Transposition{op, dxs, dys, probes, gradients}.agrees_at(others)) return;
-  throw BackwardError(op.op, -1,
-                      "it is not linear in dy, as when it clips that, or solves only roughly; so "
-                      "forward mode needs a tangent rule, as in wrt(x, backward, tangent)");
+  const LinearityCheck check{op, dxs, dys, probes, gradients};
+  if (check.scales_exactly() && check.agrees_at(each_of(results, random_like))) return;
+  throw BackwardError(
+      op.op, -1,
+      "it is not linear in dy, as when it clips that, or solves only roughly; so "
+      "forward mode needs a tangent rule, as in record(name, value, wrt(x, backward, tangent))");
 }
 
 }  // namespace spool::detail
