@@ -20,7 +20,7 @@ struct Gradient {
 
   Tensor dense(const Shape& shape) const;
   /// Puts it in that form, if the values of a repeated row are still to be added up.
-  Gradient merged() const;
+  Gradient merged(Size row_count) const;
 };
 
 struct LeafGradient {

@@ -29,13 +29,7 @@ detail::Wrt<F, T> wrt(const Tensor& input, F&& backward, T tangent) {
 ///     record("cube", value, wrt(x, [x](const Tensor& dy) { return dy * 3 * x * x; }))
 template <class... F, class... T>
 Tensor record(const OpName& op, Tensor value, detail::Wrt<F, T>&&... inputs) {
-  const std::array<const Tensor*, sizeof...(F)> tensors{&inputs.input...};
-  detail::Recording recording(
-      op, value, detail::InputsOf<sizeof...(F)>(tensors),
-      (0 + ... + detail::closure_bytes<std::decay_t<F>, T>),
-      ((detail::takes_result<std::decay_t<F>> || detail::takes_result<T>) || ...));
-  (recording.add(inputs.input, std::forward<F>(inputs.backward), std::move(inputs.tangent)), ...);
-  recording.finish(value);
+  detail::record_into(op, value, std::move(inputs)...);
   return value;
 }
 
@@ -44,9 +38,10 @@ namespace detail {
 /// `record` for an op each of whose elements depends only on those at its own place, after
 /// broadcasting. Its backward functions are then its tangent rules too.
 template <class... F>
-Tensor record_pointwise(const OpName& op, Tensor value, Wrt<F>&&... inputs) {
-  return record(op, std::move(value),
-                Wrt<F, SelfAdjoint>{inputs.input, std::forward<F>(inputs.backward)}...);
+[[gnu::always_inline]] inline Tensor record_pointwise(const OpName& op, Tensor value,
+                                                      Wrt<F>&&... inputs) {
+  record_into(op, value, Wrt<F, SelfAdjoint>{inputs.input, std::forward<F>(inputs.backward)}...);
+  return value;
 }
 
 Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, JointBackward backward,

@@ -30,7 +30,7 @@ class Tensor {
   Tensor& operator=(Tensor&&) & noexcept = default;
   template <class Value>
   detail::use_with_slice_or_assign operator=(const Value&) const&& = delete;  // x = with_slice(...)
-  ~Tensor() = default;
+  [[gnu::always_inline]] ~Tensor() = default;
 
   /// False if it was default-constructed, or moved from.
   bool defined() const { return static_cast<bool>(array_); }
@@ -100,12 +100,12 @@ struct TensorAccess {
   static Link* link(const Tensor& x) { return x.link_.get(); }
   static void set_link(Tensor& x, Shared<Link> link) { x.link_ = std::move(link); }
   static void set_value(Tensor& x, Tensor value) { x.array_ = std::move(value.array_); }
-  static Tensor make(Shared<Array> array) {
+  [[gnu::always_inline]] static Tensor make(Shared<Array> array) {
     Tensor result;
     result.array_ = std::move(array);
     return result;
   }
-  static Tensor value(const Tensor& x) { return make(x.array_); }
+  [[gnu::always_inline]] static Tensor value(const Tensor& x) { return make(x.array_); }
 };
 
 inline Array& array_of(const Tensor& x) { return TensorAccess::array(x); }
@@ -114,7 +114,7 @@ inline Array& array_of(const Tensor& x) { return TensorAccess::array(x); }
 extern constinit thread_local bool has_read_elements;
 
 /// `x` without its link to the tape.
-inline Tensor value_of(const Tensor& x) { return TensorAccess::value(x); }
+[[gnu::always_inline]] inline Tensor value_of(const Tensor& x) { return TensorAccess::value(x); }
 
 /// A new contiguous tensor on the CPU, for its maker to fill through `writable`.
 inline Tensor uninitialized(const Shape& shape, DType dtype) {

@@ -99,7 +99,7 @@ Tensor gelu(const Tensor& x) {
   static constexpr auto from_result = [](auto dy, auto x, auto y) {
     return dy * slope(x, where(abs(x) < 1e-20, 0.5, where(x > 40, 1, y / x)));
   };
-  const auto backward = [x = detail::SavedInput(x, 0)](detail::Upstream dy, const Tensor& y) {
+  const auto backward = [x = detail::SavedInput<0>(x)](detail::Upstream dy, const Tensor& y) {
     return detail::creates_graph() ? dy.dy * slope(x.linked(), normal_cdf(x.linked()))
                                    : detail::fused(from_result, dy, x.value, y);
   };

@@ -1,5 +1,6 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/ops/detail/shortcut.hpp>
 #include <spool/tensor/create.hpp>
 
 namespace spool {
@@ -40,7 +41,34 @@ Tensor pooled_along(const Tensor& x, Size axis, Size count, Pooling pooling) {
              axis + 1);
 }
 
-// From the last axis, so that the first of a tie in row-major order wins.
+/// `[planes, depth, height, width]`, to that `shape`.
+Tensor pooled_by_ops(const Tensor& x, const Shape& shape, Pooling pooling) {
+  // With the planes last, each element of a window is a whole vector.
+  const Tensor turned = permute(x, {1, 2, 3, 0});
+  Tensor result = reshape(flatten(turned), turned.shape());
+  // From the last axis, so that the first of a tie in row-major order wins.
+  for (Size k = 3; k-- > 0;) result = pooled_along(result, k, shape[k + 1], pooling);
+  return permute(result, {3, 0, 1, 2});
+}
+
+Tensor pooled_planes(const Tensor& x, const Shape& shape, Pooling pooling) {
+  using namespace detail::cpu_only;
+  using detail::Tensors;
+  using detail::fusion::computed;
+  if (!detail::takes_shortcut(x)) return pooled_by_ops(x, shape, pooling);
+  if (pooling == Pooling::maximum)
+    return gather(flatten(x, 1), 1, flatten(adaptive_winners(computed(x), shape), 1));
+  const Tensor value = adaptive_means(computed(x), shape);
+  // A sum of doubles may overflow where their mean would not.
+  if (!primitives::is_finite(value)) return pooled_by_ops(x, shape, pooling);
+  return detail::record_shortcut(
+      "adaptive_avg_pool", value, {x},
+      [=](const Tensors& xs) { return pooled_by_ops(xs[0], shape, pooling); },
+      [](const Tensor& dy, const Tensors& xs) {
+        return Tensors{spread_adaptive_means(computed(dy), xs[0].shape())};
+      });
+}
+
 Tensor adaptive_pool(std::string_view op, const Tensor& input, const Shape& sizes,
                      Pooling pooling) {
   const Size leading = input.rank() - sizes.size();
@@ -61,14 +89,14 @@ Tensor adaptive_pool(std::string_view op, const Tensor& input, const Shape& size
     detail::pool::require_room(bytes, " for an adaptive pool");
   if (pooling == Pooling::average && sizes.numel() == 1)
     return reshape(mean(flatten(input, leading), -1), shape);
-  // With the channels last, each element of a window is a whole vector.
-  const detail::AroundAxes around(input.shape(), leading - 1);
-  const Size channels = around.outer * around.size;
-  planes.push_back(channels);
-  Tensor x = reshape(
-      flatten(transpose(reshape(detail::as_computed(input), {channels, around.inner}))), planes);
-  for (Size k = sizes.size(); k-- > 0;) x = pooled_along(x, k, sizes[k], pooling);
-  return reshape(transpose(reshape(x, {sizes.numel(), channels})), shape);
+  const Size channels = detail::AroundAxes(input.shape(), leading).outer;
+  Shape windows = sizes;
+  while (planes.size() < 3) {
+    planes.insert(0, 1);
+    windows.insert(0, 1);
+  }
+  const Tensor x = reshape(detail::as_computed(input), detail::prefixed(channels, planes));
+  return reshape(pooled_planes(x, detail::prefixed(channels, windows), pooling), shape);
 }
 
 }  // namespace

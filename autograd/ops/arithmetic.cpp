@@ -9,6 +9,7 @@ namespace spool {
 
 using detail::AtLeast;
 using detail::evaluate;
+using detail::known_value;
 using detail::pass_on;
 using detail::Promoted;
 using detail::record_pointwise;
@@ -20,11 +21,6 @@ namespace {
 Tensor combined(const auto& formula, const Tensor& a, const Tensor& b) {
   if (a.dtype() == DType::i64) return primitives::map_elements<Size, Size, Size>(formula, a, b);
   return primitives::map(formula, a, b);
-}
-
-/// Of a scalar on the CPU. Anywhere else it would have to be waited for.
-std::optional<double> known_value(const Tensor& x) {
-  return x.rank() == 0 && primitives::is_readable(x) ? std::optional(x.item()) : std::nullopt;
 }
 
 constexpr auto power = []<class T>(T base, T exponent) {
@@ -88,16 +84,39 @@ Tensor clamped(const Tensor& x, const Tensor& low, const Tensor& high) {
     return detail::creates_graph() ? formula(dy.dy, x, low, high)
                                    : detail::fused(formula, dy, x, low, high);
   };
+  const double least = known_value(low).value_or(NAN), most = known_value(high).value_or(NAN);
+  const auto between = [=](auto at) {
+    return where(at < least, least, where(at > most, most, at));
+  };
   return record_pointwise(
       "clamp",
-      primitives::map([](auto... operands) { return choose(operands..., operands...); }, x, low,
-                      high),
+      least <= most
+          ? primitives::map(between, x)
+          : primitives::map([](auto... operands) { return choose(operands..., operands...); }, x,
+                            low, high),
       wrt(x, by_x),
       wrt(low,
           [=](const Tensor& dy) { return where(choose(x, low, high, false, true, false), dy, 0); }),
       wrt(high, [=](const Tensor& dy) {
         return where(choose(x, low, high, false, false, true), dy, 0);
       }));
+}
+
+/// An op of a tensor and a number, for which no tensor is made. `backward` takes `(dy, number)`.
+[[gnu::noinline]] Tensor with_number(const OpName& op, const Operand& operand, const Operand& given,
+                                     auto value, auto backward) {
+  const Tensor& x = Promoted::tensor_in(operand);
+  const double number = Promoted::number_in(given);
+  const auto by_x = [=](Upstream dy) -> Tensor {
+    if constexpr (std::same_as<decltype(backward), std::identity>) {
+      return dy.take();
+    } else {
+      const auto formula = [=](auto d) { return backward(d, number); };
+      return detail::creates_graph() ? formula(dy.dy) : detail::fused(formula, dy);
+    }
+  };
+  return record_pointwise(op, primitives::map([=](auto at) { return value(at, number); }, x),
+                          wrt(x, by_x));
 }
 
 Size maximum(Size a, Size b) { return std::max(a, b); }
@@ -110,29 +129,45 @@ Tensor to(const Tensor& x, DType dtype) { return detail::as_dtype(x, dtype); }
 Tensor to(const Tensor& x, Device device) { return detail::on_device(x, device); }
 
 Tensor add(const Operand& a, const Operand& b) {
+  if (Promoted::is_small_and_number(a, b))
+    return with_number("add", a, b, std::plus{}, std::identity{});
+  if (Promoted::is_small_and_number(b, a))
+    return with_number("add", b, a, std::plus{}, std::identity{});
   const Promoted both("add", a, b, AtLeast::integer);
   return record_pointwise("add", combined(std::plus{}, both.a(), both.b()), wrt(both.a(), pass_on),
                           wrt(both.b(), pass_on));
 }
 
 Tensor sub(const Operand& a, const Operand& b) {
+  if (Promoted::is_small_and_number(a, b))
+    return with_number("sub", a, b, std::minus{}, std::identity{});
+  if (Promoted::is_small_and_number(b, a))
+    return with_number(
+        "sub", b, a, [](auto x, double from) { return from - x; },
+        [](auto dy, double) { return -dy; });
   const Promoted both("sub", a, b, AtLeast::integer);
   return record_pointwise("sub", combined(std::minus{}, both.a(), both.b()), wrt(both.a(), pass_on),
                           wrt(both.b(), [](const Tensor& dy) { return -dy; }));
 }
 
 Tensor mul(const Operand& a, const Operand& b) {
+  if (Promoted::is_small_and_number(a, b))
+    return with_number("mul", a, b, std::multiplies{}, std::multiplies{});
+  if (Promoted::is_small_and_number(b, a))
+    return with_number("mul", b, a, std::multiplies{}, std::multiplies{});
   const Promoted both("mul", a, b, AtLeast::integer);
-  const auto times = [](const Tensor& input, std::int32_t position) {
-    return [other = detail::SavedInput(input, position)](Upstream dy) {
-      return evaluate(std::multiplies{}, dy, other);
-    };
+  const auto times = [](auto saved) {
+    return
+        [other = std::move(saved)](Upstream dy) { return evaluate(std::multiplies{}, dy, other); };
   };
   return record_pointwise("mul", combined(std::multiplies{}, both.a(), both.b()),
-                          wrt(both.a(), times(both.b(), 1)), wrt(both.b(), times(both.a(), 0)));
+                          wrt(both.a(), times(detail::SavedInput<1>(both.b()))),
+                          wrt(both.b(), times(detail::SavedInput<0>(both.a()))));
 }
 
 Tensor div(const Operand& a, const Operand& b) {
+  if (Promoted::is_small_and_number(a, b))
+    return with_number("div", a, b, std::divides{}, std::divides{});
   const Promoted both("div", a, b, AtLeast::floating);
   const Tensor& divisor = both.b();
   return record_pointwise(

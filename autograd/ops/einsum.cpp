@@ -212,8 +212,10 @@ class Equation {
 
 Tensor einsum(std::string_view equation, TensorList operands) {
   const Equation parsed(equation, operands);
+  const auto is_integer = [](const Tensor& x) { return x.dtype() == DType::i64; };
   for (const Tensor& operand : operands) {
-    if (operands.size() > 1) detail::require_floating("einsum", operand);
+    if (operands.size() > 1 && !std::ranges::all_of(operands, is_integer))
+      detail::require_floating("einsum", operand);
   }
   Term result = contract_all(parsed.terms, parsed.output);
   result.sum_all_but(parsed.output);

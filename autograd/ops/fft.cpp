@@ -71,6 +71,33 @@ Complex transformed(const Complex& z) {
   return {parts[0], parts[1]};
 }
 
+Tensor waves_of(const Complex& z, Size n);
+
+bool can_be_halved(Size n) { return n % 2 == 0 && has_small_factors(n); }
+
+/// The first half of a real signal's transform, of which the rest is the mirror image.
+Complex half_transformed(const Tensor& x) {
+  const Size n = x.size(-1);
+  if (!can_be_halved(n))
+    return with_length(transformed({x, broadcast_to(DeviceOf(x).zeros({}, x.dtype()), x.shape())}),
+                       n / 2 + 1);
+  const auto [real, imag] = primitives::real_fourier_rows(x);
+  const detail::Tensors parts = record("rfft", {real, imag}, {x}, [n](const detail::Tensors& dy) {
+    return detail::Tensors{waves_of({dy[0], dy[1]}, n)};
+  });
+  return {parts[0], parts[1]};
+}
+
+/// Its transpose, which has `n` elements.
+Tensor waves_of(const Complex& z, Size n) {
+  if (!can_be_halved(n)) return transformed(swapped(with_length(z, n))).imag;
+  return record("irfft", primitives::waves_of_rows(z.real, z.imag), {z.real, z.imag},
+                [](const Tensor& dy) {
+                  const Complex back = half_transformed(dy);
+                  return detail::Tensors{back.real, back.imag};
+                });
+}
+
 Size checked_length(std::string_view op, Size n) {
   if (n < 1) fail("{}: the signal's length is {}; it must be positive", op, n);
   return n;
@@ -150,10 +177,8 @@ Complex ifft(const Complex& x, const Options& options) {
 Complex rfft(const Tensor& x, const Options& options) {
   const Signal signal("rfft", {x, x}, options);
   const Size n = signal.length(signal.values.real.size(-1));
-  const Tensor real = with_length(signal.values.real, n);
-  const Complex all =
-      transformed({real, broadcast_to(DeviceOf(real).zeros({}, real.dtype()), real.shape())});
-  return signal.finished(with_length(all, n / 2 + 1), signal.scale(n, Direction::forward));
+  return signal.finished(half_transformed(with_length(signal.values.real, n)),
+                         signal.scale(n, Direction::forward));
 }
 
 Tensor irfft(const Complex& x, const Options& options) {
@@ -163,8 +188,7 @@ Tensor irfft(const Complex& x, const Options& options) {
   const Tensor k = DeviceOf(x.real).arange(n / 2 + 1);
   const Tensor weights = to(where((k == 0) | (2 * k == n), 1, 2), signal.values.real.dtype()) *
                          signal.scale(n, Direction::inverse);
-  return signal.turned(
-      transformed(swapped(with_length(with_length(signal.values, n / 2 + 1) * weights, n))).imag);
+  return signal.turned(waves_of(with_length(signal.values, n / 2 + 1) * weights, n));
 }
 
 Complex fft2(const Complex& x, const Options2& options) {

@@ -1,4 +1,5 @@
 #include <spool/autograd/ops/detail/formula.hpp>
+#include <spool/tensor/primitives/map.hpp>
 
 namespace spool {
 namespace {

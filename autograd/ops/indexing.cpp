@@ -9,13 +9,13 @@
 
 namespace spool {
 
+using detail::at_least_vector;
+using detail::check_elements;
 using detail::checked_axis;
 using detail::fail;
 using detail::TakenGradient;
 
 namespace {
-
-Tensor at_least_vector(const Tensor& x) { return x.rank() == 0 ? reshape(x, {1}) : x; }
 
 /// Checks a vector of indices into an axis of `x`, and returns that axis.
 Size check_slices(std::string_view op, const Tensor& x, Size axis, const Tensor& indices) {
@@ -25,20 +25,6 @@ Size check_slices(std::string_view op, const Tensor& x, Size axis, const Tensor&
          indices.shape(), x.shape());
   }
   primitives::check_indices(op, indices, x.rank() == 0 ? 1 : x.size(axis));
-  return axis;
-}
-
-/// Checks indices that name single elements of the non-scalar `x`, and returns the axis.
-Size check_elements(std::string_view op, const Tensor& x, Size axis, const Tensor& indices) {
-  axis = checked_axis(op, axis, x);
-  bool fits = indices.rank() == x.rank();
-  for (Size other = 0; fits && other < x.rank(); ++other)
-    fits = other == axis || indices.size(other) <= x.size(other);
-  if (!fits && indices.numel() > 0) {
-    fail("{}: the indices {} need the rank of {}, and no larger sizes except on axis {}", op,
-         indices.shape(), x.shape(), axis);
-  }
-  primitives::check_indices(op, indices, x.size(axis));
   return axis;
 }
 
@@ -170,7 +156,12 @@ Tensor embedding(const Tensor& ids, const Tensor& weight, const EmbeddingLookupO
 Tensor one_hot(const Tensor& labels, Size classes) {
   if (classes < 0) fail("one_hot: there cannot be {} classes", classes);
   primitives::check_indices("one_hot", labels, classes);
-  return to(unsqueeze(labels, -1) == detail::DeviceOf(labels).arange(classes), DType::i64);
+  const Tensor columns = unsqueeze(labels, -1);
+  const detail::DeviceOf same_device(labels);
+  Tensor result = same_device.zeros(detail::resized(columns.shape(), -1, classes), DType::i64);
+  primitives::put_elements(result, labels.rank(), columns,
+                           same_device.ones(columns.shape(), DType::i64));
+  return record("one_hot", std::move(result));
 }
 
 Tensor repeat_interleave(const Tensor& x, Size repeats, std::optional<Size> axis) {
@@ -198,9 +189,11 @@ Tensor flip(const Tensor& x, const Axes& axes) {
   const detail::AxisSet chosen = detail::checked_axes("flip", axes, x);
   Tensor result = x;
   for (Size axis = 0; axis < x.rank() && !axes.empty(); ++axis) {
-    if (chosen[axis])
-      result =
-          detail::taken(result, axis, x.size(axis) - 1 - detail::DeviceOf(x).arange(x.size(axis)));
+    if (!chosen[axis]) continue;
+    detail::note_numbers(axis);
+    result = record(
+        "flip", primitives::reversed(result, axis),
+        wrt(result, [axis](const Tensor& dy) { return flip(dy, axis); }, detail::self_adjoint));
   }
   return result;
 }

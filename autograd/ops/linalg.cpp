@@ -156,6 +156,30 @@ Tensors svd_backward(const Tensors& dys, const Tensors& ys, const Needs& needs) 
 /// The value of a pseudo-inverse, as `left diag(scales) right`.
 struct InverseFactors {
   static InverseFactors of(const Tensor& a) {
+    // Which way it goes depends on the device, so that is hidden from the checks.
+    const detail::Setting<detail::Observer*> unobserved(detail::recorder.observer, nullptr);
+    const std::optional<InverseFactors> quick = by_qr(a);
+    return quick ? *quick : by_svd(a);
+  }
+
+  /// For tall matrices that are far from singular, so that no singular value could be cut off.
+  static std::optional<InverseFactors> by_qr(const Tensor& a) {
+    const Size n = a.size(-1);
+    if (!primitives::is_readable(a) || a.size(-2) < n || a.numel() == 0) return {};
+    const auto [q, r] = primitives::qr_factors(a);
+    if (!primitives::is_finite(diagonal(r, 0, -2, -1), 1e-15)) return {};
+    const Tensor inverse =
+        solve_triangular(r, broadcast_to(identity_like(r), r.shape()), {.upper = true});
+    const auto size_of = [](const Tensor& x) {
+      return amax(vector_norm(x, 2, -2), -1, {.keepdim = true});
+    };
+    const Tensor size = size_of(inverse);
+    if (primitives::holds_anywhere(!(size * size_of(r) < (a.dtype() == DType::f32 ? 30 : 1e6))))
+      return {};
+    return InverseFactors{a.dtype(), inverse / as_column(size), size, transpose(q)};
+  }
+
+  static InverseFactors by_svd(const Tensor& a) {
     // The errors of the factors grow with the longer side, and those of the elements only with the
     // shorter. Factors in f64 then let more of the small singular values count.
     const Size longer = std::max(a.size(-1), a.size(-2)),

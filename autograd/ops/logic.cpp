@@ -22,7 +22,8 @@ Tensor compare(const OpName& op, const Operand& a, const Operand& b, auto relati
 
 Tensor connect(const OpName& op, const Tensor& a, const Tensor& b, auto connective) {
   detail::checked_broadcast(op.text, a.shape(), b.shape());
-  return record(op, primitives::map_elements<bool, bool, bool>(
+  // The compiler vectorises bytes, but not bools.
+  return record(op, primitives::map_elements<bool, std::uint8_t, std::uint8_t>(
                         connective, detail::converted(a, DType::boolean),
                         detail::converted(b, DType::boolean)));
 }

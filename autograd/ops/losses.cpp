@@ -93,13 +93,15 @@ Tensor label_loss(std::string_view op, const Tensor& log_probabilities, const Te
   const Tensor counts = labels != options.ignore_index;
   const Tensor safe_labels = where(counts, labels, 0);
   primitives::check_indices(op, safe_labels, classes);
+  const Tensor picked = squeeze(gather(log_probabilities, -1, unsqueeze(safe_labels, -1)), -1);
+  if (!options.weight.defined() && options.label_smoothing == 0)
+    return reduced(where(counts, -picked, 0), options.reduction, counts);
   const Tensor class_weights =
       options.weight.defined()
           ? options.weight
           : detail::DeviceOf(log_probabilities).ones({classes}, log_probabilities.dtype());
   const Tensor weights = where(counts, class_weights[safe_labels], 0);
-  Tensor losses =
-      -weighted(squeeze(gather(log_probabilities, -1, unsqueeze(safe_labels, -1)), -1), weights);
+  Tensor losses = -weighted(picked, weights);
   if (const double smoothing = options.label_smoothing; smoothing > 0) {
     losses = (1 - smoothing) * losses - smoothing / static_cast<double>(classes) *
                                             sum(weighted(log_probabilities, class_weights), -1);

@@ -5,7 +5,9 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/reduced.hpp>
 #include <spool/autograd/record.hpp>
+#include <spool/autograd/tape/gradient_ops.hpp>
 #include <spool/autograd/tape/recorder.hpp>
+#include <spool/tensor/primitives/arithmetic.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
 namespace spool {
@@ -47,6 +49,14 @@ Tensor scaled_and_shifted(std::string_view op, Tensor x, const Tensor& weight, c
   for (const Tensor* given : {&weight, &bias}) {
     if (given->defined() && given->shape() != shape)
       fail("{}: the weight and bias must be {}, not {}", op, shape, given->shape());
+  }
+  if (weight.defined() && bias.defined() && weight.dtype() == x.dtype() &&
+      bias.dtype() == x.dtype()) {
+    const Tensor scale = reshape(weight, layout), shift = reshape(bias, layout);
+    return detail::record_pointwise(
+        "scale_and_shift", primitives::scaled_and_added(x, scale, shift),
+        wrt(x, [scale](const Tensor& dy) { return dy * scale; }),
+        wrt(scale, [x](const Tensor& dy) { return dy * x; }), wrt(shift, detail::pass_on));
   }
   if (weight.defined()) x *= reshape(weight, layout);
   return bias.defined() ? x + reshape(bias, layout) : x;

@@ -2,6 +2,7 @@
 
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/reduced.hpp>
+#include <spool/autograd/ops/detail/shortcut.hpp>
 #include <spool/autograd/record.hpp>
 
 // `prod` and `cumprod`.
@@ -65,11 +66,7 @@ bool has_left_range(const Tensor& x, const Tensor& products) {
   return x.rank() > 0 && !primitives::is_finite(products);
 }
 
-}  // namespace
-
-Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
-  const detail::Reduced reduced("prod", x, axes, options.keepdim);
-  if (reduced.count == 0) return sum(x, axes, options) + 1;
+Tensor composed_product(const Tensor& x, const detail::Reduced& reduced) {
   const auto products = [&](const Tensor& wide) {
     Tensor result = tree_product(wide, reduced.axes);
     if (!has_left_range(wide, result)) return result;
@@ -85,12 +82,48 @@ Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   return reshape(in_double(x, products), reduced.result);
 }
 
-Tensor cumprod(const Tensor& x, Size axis) {
-  axis = detail::checked_axis("cumprod", axis, x);
+Tensor composed_running_products(const Tensor& x, Size axis) {
   return in_double(x, [axis](const Tensor& wide) {
     const Tensor result = running_products(wide, axis, std::multiplies{});
     return has_left_range(wide, result) ? balanced_products(wide, axis) : result;
   });
+}
+
+/// What is not finite may have overflowed on the way, and is left to the composition.
+Tensor by_kernel(const OpName& op, const Tensor& x, Size axis, detail::cpu_only::Products kind,
+                 const auto& composition) {
+  if (!detail::takes_shortcut(x) || x.rank() == 0) return composition(x);
+  const Tensor value = detail::cpu_only::products_along(detail::fusion::computed(x), axis, kind);
+  if (!primitives::is_finite(value)) return composition(x);
+  const auto backward = [=](const Tensor& dy, const detail::Tensors& xs) {
+    const Tensor dx = detail::cpu_only::products_backward(
+        detail::fusion::computed(dy), detail::fusion::computed(xs[0]), axis, kind);
+    return primitives::is_finite(dx) ? detail::Tensors{dx} : detail::Tensors();
+  };
+  return detail::record_shortcut(
+      op, value, {x}, [=](const detail::Tensors& xs) { return composition(xs[0]); }, backward);
+}
+
+}  // namespace
+
+Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  const detail::Reduced reduced("prod", x, axes, options.keepdim);
+  if (reduced.count == 0) return sum(x, axes, options) + 1;
+  const bool is_whole = reduced.count == x.numel();
+  if (!is_whole && reduced.axes.count() != 1) return composed_product(x, reduced);
+  const Size axis = is_whole ? 0 : std::countr_zero(reduced.axes.to_ulong());
+  const auto composition = [axis](const Tensor& lines) {
+    return composed_product(lines, {"prod", lines, axis, true});
+  };
+  return reshape(by_kernel("prod", is_whole ? flatten(x) : x, axis,
+                           detail::cpu_only::Products::whole, composition),
+                 reduced.result);
+}
+
+Tensor cumprod(const Tensor& x, Size axis) {
+  axis = detail::checked_axis("cumprod", axis, x);
+  return by_kernel("cumprod", x, axis, detail::cpu_only::Products::running,
+                   [axis](const Tensor& lines) { return composed_running_products(lines, axis); });
 }
 
 }  // namespace spool

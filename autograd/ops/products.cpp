@@ -2,6 +2,7 @@
 #include <spool/autograd/ops/detail/arguments.hpp>
 #include <spool/autograd/ops/detail/deferred_gradients.hpp>
 #include <spool/autograd/ops/products.hpp>
+#include <spool/autograd/ops/reductions.hpp>
 #include <spool/autograd/ops/views.hpp>
 #include <spool/autograd/tape/gradient_ops.hpp>
 #include <spool/tensor/primitives/derived.hpp>
@@ -26,6 +27,26 @@ Tensor times_matrix(const Tensor& x, const Tensor& matrix) {
                     [x](const Tensor& dm) { return matmul(x, dm); }));
 }
 
+Shape leading_axes_of(const Tensor& a, const Tensor& b) {
+  const auto batch = detail::broadcast_shape(detail::batch_of(a), detail::batch_of(b));
+  if (!batch) fail("matmul: {} x {}: the leading axes do not broadcast", a.shape(), b.shape());
+  return *batch;
+}
+
+/// `[..., m, k]` times `[..., k, n]`. Other devices add up outer products, a few at a time.
+Tensor integer_product(const Tensor& a, const Tensor& b, const Shape& batch) {
+  const Device device = primitives::Operands(a, b).device();
+  if (device == Device::cpu()) return primitives::batched_product(a, b, batch);
+  const detail::Setting<detail::Observer*> unobserved(detail::recorder.observer, nullptr);
+  const Shape shape = detail::with_matrix(batch, a.size(-2), b.size(-1));
+  const Size step = std::max<Size>((Size{1} << 22) / std::max<Size>(shape.numel(), 1), 1);
+  Tensor total = detail::DeviceOf(device).zeros(shape, DType::i64);
+  for (Size k = 0; k < a.size(-1); k += step)
+    total += sum(
+        unsqueeze(slice(a, -1, k, k + step), -1) * unsqueeze(slice(b, -2, k, k + step), -3), -2);
+  return total;
+}
+
 /// Whether `bias` is one row of `width` for all the rows of `x`, or one for each.
 bool is_for_each_row(const Tensor& bias, const Tensor& x, Size width) {
   const Shape &own = bias.shape(), &rows = x.shape();
@@ -46,6 +67,11 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   if (const Size inner = b.size(b.rank() == 1 ? 0 : -2); a.size(-1) != inner) {
     fail("matmul: {} x {}: inner sizes {} and {} differ", a.shape(), b.shape(), a.size(-1), inner);
   }
+  if (a.dtype() == DType::i64 && b.dtype() == DType::i64) {
+    if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, 1)), -1);
+    if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
+    return record("matmul", integer_product(a, b, leading_axes_of(a, b)));
+  }
   const DType dtype = detail::float_type("matmul", {a, b});
   if (a.rank() == 2 && b.rank() == 1) return linear(b, a);
   if (a.dtype() != dtype) return matmul(to(a, dtype), b);
@@ -54,9 +80,7 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   if (b.rank() == 2) return times_matrix(a, b);
   if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
 
-  const auto batch = detail::broadcast_shape(detail::batch_of(a), detail::batch_of(b));
-  if (!batch) fail("matmul: {} x {}: the leading axes do not broadcast", a.shape(), b.shape());
-  return record("matmul", primitives::batched_product(a, b, *batch),
+  return record("matmul", primitives::batched_product(a, b, leading_axes_of(a, b)),
                 wrt(
                     a, [b](const Tensor& dy) { return MatrixGradient{dy, transpose(b)}; },
                     [b](const Tensor& da) { return matmul(da, b); }),

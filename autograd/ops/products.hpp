@@ -8,6 +8,7 @@
 namespace spool {
 
 /// `[..., m, k]` times `[..., k, n]`, with the leading axes broadcast. Either may be a vector.
+/// Both are floats, or both are i64.
 Tensor matmul(const Tensor& a, const Tensor& b);
 
 /// `x * weightᵀ + bias`, from `[..., in]` to `[..., out]`, for an `[out, in]` weight.

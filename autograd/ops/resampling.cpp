@@ -2,6 +2,7 @@
 
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/ops/detail/shortcut.hpp>
 #include <spool/tensor/create.hpp>
 
 namespace spool {
@@ -74,26 +75,79 @@ Tensor within(const Tensor& at, Size size, const GridSampleOptions& options) {
   return where(folded <= 0, 0, where(folded >= size - 1, size - 1, folded));
 }
 
-/// A tap outside the axis has the position `nowhere`.
-std::vector<Tap> taps_on_grid(const Tensor& unit, Size size, Size nowhere,
-                              const GridSampleOptions& options) {
+/// From a grid's coordinates, to the pixels about which the taps lie.
+Tensor in_pixels(const Tensor& unit, Size size, const GridSampleOptions& options) {
   const Tensor at =
       options.align_corners ? (unit + 1) / 2 * (size - 1) : ((unit + 1) * size - 1) / 2;
-  const bool is_cubic = options.mode == Interpolation::bicubic;
-  Tensor inside = is_cubic ? at : within(at, size, options);
+  if (options.mode != Interpolation::bicubic) return within(at, size, options);
   // That far out all four taps are on the border, and an infinity would have no weights.
-  if (is_cubic && options.padding_mode == GridPadding::border) inside = clamp(at, -3, size + 2);
+  return options.padding_mode == GridPadding::border ? clamp(at, -3, size + 2) : at;
+}
+
+/// A tap outside the axis has the position `nowhere`.
+std::vector<Tap> taps_on_grid(const Tensor& inside, Size size, Size nowhere,
+                              const GridSampleOptions& options) {
   std::vector<Tap> taps =
       options.mode == Interpolation::nearest
           ? std::vector<Tap>{{round(detail::value_of(inside)), 1 + 0 * round(inside)}}
           : taps_around(inside, options.mode);
   for (auto& [position, weight] : taps) {
-    if (is_cubic) position = within(position, size, options);
+    if (options.mode == Interpolation::bicubic) position = within(position, size, options);
     const Tensor is_outside = (position < 0) | (position > size - 1);
     weight = where(is_outside, 0, weight);
     position = where(is_outside, nowhere, as_index(position, size));
   }
   return taps;
+}
+
+/// `[batch, channels, points]`. The operands are the images, and then each axis's `[batch,
+/// points]`, in pixels.
+Tensor sampled_by_ops(const detail::Tensors& operands, const GridSampleOptions& options) {
+  const Tensor& x = operands[0];
+  const Size batch = x.size(0);
+  // Each corner of a cell is a row among the pixels of all the images, or the zeros after them.
+  const Size last = batch * detail::AroundAxes(x.shape(), 1).inner;
+  std::vector<Tap> corners{{reshape(DeviceOf(operands[1]).arange(batch), {batch, 1}), {}}};
+  for (Size k = 0; k < x.rank() - 2; ++k) {
+    const std::vector<Tap> taps = taps_on_grid(operands[1 + k], x.size(2 + k), last, options);
+    for (const Tap& corner : std::exchange(corners, {})) {
+      for (const Tap& tap : taps)
+        corners.push_back({corner.position * x.size(2 + k) + tap.position,
+                           k == 0 ? tap.weight : corner.weight * tap.weight});
+    }
+  }
+  const Tensor pixels = pad(flatten(transpose(flatten(x, 2), 1, 2), 0, 1), {0, 0, 0, 1});
+  Tensor result;
+  for (const auto& [row, weight] : corners) {
+    const Tensor part = embedding(minimum(row, last), pixels) * unsqueeze(weight, 2);
+    result = result.defined() ? result + part : part;
+  }
+  return transpose(result, 1, 2);
+}
+
+Tensor sampled(detail::Tensors operands, const GridSampleOptions& options) {
+  using detail::Tensors;
+  const auto by_ops = [options](const Tensors& all) { return sampled_by_ops(all, options); };
+  const Shape shape = operands[0].shape();
+  // The kernels count pixels in 32 bits, and a float must hold each position.
+  if (shape.size() != 4 || options.mode != Interpolation::linear ||
+      std::max(shape[2], shape[3]) > 1 << 15 ||
+      !std::ranges::all_of(operands, detail::takes_shortcut))
+    return by_ops(operands);
+  detail::fusion::compute(std::array{&operands[0], &operands[1], &operands[2]});
+  const auto are_finite = [](TensorList all) {
+    return std::ranges::all_of(all, [](const Tensor& x) { return primitives::is_finite(x); });
+  };
+  if (!are_finite(operands)) return by_ops(operands);
+  const auto backward = [=](const Tensor& dy, const Tensors& all) {
+    if (!are_finite({dy})) return Tensors();
+    const std::array found = detail::cpu_only::sample_bilinear_backward(
+        detail::fusion::computed(dy), all[0], all[1], all[2]);
+    return Tensors(found.begin(), found.end());
+  };
+  return detail::record_shortcut(
+      "grid_sample", detail::cpu_only::sample_bilinear(operands[0], operands[1], operands[2]),
+      operands, by_ops, backward);
 }
 
 }  // namespace
@@ -138,26 +192,11 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions&
   const Size batch = x.size(0), channels = x.size(1),
              points = detail::AroundAxes(grid.shape(), 1, axes).size;
   const Tensor coordinates = reshape(to(grid, dtype), {batch, points, axes});
-  // Each corner of a cell is a row among the pixels of all the images, or the zeros after them.
-  const Size last = batch * detail::AroundAxes(x.shape(), 1).inner;
-  std::vector<Tap> corners{{reshape(DeviceOf(grid).arange(batch), {batch, 1}), {}}};
-  for (Size k = 0; k < axes; ++k) {
-    const std::vector<Tap> taps =
-        taps_on_grid(select(coordinates, 2, axes - 1 - k), x.size(2 + k), last, options);
-    for (const Tap& corner : std::exchange(corners, {})) {
-      for (const Tap& tap : taps)
-        corners.push_back({corner.position * x.size(2 + k) + tap.position,
-                           k == 0 ? tap.weight : corner.weight * tap.weight});
-    }
-  }
-  const Tensor pixels = pad(flatten(transpose(flatten(to(x, dtype), 2), 1, 2), 0, 1), {0, 0, 0, 1});
-  Tensor result;
-  for (const auto& [row, weight] : corners) {
-    const Tensor part = embedding(minimum(row, last), pixels) * unsqueeze(weight, 2);
-    result = result.defined() ? result + part : part;
-  }
+  detail::Tensors operands{to(x, dtype)};
+  for (Size k = 0; k < axes; ++k)
+    operands.push_back(in_pixels(select(coordinates, 2, axes - 1 - k), x.size(2 + k), options));
   return reshape(
-      transpose(result, 1, 2),
+      sampled(operands, options),
       detail::spliced(detail::spliced(grid.shape(), axes + 1, {}), 0, {batch, channels}));
 }
 

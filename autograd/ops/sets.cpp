@@ -1,5 +1,6 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/ops/detail/shortcut.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/rewording.hpp>
@@ -12,23 +13,60 @@ using detail::value_of;
 
 namespace {
 
+/// The checked operands of a scatter, of one dtype and with at least one axis. The terms have the
+/// shape of the indices.
+struct Scattering {
+  Scattering(std::string_view op, const Tensor& x, Size given_axis, const Tensor& given,
+             const Tensor& source) {
+    if (source.rank() != given.rank() ||
+        !std::ranges::equal(given.shape(), source.shape(), std::less_equal{}))
+      fail("{}: the indices {} need the rank of the source {}, and no larger sizes", op,
+           given.shape(), source.shape());
+    const DType dtype = detail::widened(detail::promoted(x.dtype(), source.dtype()));
+    target = detail::at_least_vector(to(x, dtype));
+    indices = detail::at_least_vector(given);
+    axis = detail::check_elements(op, target, given_axis, indices);
+    terms = detail::at_least_vector(to(source, dtype));
+    for (Size k = 0; k < terms.rank(); ++k) terms = slice(terms, k, 0, indices.size(k));
+  }
+
+  Tensor target, indices, terms;
+  Size axis;
+};
+
+/// `target`, with `terms` at the `indices` of an axis. Where a place is repeated, the last wins.
+Tensor scattered(const Tensor& target, Size axis, const Tensor& indices, const Tensor& terms) {
+  Tensor result = value_of(target);
+  primitives::make_writable(result);
+  primitives::put_elements(result, axis, indices, terms);
+  const auto elsewhere = [=](const Tensor& dy) {
+    return scattered(dy, axis, indices, DeviceOf(dy).zeros(indices.shape(), dy.dtype()));
+  };
+  const auto of_winners = [=](const Tensor& dy) {
+    if (indices.size(axis) == 1) return gather(dy, axis, indices);
+    // Any dtype that holds the turns exactly will do, and a narrow one is quicker.
+    const DType dtype = indices.size(axis) < 1 << 24 ? DType::f32 : DType::i64;
+    const Tensor turns =
+        broadcast_to(to(detail::positions_on(indices, axis), dtype), indices.shape());
+    Tensor writers = DeviceOf(dy).zeros(dy.shape(), dtype);
+    primitives::put_elements(writers, axis, indices, turns);
+    return where(primitives::gather_elements(writers, axis, indices) == turns,
+                 gather(dy, axis, indices), 0);
+  };
+  detail::note_selector(indices);
+  return record("scatter", std::move(result), wrt(target, elsewhere, detail::self_adjoint),
+                wrt(terms, of_winners));
+}
+
 /// A scatter along an axis, as one into the flattened tensor.
 struct FlatScatter {
-  FlatScatter(const std::string& op, const Tensor& x, Size axis, const Tensor& indices,
-              const Tensor& source) {
-    if (source.rank() != indices.rank() ||
-        !std::ranges::equal(indices.shape(), source.shape(), std::less_equal{}))
-      fail("{}: the indices {} need the rank of the source {}, and no larger sizes", op,
-           indices.shape(), source.shape());
-    places = detail::naming(op, [&] {
-      return flatten(gather(reshape(DeviceOf(x).arange(x.numel()), x.shape()), axis, indices));
-    });
-    Tensor part = source;
-    for (Size k = 0; k < part.rank(); ++k)
-      part = part.size(k) == indices.size(k) ? part : slice(part, k, 0, indices.size(k));
-    const DType dtype = detail::widened(detail::promoted(x.dtype(), source.dtype()));
-    target = flatten(to(x, dtype));
-    terms = flatten(to(part, dtype));
+  explicit FlatScatter(const Scattering& s) : target(flatten(s.target)), terms(flatten(s.terms)) {
+    const Shape strides = detail::row_major_strides(s.target.shape());
+    places = s.indices.numel() == 0 ? s.indices : s.indices * strides[s.axis];
+    for (Size k = 0; k < s.indices.rank() && places.numel() > 0; ++k) {
+      if (k != s.axis) places += detail::positions_on(s.indices, k) * strides[k];
+    }
+    places = flatten(places);
   }
 
   /// The sum of `values` at each place.
@@ -36,7 +74,7 @@ struct FlatScatter {
     return index_add(DeviceOf(target).zeros(target.shape(), values.dtype()), 0, places, values);
   }
 
-  Tensor target, places, terms;
+  Tensor target, terms, places;
 };
 
 /// The largest of each row of `floor` and the `rows` that go there. It has no gradient.
@@ -65,17 +103,14 @@ Tensor largest_at(const FlatScatter& s, const Tensor& counts_itself) {
 }  // namespace
 
 Tensor scatter(const Tensor& x, Size axis, const Tensor& indices, const Tensor& source) {
-  const FlatScatter s("scatter", x, axis, indices, source);
-  if (s.places.numel() == 0) return reshape(s.target, x.shape());
-  Tensor writers = DeviceOf(x).full(s.target.shape(), Size{-1}, DType::i64);
-  primitives::put_rows(writers, s.places, DeviceOf(x).arange(s.places.numel()));
-  return reshape(where(writers < 0, s.target, index_select(s.terms, 0, maximum(writers, 0))),
+  const Scattering s("scatter", x, axis, indices, source);
+  return reshape(indices.numel() == 0 ? s.target : scattered(s.target, s.axis, s.indices, s.terms),
                  x.shape());
 }
 
 Tensor scatter_reduce(const Tensor& x, Size axis, const Tensor& indices, const Tensor& source,
                       ScatterReduction reduction, const ScatterReduceOptions& options) {
-  FlatScatter s("scatter_reduce", detail::as_number(x), axis, indices, source);
+  FlatScatter s({"scatter_reduce", detail::as_number(x), axis, indices, source});
   const DeviceOf same_device(x);
   const auto arrivals = [&] { return s.totals(same_device.ones(s.places.shape(), DType::i64)); };
   const Tensor counts_itself =
@@ -130,6 +165,11 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOpti
   if (!fits)
     fail("searchsorted: {} is not a vector, and its leading axes are not those of the values, {}",
          sorted.shape(), values.shape());
+  if (detail::takes_shortcut(sorted) && detail::takes_shortcut(values) &&
+      sorted.dtype() == values.dtype())
+    return record("searchsorted", detail::cpu_only::insertion_points(
+                                      detail::fusion::computed(sorted),
+                                      detail::fusion::computed(values), options.right));
   const Size size = sorted.size(-1);
   const Tensor table = value_of(sorted),
                keys = sorted.rank() == 1 ? flatten(value_of(values)) : value_of(values);

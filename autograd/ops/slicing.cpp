@@ -110,6 +110,14 @@ bool are_plain(std::span<const Index> indices) {
   });
 }
 
+/// How many of the first axes the indices take, or all if there is an ellipsis.
+Size axes_reached_by(std::span<const Index> indices, Size rank) {
+  Size reached = 0;
+  for (const Index& index : indices)
+    reached += std::holds_alternative<Ellipsis>(index) ? rank : axes_used_by(index);
+  return std::min(reached, rank);
+}
+
 /// `indexed`, for a tensor that is only a means to an end.
 Tensor indexed_unseen(const Tensor& x, std::span<const Index> indices) {
   const detail::Setting<detail::Observer*> unobserved(detail::recorder.observer, nullptr);
@@ -146,18 +154,20 @@ Tensor with_view(Tensor x, const std::vector<Index>& indices, const Tensor& valu
                 wrt(x, outside, detail::self_adjoint));
 }
 
-/// The same for row-major `places`, and as many `values`. Where a place is repeated the last
-/// wins, and the others must not be tracked.
-Tensor with_elements(Tensor x, const Tensor& places, const Tensor& values) {
-  Tensor result = primitives::reshaped(take_writable(x), {x.numel()});
+/// The same for `x` seen as `rows`, and a row of `values` for each of the `places` among those.
+/// Where a place is repeated the last wins, and the others must not be tracked.
+Tensor with_rows(Tensor x, const Shape& rows, const Tensor& places, const Tensor& values) {
+  Tensor result = primitives::reshaped(take_writable(x), rows);
   primitives::put_rows(result, places, values);
-  const auto outside = [places](detail::Upstream dy) {
-    const Tensor zeros = detail::DeviceOf(dy.dy).zeros(places.shape(), dy.dy.dtype());
-    return with_elements(dy.take(), places, zeros);
+  const auto outside = [places, rows](detail::Upstream dy) {
+    const Tensor zeros = detail::DeviceOf(dy.dy).zeros({places.numel(), rows[1]}, dy.dy.dtype());
+    return with_rows(dy.take(), rows, places, zeros);
   };
-  return record("with_slice", primitives::reshaped(result, x.shape()),
-                wrt(values, [places](const Tensor& dy) { return flatten(dy)[places]; }),
-                wrt(x, outside, detail::self_adjoint));
+  return record(
+      "with_slice", primitives::reshaped(result, x.shape()),
+      wrt(values,
+          [places, rows](const Tensor& dy) { return detail::taken(reshape(dy, rows), 0, places); }),
+      wrt(x, outside, detail::self_adjoint));
 }
 
 /// The row-major positions of the elements that `indices` name. Each axis adds its share, so that
@@ -167,8 +177,7 @@ Tensor places_in(const Tensor& x, std::span<const Index> indices) {
   const detail::DeviceOf same_device(x);
   Tensor places = x.rank() > 0 ? same_device.integer(0) : indexed(same_device.integer(0), indices);
   for (Size axis = 0; axis < x.rank(); ++axis) {
-    const Tensor positions = reshape(same_device.arange(x.size(axis)),
-                                     detail::resized(std::vector(x.rank(), 1), axis, x.size(axis)));
+    const Tensor positions = detail::positions_on(x, axis);
     places = places * x.size(axis) + indexed(broadcast_to(positions, x.shape()), indices);
   }
   return places;
@@ -190,28 +199,35 @@ Tensor with_slice(const Tensor& x, std::initializer_list<Index> indices, const O
 
 Tensor with_slice(Tensor&& x, std::initializer_list<Index> indices, const Operand& value) {
   const bool is_plain = are_plain(indices);
-  const Tensor places = is_plain
-                            ? indexed_unseen(detail::placeholder(x.shape(), DType::f32), indices)
-                            : places_in(x, indices);
-  const Tensor blank = detail::placeholder(places.shape(), x.dtype());
-  const detail::Promoted both("with_slice", blank, value, detail::AtLeast::boolean);
-  if (!detail::broadcasts_to(both.b().shape(), places.shape())) {
-    fail("with_slice: the value {} does not broadcast to the slice {}", both.b().shape(),
-         places.shape());
+  // The last axes, which no index touches, move as whole rows.
+  const Size leading = is_plain ? x.rank() : axes_reached_by(indices, x.rank());
+  Shape heads;
+  for (Size axis = 0; axis < leading; ++axis) heads.push_back(x.size(axis));
+  const Tensor places =
+      is_plain ? indexed_unseen(detail::placeholder(x.shape(), DType::f32), indices)
+               : places_in(primitives::expanded(detail::DeviceOf(x).integer(0), heads), indices);
+  Shape shape = places.shape(), rows{heads.numel(), 1};
+  for (Size axis = leading; axis < x.rank(); ++axis) {
+    shape.push_back(x.size(axis));
+    rows[1] *= x.size(axis);
   }
+  const Tensor blank = detail::placeholder(shape, x.dtype());
+  const detail::Promoted both("with_slice", blank, value, detail::AtLeast::boolean);
+  if (!detail::broadcasts_to(both.b().shape(), shape))
+    fail("with_slice: the value {} does not broadcast to the slice {}", both.b().shape(), shape);
   const DType dtype = detail::is_narrow(x.dtype()) ? x.dtype() : both.b().dtype();
   const Tensor written = to(both.b(), dtype);
   static_cast<void>(primitives::Operands(x, written));  // It throws for two devices.
   Tensor base = to(std::exchange(x, {}), dtype);
   if (is_plain) return with_view(std::move(base), indices, written);
   const Tensor all_places = flatten(places);
-  Tensor values = flatten(broadcast_to(written, places.shape()));
+  Tensor values = reshape(broadcast_to(written, shape), {places.numel(), rows[1]});
   if (values.tracked()) {
-    const Tensor wins =
-        primitives::last_occurrences(all_places) == detail::DeviceOf(places).arange(places.numel());
-    values = to(where(wins, values, detail::value_of(values)), dtype);
+    const Tensor wins = primitives::last_occurrences(all_places, rows[0]) ==
+                        detail::DeviceOf(places).arange(places.numel());
+    values = to(where(unsqueeze(wins, 1), values, detail::value_of(values)), dtype);
   }
-  return with_elements(std::move(base), all_places, values);
+  return with_rows(std::move(base), rows, all_places, values);
 }
 
 Tensor masked_select(const Tensor& x, const Tensor& mask) {

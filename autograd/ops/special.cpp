@@ -21,6 +21,48 @@ constexpr double far_out = 1e9;
 /// The slope of `erfinv` at 0.
 constexpr double flatness = 0.5 / std::numbers::inv_sqrtpi;
 
+/// `erfinv(x) / x * u` is a smooth function of `u = 1 / sqrt(6 - log(1 - x²))`. This is a Chebyshev
+/// fit to it, in `(u - middle) / reach`.
+template <std::size_t Count>
+  requires(Count % 2 == 1)
+struct ErfinvFit {
+  auto operator()(auto x) const {
+    const auto root = sqrt(6 - log((1 - x) * (1 + x))), t = (1 / root - middle) * (1 / reach);
+    // The even and the odd terms are two chains, neither of which waits for the other.
+    const auto square = t * t;
+    decltype(x) even = terms[Count - 1], odd = 0;
+#pragma GCC unroll 32
+    for (std::size_t k = Count - 1; k > 0; k -= 2) {
+      odd = fma(odd, square, terms[k - 1]);
+      even = fma(even, square, terms[k - 2]);
+    }
+    return where(abs(x) == 1, x * HUGE_VAL, fma(odd, t, even) * root * x);
+  }
+
+  double middle, reach;
+  std::array<double, Count> terms;
+};
+
+constexpr ErfinvFit<15> erfinv_of_floats{
+    0.309,
+    0.0995,
+    {0.6072539279, -0.2659589326, -0.02925869463, 0.04393900016, 0.02541980576, -0.01369453164,
+     -0.01639264061, 0.005770334196, 0.009270706547, -0.002619951343, -0.004436072305,
+     0.0009383670803, 0.001531630828, -0.0001714750133, -0.0002681110504}};
+constexpr ErfinvFit<39> erfinv_of_doubles{
+    0.2805,
+    0.128,
+    {0.6801880523644279,    -0.31007332668708903,    -0.087748782258333,     0.02471202409858112,
+     0.06731808075184743,   0.042947945983411534,    -0.035036501523290464,  -0.06367685379696132,
+     0.005512797514048249,  0.06246443805500973,     0.014630214384518545,   -0.04866857035099454,
+     -0.024753115115187824, 0.029082889490574394,    0.026954749629453687,   -0.009476109323096855,
+     -0.024038491202298513, -0.005776345015988568,   0.018256384268859466,   0.014509618812232901,
+     -0.011195344976511428, -0.01695634054663408,    0.0042809768018410065,  0.014974104600123684,
+     0.0010375764112884437, -0.010878415418525016,   -0.0037691980711363716, 0.006587135958662381,
+     0.003979594168791239,  -0.00326001512429709,    -0.0027366090269324702, 0.001262286151644906,
+     0.0013208966411829876, -0.00035599457216417476, -0.0004354527829632809, 6.453852057447954e-05,
+     8.8535695485319e-05,   -5.609092492455141e-06,  -8.392917975461582e-06}};
+
 /// A power of the base gives a whole number: by rounding from a wider float, where there is one.
 Tensor logarithm(const OpName& op, const Tensor& input, double base) {
   const Tensor x = detail::as_floating(input),
@@ -83,21 +125,10 @@ Tensor log10(const Tensor& x) { return logarithm("log10", x, 10); }
 
 Tensor erfinv(const Tensor& input) {
   const Tensor x = detail::as_floating(input);
-  // Winitzki's estimate has three digits, and each of Halley's steps triples them.
-  const auto value = [steps = x.dtype() == DType::f64 ? 3 : 2](auto at) {
-    constexpr double fit = 0.147;
-    const auto a = abs(at), tail = log((1 - a) * (1 + a)),
-               b = 2 / (std::numbers::pi * fit) + tail / 2;
-    auto y = sqrt(abs(sqrt(b * b - tail / fit) - b));
-    y = where(a < 0.01, a * flatness, y);
-    for (int step = 0; step < steps; ++step) {
-      const auto newton = where(a < 0.5, erf(y) - a, (1 - a) - erfc(y)) * flatness * exp(y * y);
-      y = y - newton / (1 + y * newton);
-    }
-    return sign(at) * where(a == 1, HUGE_VAL, y);
-  };
-  return op_of_result("erfinv", x, value,
-                      [](auto dy, auto y) { return dy * flatness * exp(y * y); });
+  const auto backward = [](auto dy, auto y) { return dy * flatness * exp(y * y); };
+  if (x.dtype() == DType::f32)
+    return op_of_result("erfinv", x, [](auto at) { return erfinv_of_floats(at); }, backward);
+  return op_of_result("erfinv", x, [](auto at) { return erfinv_of_doubles(at); }, backward);
 }
 
 Tensor trunc(const Tensor& x) {
@@ -146,10 +177,20 @@ Tensor lerp(const Tensor& start, const Tensor& end, const Operand& weight) {
     return where((abs(gap) == HUGE_VAL) | (from == to), where(from == to, from + 0 * share, mixed),
                  near);
   };
-  return detail::record_pointwise("lerp", primitives::map(value, a, b, w),
-                                  wrt(a, [w](const Tensor& dy) { return dy * (1 - w); }),
-                                  wrt(b, [w](const Tensor& dy) { return dy * w; }),
-                                  wrt(w, [a, b](const Tensor& dy) { return dy * (b - a); }));
+  const double fixed = detail::known_value(w).value_or(0);
+  const auto partway = [fixed](auto from, auto to) {
+    const auto gap = to - from;
+    return where(abs(gap) < HUGE_VAL, fixed < 0.5 ? from + fixed * gap : to - (1 - fixed) * gap,
+                 (1 - fixed) * from + fixed * to);
+  };
+  return detail::record_pointwise(
+      "lerp",
+      fixed > 0 && fixed < 1 ? primitives::map(partway, a, b) : primitives::map(value, a, b, w),
+      wrt(
+          a, [w](const Tensor& dy) { return dy * (1 - w); }),
+      wrt(
+          b, [w](const Tensor& dy) { return dy * w; }),
+      wrt(w, [a, b](const Tensor& dy) { return dy * (b - a); }));
 }
 
 Tensor remainder(const Operand& a, const Operand& b) {

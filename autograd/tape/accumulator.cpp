@@ -172,7 +172,8 @@ Gradient Accumulator::finish() {
   if (!extras_) return {std::move(dense_)};
   const bool is_sparse = !extras_->row_indices.empty() && extras_->kinds.empty() &&
                          !dense_.defined() && !extras_->carried.defined();
-  Gradient result = is_sparse ? take_rows().merged() : Gradient{std::move(total())};
+  Gradient result =
+      is_sparse ? take_rows().merged(target_.sizes()[0]) : Gradient{std::move(total())};
   result.is_stale = extras_->is_stale;
   return result;
 }

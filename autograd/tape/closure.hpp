@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <new>
 
@@ -191,6 +192,18 @@ struct Wrt {
   F&& backward;
   [[no_unique_address]] T tangent = {};
 };
+
+/// `record`, in place.
+template <class... F, class... T>
+[[gnu::always_inline]] inline void record_into(const OpName& op, Tensor& value,
+                                               Wrt<F, T>&&... inputs) {
+  const std::array<const Tensor*, sizeof...(F)> tensors{&inputs.input...};
+  Recording recording(op, value, InputsOf<sizeof...(F)>(tensors),
+                      (0 + ... + closure_bytes<std::decay_t<F>, T>),
+                      ((takes_result<std::decay_t<F>> || takes_result<T>) || ...));
+  (recording.add(inputs.input, std::forward<F>(inputs.backward), std::move(inputs.tangent)), ...);
+  recording.finish(value);
+}
 
 /// `value`, such that a gradient which reaches it on the way to `inputs` is an error about the
 /// backward of `op`. `reason` is a literal.

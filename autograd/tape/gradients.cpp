@@ -36,7 +36,7 @@ Gradient added(const Gradient& a, const Gradient& b, const Shape& shape) {
     return primitives::joined(std::array{x, y}, 0,
                               detail::resized(x.shape(), 0, x.size(0) + y.size(0)));
   };
-  return Gradient{joined(a.values, b.values), joined(a.rows, b.rows), is_stale}.merged();
+  return Gradient{joined(a.values, b.values), joined(a.rows, b.rows), is_stale}.merged(shape[0]);
 }
 
 }  // namespace
@@ -45,9 +45,9 @@ Tensor Gradient::dense(const Shape& shape) const {
   return rows.defined() ? detail::in_rows(values, rows, shape) : values;
 }
 
-Gradient Gradient::merged() const {
+Gradient Gradient::merged(Size row_count) const {
   Tensor sums = DeviceOf(values).zeros(values.shape(), values.dtype());
-  primitives::add_at(sums, 0, primitives::last_occurrences(rows), values);
+  primitives::add_at(sums, 0, primitives::last_occurrences(rows, row_count), values);
   return {std::move(sums), rows, is_stale};
 }
 

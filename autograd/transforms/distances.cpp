@@ -59,7 +59,7 @@ Tensor by_product(const Tensor& first, const Tensor& second, const Shape& batch)
   // If the points are close, `a2` and `b2` are alike. Below the floor, squares lose digits.
   const double floor = a.dtype() == DType::f32 ? 1e-30 : 1e-290;
   const Tensor is_sound = (squared > detail::value_of(a2) / 32 + floor) & isfinite(squared);
-  const Tensor places = primitives::repeated_positions(to(!is_sound, DType::i64));
+  const Tensor places = primitives::repeated_positions(!is_sound);
   if (places.numel() == 0) return sqrt(squared);
   const Tensor rough = flatten(where(is_sound, sqrt(where(is_sound, squared, 1)), 0));
   return reshape(index_add(rough, 0, places, at_places(first, second, batch, places)),
@@ -82,8 +82,8 @@ Tensor cdist(const Tensor& a, const Tensor& b, double order) {
                                  static_cast<double>(b.size(-2) * detail::item_size(dtype)),
                              " for cdist");
   // Which pairs are close depends on the values, which a GPU would wait for and `vmap` cannot read.
-  if (order == 2 && std::min(a.size(-2), b.size(-2)) > 25 && primitives::is_readable(a) &&
-      primitives::is_readable(b))
+  if (order == 2 && std::min(a.size(-2), b.size(-2)) > 3 && a.size(-2) * b.size(-2) > 625 &&
+      primitives::is_readable(a) && primitives::is_readable(b))
     return by_product(to(a, dtype), to(b, dtype), *batch);
   return by_differences(to(a, dtype), to(b, dtype), order, *batch);
 }

@@ -32,8 +32,8 @@ using Items = detail::pool::Vector<detail::LeafGradient>;
 
 /// Some rows of a gradient, of which a repeated one counts only at its last place.
 Tensor in_sparse_form(const Tensor& dense, const Tensor& rows) {
-  const Tensor is_last =
-      primitives::last_occurrences(rows) == detail::DeviceOf(rows).arange(rows.numel());
+  const Tensor is_last = primitives::last_occurrences(rows, dense.size(0)) ==
+                         detail::DeviceOf(rows).arange(rows.numel());
   return where(unsqueeze(is_last, 1), detail::rows_of(dense, rows), 0);
 }
 

@@ -88,7 +88,7 @@ void require_room(double bytes, const char* purpose);
 }
 
 /// Any thread may free a block, at any time up to the end of the process.
-inline void deallocate(std::byte* block, std::size_t bytes) noexcept {
+[[gnu::always_inline]] inline void deallocate(std::byte* block, std::size_t bytes) noexcept {
   const std::size_t size_class = (bytes - 1) / alignment, whole = (size_class + 1) * alignment;
   if (size_class >= small_classes || cache.room < whole) [[unlikely]]
     return deallocate_any(block, bytes);

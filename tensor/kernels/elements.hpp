@@ -42,7 +42,7 @@ Tensor packed(const Tensor& x);
 
 /// Calls `body` with a zero of the C++ type of f32 or f64.
 template <class Body>
-decltype(auto) with_float(DType dtype, const Body& body) {
+[[gnu::always_inline]] inline decltype(auto) with_float(DType dtype, const Body& body) {
   if (dtype == DType::f32) return body(float{});
   if (dtype != DType::f64) no_kernel_for(dtype);
   return body(double{});
@@ -94,6 +94,18 @@ class Scratch {
 
 /// A row shorter than this costs more to start than to run.
 inline constexpr Size short_row = 16;
+
+/// Calls `body(length)`, with a constant if that is from 1 to 4, so that a loop over it is
+/// unrolled.
+auto with_short_length(Size length, const auto& body) {
+  switch (length) {
+    case 1: return body(std::integral_constant<Size, 1>());
+    case 2: return body(std::integral_constant<Size, 2>());
+    case 3: return body(std::integral_constant<Size, 3>());
+    case 4: return body(std::integral_constant<Size, 4>());
+    default: return body(length);
+  }
+}
 
 constexpr Size divide_up(Size count, Size by) { return (count + by - 1) / by; }
 

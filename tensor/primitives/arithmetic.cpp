@@ -17,6 +17,10 @@ Tensor multiplied(const Tensor& x, double factor) {
   return map([factor](auto value) { return value * factor; }, x);
 }
 
+Tensor scaled_and_added(const Tensor& x, const Tensor& scale, const Tensor& shift) {
+  return map([](auto value, auto by, auto plus) { return value * by + plus; }, x, scale, shift);
+}
+
 Tensor divided(const Tensor& x, double divisor) {
   return map([divisor](auto value) { return value / divisor; }, x);
 }

@@ -11,6 +11,8 @@ Tensor added(const Tensor& a, const Tensor& b);
 void add_into(Tensor& target, const Tensor& source);
 Tensor multiplied(const Tensor& a, const Tensor& b);
 Tensor multiplied(const Tensor& x, double factor);
+/// `x * scale + shift`, each rounded, in one pass.
+Tensor scaled_and_added(const Tensor& x, const Tensor& scale, const Tensor& shift);
 Tensor divided(const Tensor& x, double divisor);
 /// Zero where `x` is infinite or NaN.
 Tensor finite_part(const Tensor& x);

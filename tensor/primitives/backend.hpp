@@ -106,7 +106,8 @@ class Backend {
   /// The positions of the elements that have those ranks along `axis` in a stable sort. NaN is the
   /// largest.
   virtual Tensor sorted_positions(const Tensor& x, Size axis, Order order, Ranks ranks);
-  /// `[..., m, k]` times `[..., k, n]`, with the leading axes of both broadcast to `batch`.
+  /// `[..., m, k]` times `[..., k, n]`, with the leading axes of both broadcast to `batch`. Only
+  /// the CPU takes integers.
   virtual Tensor batched_product(const Tensor& a, const Tensor& b, const Shape& batch);
   /// `{real, imaginary}` of the discrete Fourier transform along the last axis, not scaled. It may
   /// take time in proportion to the length's prime factors.
@@ -151,6 +152,9 @@ class Backend {
   /// Its reverse, for a `source` of the shape of `indices`.
   virtual void scatter_add_elements(Tensor& target, Size axis, const Tensor& indices,
                                     const Tensor& source);
+  /// The same, but it writes over the elements. Of repeated places, the last wins.
+  virtual void put_elements(Tensor& target, Size axis, const Tensor& indices, const Tensor& source);
+  virtual Tensor reversed(const Tensor& x, Size axis);
   /// The position along `axis` of the element that `order` puts first, or of the first NaN.
   virtual Tensor first_position(const Tensor& x, Size axis, Order order);
   /// At each position of `axis`, the latest one so far that has the largest element, or a NaN.
@@ -162,6 +166,11 @@ class Backend {
                                 const Tensor& bias);
   /// Adds `leftᵀ * right`, for `[..., m]` and `[..., n]`, to an `[m, n]` that may be undefined.
   virtual void add_transposed_product(Tensor& total, const Tensor& left, const Tensor& right);
+
+  /// The first `n / 2 + 1` elements of `fourier_rows`, for real rows of an even length `n`.
+  virtual std::array<Tensor, 2> real_fourier_rows(const Tensor& x);
+  /// Its transpose: the real part of the sum of the waves that have those amplitudes.
+  virtual Tensor waves_of_rows(const Tensor& real, const Tensor& imag);
 
   /// Softmax and normalization are written in this, so a backend can fuse them all at once.
   virtual RowResults map_rows(const RowFormula& formula);

@@ -16,14 +16,16 @@ void write_through(Tensor& target, FunctionRef<Tensor(const Tensor&)> view, cons
   write_region(target, layout::region_in(target.shape(), view), source);
 }
 
-Tensor last_occurrences(const Tensor& values) {
+Tensor last_occurrences(const Tensor& values, Size end) {
   const Size count = values.numel();
   if (count == 0) return values;
+  const bool is_dense = end <= 32 * count;
   const auto written = [&](const Tensor& places, const Tensor& source) {
-    Tensor result = filled(values.device(), {count}, 0.0, DType::i64);
+    Tensor result = filled(values.device(), {is_dense ? end : count}, 0.0, DType::i64);
     put_rows(result, places, source);
     return result;
   };
+  if (is_dense) return take(written(values, counted(values.device(), count)), 0, values);
   // Sorting makes a run of each value, and is stable, so the last position in a run is its largest.
   const Tensor order = sorted_positions(values, 0, Order::ascending, {0, count});
   const Tensor sorted = take(values, 0, order);

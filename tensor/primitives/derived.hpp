@@ -35,8 +35,9 @@ void require_all(const Tensor& holds, const std::string& complaint);
 /// For filters on the CPU, whose fastest method would mix their taps.
 using kernels::has_masked_taps;
 
-/// For each element of an i64 vector, the position of the last one that is equal to it.
-Tensor last_occurrences(const Tensor& values);
+/// For each element of a vector of indices below `end`, the position of the last one that is equal
+/// to it.
+Tensor last_occurrences(const Tensor& values, Size end);
 
 // These read values, and so wait for the device. Under `vmap` they ask about all the examples.
 

@@ -2,6 +2,7 @@
 
 #include <spool/tensor/kernels/pointwise/copy.hpp>
 #include <spool/tensor/kernels/pointwise/map.hpp>
+#include <spool/tensor/kernels/simd/gamma_functions.hpp>
 #include <spool/tensor/primitives/routing.hpp>
 
 /// The pointwise primitive. A formula is a generic lambda: on the CPU it is compiled into a loop,

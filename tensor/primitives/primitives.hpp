@@ -61,12 +61,16 @@ inline constexpr Primitive<&Backend::diagonal_of, kernels::diagonal_of> diagonal
 inline constexpr Primitive<&Backend::add_into_slice, kernels::add_into_slice> add_into_slice;
 inline constexpr Primitive<&Backend::gather_elements, kernels::gather_elements> gather_elements;
 inline constexpr Primitive<&Backend::scatter_add_elements, kernels::scatter_add_elements> scatter_add_elements;
+inline constexpr Primitive<&Backend::put_elements, kernels::put_elements> put_elements;
+inline constexpr Primitive<&Backend::reversed, kernels::reversed> reversed;
 inline constexpr Primitive<&Backend::first_position, kernels::first_position> first_position;
 inline constexpr Primitive<&Backend::running_leaders, kernels::running_leaders> running_leaders;
 
 inline constexpr Primitive<&Backend::weight_product, kernels::weight_product> weight_product;
 inline constexpr Primitive<&Backend::add_transposed_product, kernels::add_transposed_product> add_transposed_product;
 
+inline constexpr Primitive<&Backend::real_fourier_rows, kernels::real_fourier_rows> real_fourier_rows;
+inline constexpr Primitive<&Backend::waves_of_rows, kernels::waves_of_rows> waves_of_rows;
 inline constexpr Primitive<&Backend::softmax_rows, kernels::softmax_rows> softmax_rows;
 inline constexpr Primitive<&Backend::log_softmax_rows, kernels::log_softmax_rows> log_softmax_rows;
 inline constexpr Primitive<&Backend::softmax_rows_backward, kernels::softmax_rows_backward> softmax_rows_backward;

@@ -1,6 +1,8 @@
 // The worst error of each vectorised function against the C library in a wider type. Run with
 // --log_level=message, this prints the table of docs/accuracy.md.
 
+#include <boost/math/special_functions/erf.hpp>
+#include <boost/math/special_functions/polygamma.hpp>
 #include <fmt/format.h>
 
 #include "support.hpp"
@@ -18,6 +20,14 @@ struct Measured {
 long double logistic(long double x) { return 1 / (1 + std::exp(-x)); }
 long double ramp(long double x) { return std::max(x, 0.0L) + std::log1p(std::exp(-std::abs(x))); }
 long double gated(long double x, long double gate) { return gate == 0 ? 0 : x * gate; }
+
+long double exact_erfinv(long double x) {
+  return std::abs(x) < 1 ? boost::math::erf_inv(x) : std::abs(x) == 1 ? x * HUGE_VALL : NAN;
+}
+
+long double exact_polygamma(int order, long double x) {
+  return std::isfinite(x) ? boost::math::polygamma(order, x) : order == 0 ? x : 0 / x;
+}
 
 const std::vector<Measured> measured{
     {"exp", exp, expl, 2, 2},
@@ -37,6 +47,25 @@ const std::vector<Measured> measured{
     {"tanh", tanh, tanhl, 4, 4},
     {"erf", erf, erfl, 4, 4},
     {"erfc", erfc, erfcl, 16, 16},
+    {"erfinv", erfinv, exact_erfinv, 8, 8},
+    {"lgamma", [](const Tensor& x) { return lgamma(abs(x)); },
+     [](long double x) { return lgammal(fabsl(x)); }, 2, 16},
+    {"digamma", [](const Tensor& x) { return digamma(abs(x) + 2); },
+     [](long double x) { return exact_polygamma(0, fabsl(x) + 2); }, 4, 16},
+    {"polygamma(2, x)", [](const Tensor& x) { return polygamma(2, abs(x) + 0.5); },
+     [](long double x) { return exact_polygamma(2, fabsl(x) + 0.5); }, 8, 32},
+    {"pow(x, 1.75)", [](const Tensor& x) { return pow(x, 1.75); },
+     [](long double x) { return powl(x, 1.75); }, 1, 1},
+    {"pow(x, -5)", [](const Tensor& x) { return pow(x, -5); },
+     [](long double x) { return powl(x, -5); }, 1, 1},
+    {"pow(1.5, x)", [](const Tensor& x) { return pow(1.5, x); },
+     [](long double x) { return powl(1.5, x); }, 1, 1},
+    {"atan2(x, 3)", [](const Tensor& x) { return atan2(x, 3); },
+     [](long double x) { return atan2l(x, 3); }, 4, 4},
+    {"atan2(-3, x)", [](const Tensor& x) { return atan2(-3, x); },
+     [](long double x) { return atan2l(-3, x); }, 4, 4},
+    {"x % 0.875", [](const Tensor& x) { return abs(x) % 0.875; },
+     [](long double x) { return fmodl(fabsl(x), 0.875); }, 0, 0},
     {"floor", floor, floorl, 0, 0},
     {"ceil", ceil, ceill, 0, 0},
     {"round", round, nearbyintl, 0, 0},

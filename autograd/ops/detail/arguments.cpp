@@ -2,6 +2,7 @@
 
 #include <spool/autograd/ops/arithmetic.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/ops/views.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
@@ -37,6 +38,31 @@ void require_floating(std::string_view op, const Tensor& x) {
 void require_boolean(std::string_view op, const Tensor& mask) {
   if (mask.dtype() != DType::boolean)
     fail("{}: the mask must be boolean, not {}; compare it, as in mask != 0", op, mask.dtype());
+}
+
+Size check_elements(std::string_view op, const Tensor& x, Size axis, const Tensor& indices) {
+  axis = checked_axis(op, axis, x);
+  bool fits = indices.rank() == x.rank();
+  for (Size other = 0; fits && other < x.rank(); ++other)
+    fits = other == axis || indices.size(other) <= x.size(other);
+  if (!fits && indices.numel() > 0) {
+    fail("{}: the indices {} need the rank of {}, and no larger sizes except on axis {}", op,
+         indices.shape(), x.shape(), axis);
+  }
+  primitives::check_indices(op, indices, x.size(axis));
+  return axis;
+}
+
+Tensor at_least_vector(const Tensor& x) { return x.rank() == 0 ? reshape(x, {1}) : x; }
+
+Tensor positions_on(const Tensor& x, Size axis) {
+  return reshape(DeviceOf(x).arange(x.size(axis)),
+                 resized(std::vector<Size>(x.rank(), 1), axis, x.size(axis)));
+}
+
+std::optional<double> known_value(const Tensor& x) {
+  return x.rank() == 0 && primitives::is_readable(x) ? std::optional(value_of(x).item())
+                                                     : std::nullopt;
 }
 
 void check_epsilon(std::string_view op, double epsilon) {

@@ -43,6 +43,15 @@ void note_numbers(Numbers... numbers) {
      ...);
 }
 
+/// Checks indices that name single elements of the non-scalar `x`, and returns the axis.
+Size check_elements(std::string_view op, const Tensor& x, Size axis, const Tensor& indices);
+Tensor at_least_vector(const Tensor& x);
+/// The positions on one axis of `x`, in a shape that broadcasts with it.
+Tensor positions_on(const Tensor& x, Size axis);
+
+/// Of a scalar on the CPU. Anywhere else it would have to be waited for.
+std::optional<double> known_value(const Tensor& x);
+
 void check_epsilon(std::string_view op, double epsilon);
 
 /// The float type in which to compute with all of `tensors`, undefined ones aside.
@@ -78,6 +87,19 @@ class Promoted {
 
   const Tensor& a() const { return *a_; }
   const Tensor& b() const { return *b_; }
+
+  /// Whether the first is a small float tensor on the CPU, and the second a number, which then need
+  /// not become a tensor. But whatever watches ops looks for two tensors.
+  static bool is_small_and_number(const Operand& first, const Operand& second) {
+    if (second.tensor_ != nullptr || first.tensor_ == nullptr) [[likely]]
+      return false;
+    const Array& array = array_of(*first.tensor_);
+    return array.is_on_cpu() && is_wide_float(array.dtype) && fusion::is_small(array.numel) &&
+           recorder.observer == nullptr;
+  }
+
+  static const Tensor& tensor_in(const Operand& operand) { return *operand.tensor_; }
+  static double number_in(const Operand& operand) { return operand.real_; }
 
  private:
   void convert(const Operand& first, const Operand& second, AtLeast least);

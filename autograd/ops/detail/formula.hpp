@@ -17,21 +17,20 @@ Tensor evaluate(const Formula& formula, const std::same_as<Tensor> auto&... inpu
 }
 
 /// The value of an op's input. Its link is left to the op's edge, which is cheaper to keep.
+template <std::int32_t Position>
 struct SavedInput {
-  SavedInput(const Tensor& input, std::int32_t its_position)
-      : value(value_of(input)), position(its_position) {}
+  explicit SavedInput(const Tensor& input) : value(value_of(input)) {}
 
   /// For the op's backward function.
-  Tensor linked() const { return InputOnTape(position).holding(value); }
+  Tensor linked() const { return InputOnTape(Position).holding(value); }
 
   Tensor value;
-  std::int32_t position;
 };
 
 /// One pass, written over `dy` if nobody else needs that. The others broadcast to its shape.
 template <class Formula>
-Tensor fused(const Formula& formula, Upstream upstream,
-             const std::same_as<Tensor> auto&... others) {
+[[gnu::always_inline]] inline Tensor fused(const Formula& formula, Upstream upstream,
+                                           const std::same_as<Tensor> auto&... others) {
   Tensor& dy = upstream.dy;
   if (!upstream.is_spare || !layout::is_spare(dy)) return primitives::map(formula, dy, others...);
   primitives::map_over(formula, dy, others...);
@@ -43,8 +42,8 @@ Tensor evaluate(const Formula& formula, Upstream upstream, const Tensor& y) {
   return creates_graph() ? formula(upstream.dy, y) : fused(formula, upstream, y);
 }
 
-template <class Formula>
-Tensor evaluate(const Formula& formula, Upstream upstream, const SavedInput& input) {
+template <class Formula, std::int32_t Position>
+Tensor evaluate(const Formula& formula, Upstream upstream, const SavedInput<Position>& input) {
   return creates_graph() ? formula(upstream.dy, input.linked())
                          : fused(formula, upstream, input.value);
 }
@@ -55,7 +54,7 @@ Tensor op_of_input(const OpName& op, const Tensor& x, Value value, Backward back
   if (!is_wide_float(x.dtype())) return op_of_input(op, as_floating(x), value, backward);
   return record_pointwise(
       op, primitives::map(value, x),
-      wrt(x, [x = SavedInput(x, 0), backward](Upstream dy) { return evaluate(backward, dy, x); }));
+      wrt(x, [x = SavedInput<0>(x), backward](Upstream dy) { return evaluate(backward, dy, x); }));
 }
 
 /// `backward` takes `(dy, y)`, so the input need not be kept.

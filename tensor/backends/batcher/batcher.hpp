@@ -39,6 +39,9 @@ class Batcher final : public Backend {
   Tensor gather_elements(const Tensor& x, Size axis, const Tensor& indices) override;
   void scatter_add_elements(Tensor& target, Size axis, const Tensor& indices,
                             const Tensor& source) override;
+  void put_elements(Tensor& target, Size axis, const Tensor& indices,
+                    const Tensor& source) override;
+  Tensor reversed(const Tensor& x, Size axis) override;
   Tensor repeated_positions(const Tensor& counts) override;
 
   // lines.cpp
@@ -65,6 +68,8 @@ class Batcher final : public Backend {
                         const Tensor& bias) override;
   void add_transposed_product(Tensor& total, const Tensor& left, const Tensor& right) override;
   std::array<Tensor, 2> fourier_rows(const Tensor& real, const Tensor& imag) override;
+  std::array<Tensor, 2> real_fourier_rows(const Tensor& x) override;
+  Tensor waves_of_rows(const Tensor& real, const Tensor& imag) override;
   Tensor lu_solve(std::string_view op, const Tensor& a, const Tensor& b) override;
   Tensor triangular_solve(const Tensor& a, const Tensor& b, bool upper,
                           bool unit_diagonal) override;

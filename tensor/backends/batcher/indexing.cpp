@@ -77,6 +77,17 @@ void Batcher::scatter_add_elements(Tensor& target, Size axis, const Tensor& indi
   });
 }
 
+void Batcher::put_elements(Tensor& target, Size axis, const Tensor& indices, const Tensor& source) {
+  const Examples examples(target, indices, source);
+  examples.update(target, [&](Tensor& all) {
+    p::put_elements(all, shifted(axis), examples.of(indices), examples.of(source));
+  });
+}
+
+Tensor Batcher::reversed(const Tensor& x, Size axis) {
+  return over_leading_axes(p::reversed, x, shifted(axis));
+}
+
 Tensor Batcher::repeated_positions(const Tensor& counts) {
   refuse_batched(counts.dtype() == DType::boolean ? "indexing by a mask, or masked_select"
                                                   : "repeat_interleave",

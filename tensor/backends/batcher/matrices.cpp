@@ -72,6 +72,14 @@ std::array<Tensor, 2> Batcher::fourier_rows(const Tensor& real, const Tensor& im
   return over_leading_axes(p::fourier_rows, real, imag);
 }
 
+std::array<Tensor, 2> Batcher::real_fourier_rows(const Tensor& x) {
+  return over_leading_axes(p::real_fourier_rows, x);
+}
+
+Tensor Batcher::waves_of_rows(const Tensor& real, const Tensor& imag) {
+  return over_leading_axes(p::waves_of_rows, real, imag);
+}
+
 Tensor Batcher::lu_solve(std::string_view op, const Tensor& a, const Tensor& b) {
   const Examples examples(a, b);
   if (examples.vary_in(a)) return over_leading_axes(p::lu_solve, op, a, b);

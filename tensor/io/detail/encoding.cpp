@@ -1,3 +1,7 @@
+#include <cstring>
+
+#include <boost/endian/conversion.hpp>
+
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/io/detail/encoding.hpp>
 #include <spool/tensor/kernels/elements.hpp>
@@ -10,19 +14,18 @@ static_assert(std::endian::native == std::endian::little,
 
 using Kind = Encoding::Kind;
 
-template <class T>
-T decode(std::uint64_t bits, const Encoding& encoding) {
+template <class T, class Word>
+T decode(Word bits, const Encoding& encoding) {
   if constexpr (std::same_as<T, bool>) {
     return bits != 0;
   } else if constexpr (std::same_as<T, double>) {
-    return std::bit_cast<double>(bits);
+    return std::bit_cast<double>(std::uint64_t{bits});
   } else if constexpr (std::same_as<T, float>) {
     return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
   } else if constexpr (kernels::Narrow<T>) {
     return std::bit_cast<T>(static_cast<std::uint16_t>(bits));
   } else {
-    const int spare = 64 - 8 * encoding.bytes;
-    if (encoding.kind == Kind::signed_integer) return static_cast<Size>(bits << spare) >> spare;
+    if (encoding.kind == Kind::signed_integer) return static_cast<std::make_signed_t<Word>>(bits);
     if (!std::in_range<Size>(bits)) detail::fail("the unsigned value {} does not fit i64", bits);
     return static_cast<Size>(bits);
   }
@@ -55,10 +58,23 @@ std::uint64_t integer_at(const char* bytes, int count, std::endian order) {
 }
 
 void decode_into(const Tensor& target, std::string_view bytes, const Encoding& encoding) {
+  // With the width known, and a copy of the rest, the loop is vectorised.
+  const auto decode_all = [=]<class T, class Word>(T* __restrict out, Word) {
+    for (std::size_t k = 0, count = bytes.size() / sizeof(Word); k < count; ++k) {
+      Word word;
+      std::memcpy(&word, bytes.data() + k * sizeof word, sizeof word);
+      out[k] = decode<T, Word>(
+          encoding.order == std::endian::big ? boost::endian::endian_reverse(word) : word,
+          encoding);
+    }
+  };
   kernels::with_element(target.dtype(), [&]<class T>(T) {
-    T* out = writable<T>(target);
-    for (std::size_t at = 0; at < bytes.size(); at += encoding.bytes)
-      *out++ = decode<T>(integer_at(&bytes[at], encoding.bytes, encoding.order), encoding);
+    switch (encoding.bytes) {
+      case 1: return decode_all(writable<T>(target), std::uint8_t{});
+      case 2: return decode_all(writable<T>(target), std::uint16_t{});
+      case 4: return decode_all(writable<T>(target), std::uint32_t{});
+      default: return decode_all(writable<T>(target), std::uint64_t{});
+    }
   });
 }
 

@@ -7,7 +7,8 @@ namespace spool::kernels {
 namespace {
 
 /// Below these, Winograd's transforms of the images, or of the filters, cost what it saves.
-constexpr Size winograd_channels = 32, winograd_positions = 160;
+constexpr Size winograd_channels = std::max<Size>(16, 2 * vector_bytes / sizeof(float)),
+               winograd_positions = 160;
 
 const Method& method_for(const Window& window, DType dtype, Size batch, Size in, Size out) {
   const Size lanes = vector_bytes / detail::item_size(dtype);

@@ -1,5 +1,6 @@
 #include <spool/tensor/kernels/fused/rows.hpp>
 #include <spool/tensor/kernels/pointwise/map.hpp>
+#include <spool/tensor/kernels/simd/gamma_functions.hpp>
 
 namespace spool::kernels::fused {
 namespace {

@@ -1,5 +1,8 @@
 // KISS FFT is a template over its scalar. Given a vector for one, it transforms a row in each lane.
 
+#include <memory>
+#include <numbers>
+
 #include <kissfft/kissfft.hh>
 
 #include <spool/tensor/kernels/linalg/fourier.hpp>
@@ -36,74 +39,287 @@ struct LaneScalar {
   Lanes<T> lanes;
 };
 
-/// A longer row, in every lane, would be far out of the caches.
-constexpr Size longest_abreast = Size{1} << 15;
-
-/// Each thread keeps the plans that it last used. They have scratch space of their own.
-template <class Scalar>
-const kissfft<Scalar>& plan_for(Size length) {
-  thread_local std::vector<std::pair<Size, kissfft<Scalar>>> plans;
+/// Each thread keeps the last few that it made of each kind. They have scratch space of their own.
+template <class Plan>
+const Plan& plan_for(Size length) {
+  thread_local std::vector<std::pair<Size, std::unique_ptr<Plan>>> plans;
   for (const auto& [its_length, plan] : plans) {
-    if (its_length == length) return plan;
+    if (its_length == length) return *plan;
   }
-  if (plans.size() == 4) plans.erase(plans.begin());
-  return plans.emplace_back(length, kissfft<Scalar>(length, false)).second;
+  if (plans.size() == 6) plans.erase(plans.begin());
+  return *plans.emplace_back(length, std::make_unique<Plan>(length)).second;
 }
 
-/// Rows of `length` in the two parts of the input, and of the result.
+/// The real parts of some numbers, and their imaginary parts.
 template <class T>
-struct Signals {
-  std::array<const T*, 2> from;
-  std::array<T*, 2> to;
-  Size length;
+using Parts = std::array<T*, 2>;
+
+template <class V>
+std::array<V, 2> complex_product(V a, V b, V c, V d) {
+  return {a * c - b * d, a * d + b * c};
+}
+
+/// Transforms of one length, one in each lane. An element is a vector of real parts, and then one
+/// of imaginary parts.
+template <class T>
+class Abreast {
+ public:
+  static constexpr Size width = Lanes<T>::width, stride = 2 * width;
+
+  explicit Abreast(Size length)
+      : plan_(plan_for<Plan>(length)), in_(stride * length), out_(stride * length) {}
+
+  T* in(Size element, Size part) const { return &in_[element * stride + part * width]; }
+  T* out(Size element, Size part) const { return &out_[element * stride + part * width]; }
+
+  void transform() const {
+    using Element = std::complex<LaneScalar<T>>;
+    static_assert(sizeof(Element) == stride * sizeof(T));
+    plan_.transform(reinterpret_cast<const Element*>(in_.data()),
+                    reinterpret_cast<Element*>(out_.data()));
+  }
+
+ private:
+  struct Plan : kissfft<LaneScalar<T>> {
+    explicit Plan(Size length) : kissfft<LaneScalar<T>>(length, false) {}
+  };
+
+  const Plan& plan_;
+  Scratch<T> in_, out_;
 };
 
+/// `exp(-2πi turn(k) / length)`, for each `k` below `count`.
 template <class T>
-void transform_alone(const Signals<T>& s, Size row) {
-  const Size n = s.length, start = row * n;
-  std::vector<std::complex<double>> in(n), out(n);
-  for (Size i = 0; i < n; ++i) in[i] = {s.from[0][start + i], s.from[1][start + i]};
-  plan_for<double>(n).transform(in.data(), out.data());
-  for (Size i = 0; i < n; ++i) {
-    s.to[0][start + i] = static_cast<T>(out[i].real());
-    s.to[1][start + i] = static_cast<T>(out[i].imag());
+struct Roots {
+  Roots(Size count, Size length, const auto& turn) {
+    for (Size k = 0; k < count; ++k) {
+      const auto root = std::polar(
+          1.0, -2 * std::numbers::pi * static_cast<double>(turn(k)) / static_cast<double>(length));
+      real.push_back(static_cast<T>(root.real()));
+      imag.push_back(static_cast<T>(root.imag()));
+    }
   }
+
+  std::vector<T> real, imag;
+};
+
+/// One long row is transformed as a matrix: down its columns, a turn of each element, and along its
+/// rows.
+template <class T>
+struct Folding {
+  using V = Lanes<T>;
+
+  /// As square as it can be.
+  static Size columns_for(Size length) {
+    auto columns = static_cast<Size>(std::sqrt(static_cast<double>(length)));
+    while (length % columns != 0) --columns;
+    return columns;
+  }
+
+  /// Unless the rows fill the lanes, and those stay in the caches.
+  static bool suits(Size count, Size length) {
+    return (2 * count < V::width || length > 4096) && columns_for(length) >= V::width;
+  }
+
+  explicit Folding(Size length)
+      : columns(columns_for(length)),
+        rows(length / columns),
+        turns(length, length, [this](Size k) { return k / columns * (k % columns); }) {}
+
+  void transform(Parts<const T> from, Parts<T> to) const {
+    const Scratch<T> turned(2 * rows * columns);
+    const Parts<T> middle{turned.data(), turned.data() + rows * columns};
+    down_columns(from, rows, columns, [&](const Abreast<T>& group, Size first) {
+      for (Size k = 0, at = first; k < rows; ++k, at += columns) {
+        const auto product = complex_product(V::load(group.out(k, 0)), V::load(group.out(k, 1)),
+                                             V::load(&turns.real[at]), V::load(&turns.imag[at]));
+        for (const Size part : {0, 1}) product[part].store(group.out(k, part));
+      }
+      for (const Size part : {0, 1})
+        transpose<T>({group.out(0, part), rows, V::width, group.stride},
+                     middle[part] + first * rows, rows);
+    });
+    down_columns({middle[0], middle[1]}, columns, rows, [&](const Abreast<T>& group, Size first) {
+      for (Size k = 0; k < columns; ++k) {
+        for (const Size part : {0, 1})
+          V::load(group.out(k, part)).store(to[part] + k * rows + first);
+      }
+    });
+  }
+
+  static void down_columns(Parts<const T> matrix, Size height, Size width, const auto& finish) {
+    const Abreast<T> group(height);
+    for_each_group(width, V::width, [&](Size first) {
+      for (Size k = 0; k < height; ++k) {
+        for (const Size part : {0, 1})
+          V::load(matrix[part] + k * width + first).store(group.in(k, part));
+      }
+      group.transform();
+      finish(group, first);
+    });
+  }
+
+  Size columns, rows;
+  Roots<T> turns;
+};
+
+/// Calls `alone(row, its folding)` on each row, or `together(first row, count, their lanes)`.
+template <class T>
+void for_each_row(Size rows, Size length, const auto& alone, const auto& together) {
+  const Size team = Folding<T>::suits(rows, length) ? 1 : Lanes<T>::width;
+  parallel_for(divide_up(rows, team), 10 * team * length, [&](Size begin, Size end) {
+    for (Size row = begin; team == 1 && row < end; ++row) alone(row, plan_for<Folding<T>>(length));
+    if (team == 1) return;
+    const Abreast<T> group(length);
+    for (Size row = begin * team; row < end * team; row += team) {
+      if (rows - row < team) std::fill_n(group.in(0, 0), group.stride * length, T{0});
+      together(row, std::min(team, rows - row), group);
+    }
+  });
 }
 
+/// A real signal is transformed as a complex one of half its length, whose parts are its even and
+/// odd elements. These steps lead between the two spectra.
 template <class T>
-void transform_abreast(const Signals<T>& s, Size first, Size rows) {
-  constexpr Size width = Lanes<T>::width;
-  using Element = std::complex<LaneScalar<T>>;
-  static_assert(sizeof(Element) == 2 * width * sizeof(T));
-  const Size n = s.length;
-  const Scratch<T> in(2 * width * n), out(2 * width * n);
-  if (rows < width) std::fill_n(in.data(), 2 * width * n, T{0});
-  for (const Size part : {0, 1})
-    transpose<T>({s.from[part] + first * n, rows, n, n}, in.data() + part * width, 2 * width);
-  plan_for<LaneScalar<T>>(n).transform(reinterpret_cast<const Element*>(in.data()),
-                                       reinterpret_cast<Element*>(out.data()));
-  for (const Size part : {0, 1})
-    transpose<T>({out.data() + part * width, n, rows, 2 * width}, s.to[part] + first * n, n);
+struct Halving {
+  explicit Halving(Size its_half) : half(its_half), roots(half + 1, 2 * half, std::identity{}) {}
+
+  /// The real signal's element `k`, from the complex one's elements `k` and `half - k`. `direction`
+  /// is -1, or 1 for the way back.
+  template <class V>
+  std::array<V, 2> mixed(Size k, V real, V imag, V mirror_real, V mirror_imag, T direction) const {
+    const auto [a, b] = complex_product<V>(real - mirror_real, imag + mirror_imag, V(roots.imag[k]),
+                                           V(direction * roots.real[k]));
+    return {V(0.5) * ((real + mirror_real) + a), V(0.5) * ((imag - mirror_imag) + b)};
+  }
+
+  /// `read(k, part)` is of the complex signal, and `write(k, parts)` of the real one.
+  void forward(const auto& read, const auto& write) const {
+    const auto step = [&](Size k, Size own, Size mirror) {
+      write(k, mixed(k, read(own, 0), read(own, 1), read(mirror, 0), read(mirror, 1), -1));
+    };
+    step(0, 0, 0);
+    for (Size k = 1; k < half; ++k) step(k, k, half - k);
+    step(half, 0, 0);
+  }
+
+  /// Its transpose. The elements are written in reverse, so that a forward transform follows.
+  void back(const auto& read, const auto& write) const {
+    write(0, std::array{read(0, 0) + read(half, 0), read(0, 0) - read(half, 0)});
+    for (Size k = 1; k < half; ++k)
+      write(half - k, mixed(k, read(k, 0), read(k, 1), read(half - k, 0), read(half - k, 1), 1));
+  }
+
+  Size half;
+  Roots<T> roots;
+};
+
+std::array<Tensor, 2> spectra_for(const Tensor& x, Size length) {
+  const Shape shape = detail::resized(x.shape(), -1, length);
+  return {uninitialized(shape, x.dtype()), uninitialized(shape, x.dtype())};
 }
 
 }  // namespace
 
 std::array<Tensor, 2> fourier_rows(const Tensor& real, const Tensor& imag) {
+  const Size n = real.size(-1);
   const Tensor first = packed(real), second = packed(imag);
-  std::array result{uninitialized(real.shape(), real.dtype()),
-                    uninitialized(real.shape(), real.dtype())};
+  std::array result = spectra_for(real, n);
   if (real.numel() == 0) return result;
-  const Size length = real.size(-1), rows = real.numel() / length;
   with_float(real.dtype(), [&]<class T>(T) {
-    const Signals<T> signals{{elements<T>(first), elements<T>(second)},
-                             {writable<T>(result[0]), writable<T>(result[1])},
-                             length};
-    const Size team = length > longest_abreast || rows == 1 ? 1 : Lanes<T>::width;
-    parallel_for(divide_up(rows, team), 10 * team * length, [&](Size begin, Size end) {
-      for (Size row = begin * team; row < end * team; row += team)
-        team == 1 ? transform_alone(signals, row)
-                  : transform_abreast(signals, row, std::min(team, rows - row));
+    const Parts<const T> from{elements<T>(first), elements<T>(second)};
+    const Parts<T> to{writable<T>(result[0]), writable<T>(result[1])};
+    const auto alone = [&](Size row, const Folding<T>& folding) {
+      folding.transform({from[0] + row * n, from[1] + row * n}, {to[0] + row * n, to[1] + row * n});
+    };
+    for_each_row<T>(real.numel() / n, n, alone, [&](Size row, Size count, const Abreast<T>& group) {
+      for (const Size part : {0, 1})
+        transpose<T>({from[part] + row * n, count, n, n}, group.in(0, part), group.stride);
+      group.transform();
+      for (const Size part : {0, 1})
+        transpose<T>({group.out(0, part), n, count, group.stride}, to[part] + row * n, n);
     });
+  });
+  return result;
+}
+
+std::array<Tensor, 2> real_fourier_rows(const Tensor& x) {
+  const Size n = x.size(-1), half = n / 2, bins = half + 1;
+  const Tensor signals = packed(x);
+  std::array result = spectra_for(x, bins);
+  if (x.numel() == 0) return result;
+  with_float(x.dtype(), [&]<class T>(T) {
+    using V = Lanes<T>;
+    const T* from = elements<T>(signals);
+    const Parts<T> to{writable<T>(result[0]), writable<T>(result[1])};
+    const auto alone = [&](Size row, const Folding<T>& folding) {
+      const Scratch<T> apart(n), spectrum(n);
+      for (Size k = 0; k < half; ++k) {
+        for (const Size part : {0, 1}) apart[part * half + k] = from[row * n + 2 * k + part];
+      }
+      folding.transform({&apart[0], &apart[half]}, {&spectrum[0], &spectrum[half]});
+      plan_for<Halving<T>>(half).forward(
+          [=, all = spectrum.data()](Size k, Size part) { return all[part * half + k]; },
+          [=](Size k, std::array<T, 2> parts) {
+            std::tie(to[0][row * bins + k], to[1][row * bins + k]) = std::pair(parts[0], parts[1]);
+          });
+    };
+    for_each_row<T>(x.numel() / n, half, alone, [&](Size row, Size count, const Abreast<T>& group) {
+      transpose<T>({from + row * n, count, n, n}, group.in(0, 0), V::width);
+      group.transform();
+      const Scratch<T> spectra(bins * group.stride);
+      plan_for<Halving<T>>(half).forward(
+          [&](Size k, Size part) { return V::load(group.out(k, part)); },
+          [&](Size k, std::array<V, 2> parts) {
+            for (const Size part : {0, 1})
+              parts[part].store(&spectra[k * group.stride + part * V::width]);
+          });
+      for (const Size part : {0, 1})
+        transpose<T>({&spectra[part * V::width], bins, count, group.stride}, to[part] + row * bins,
+                     bins);
+    });
+  });
+  return result;
+}
+
+Tensor waves_of_rows(const Tensor& real, const Tensor& imag) {
+  const Size bins = real.size(-1), half = bins - 1, n = 2 * half;
+  const Tensor first = packed(real), second = packed(imag);
+  Tensor result = uninitialized(detail::resized(real.shape(), -1, n), real.dtype());
+  if (real.numel() == 0) return result;
+  with_float(real.dtype(), [&]<class T>(T) {
+    using V = Lanes<T>;
+    const Parts<const T> from{elements<T>(first), elements<T>(second)};
+    T* to = writable<T>(result);
+    const auto alone = [&](Size row, const Folding<T>& folding) {
+      const Scratch<T> spectrum(n), apart(n);
+      plan_for<Halving<T>>(half).back([=](Size k, Size part) { return from[part][row * bins + k]; },
+                                      [=, all = spectrum.data()](Size k, std::array<T, 2> parts) {
+                                        std::tie(all[k], all[half + k]) =
+                                            std::pair(parts[0], parts[1]);
+                                      });
+      folding.transform({&spectrum[0], &spectrum[half]}, {&apart[0], &apart[half]});
+      for (Size k = 0; k < half; ++k) {
+        for (const Size part : {0, 1}) to[row * n + 2 * k + part] = apart[part * half + k];
+      }
+    };
+    for_each_row<T>(real.numel() / bins, half, alone,
+                    [&](Size row, Size count, const Abreast<T>& group) {
+                      const Scratch<T> spectra(bins * group.stride);
+                      if (count < V::width) std::fill_n(spectra.data(), bins * group.stride, T{0});
+                      for (const Size part : {0, 1})
+                        transpose<T>({from[part] + row * bins, count, bins, bins},
+                                     &spectra[part * V::width], group.stride);
+                      plan_for<Halving<T>>(half).back(
+                          [&](Size k, Size part) {
+                            return V::load(&spectra[k * group.stride + part * V::width]);
+                          },
+                          [&](Size k, std::array<V, 2> parts) {
+                            for (const Size part : {0, 1}) parts[part].store(group.in(k, part));
+                          });
+                      group.transform();
+                      transpose<T>({group.out(0, 0), n, count, V::width}, to + row * n, n);
+                    });
   });
   return result;
 }

@@ -4,6 +4,7 @@
 #include <spool/tensor/detail/blas_call.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/kernels/linalg/lapack.hpp>
+#include <spool/tensor/kernels/linalg/small_matrices.hpp>
 #include <spool/tensor/kernels/pointwise/copy.hpp>
 #include <spool/tensor/kernels/xtensor_blas.hpp>
 #include <spool/tensor/layout/views.hpp>
@@ -32,6 +33,7 @@ class Stack {
     shape.push_back(columns);
     shape.push_back(rows);
     storage_ = uninitialized(shape, dtype);
+    size_ = rows * columns;
   }
 
   /// Another stack for the same batch.
@@ -45,8 +47,7 @@ class Stack {
 
   template <class T>
   std::span<T> matrix(Size index) const {
-    const Size size = Size{rows()} * columns();
-    return {writable<T>(storage_) + index * size, static_cast<std::size_t>(size)};
+    return {writable<T>(storage_) + index * size_, static_cast<std::size_t>(size_)};
   }
 
   std::string name(Size index) const {
@@ -61,6 +62,8 @@ class Stack {
  private:
   Shape batch_;
   Tensor storage_;
+  /// Of one matrix.
+  Size size_;
 };
 
 /// Calls `body(index, a, results...)` on each finite matrix, and gives the others NaN results.
@@ -70,7 +73,8 @@ void for_each_matrix(const auto& body, const Stack& a, const std::same_as<Stack>
         a.count(), Size{a.rows()} * a.columns() * a.columns() + 100, [&](Size begin, Size end) {
           const detail::BlasCall call;
           for (Size i = begin; i < end; ++i) {
-            if (std::ranges::all_of(a.matrix<T>(i), [](T value) { return std::isfinite(value); })) {
+            if (std::ranges::count_if(a.matrix<T>(i),
+                                      [](T value) { return !std::isfinite(value); }) == 0) {
               body(i, a.matrix<T>(i).data(), results.template matrix<T>(i).data()...);
             } else {
               for (const Stack* stack : {&a, &results...})
@@ -81,11 +85,23 @@ void for_each_matrix(const auto& body, const Stack& a, const std::same_as<Stack>
   });
 }
 
-/// Calls a routine twice: to ask how much workspace it wants, and then with that much.
+bool is_small(int order, int columns = 1) {
+  return order <= small::largest_order && columns <= small::largest_order;
+}
+
+/// Returns false if the matrix is singular.
 template <class T>
-int with_workspace(const auto& routine) {
-  T wanted = 0;
-  routine(&wanted, -1);
+bool factor_lu(int n, T* a, int* pivots) {
+  if (!is_small(n)) return cxxlapack::getrf<int>(n, n, a, n, pivots) == 0;
+  return with_short_length(n, [=](auto order) { return small::factor_lu(order, a, pivots); });
+}
+
+/// Calls a routine twice: to ask how much workspace it wants, and then with that much. For a small
+/// matrix, it is given plenty at once.
+template <class T>
+int with_workspace(const Stack& matrices, const auto& routine) {
+  T wanted = 16 * small::largest_order * small::largest_order;
+  if (!is_small(matrices.rows(), matrices.columns())) routine(&wanted, -1);
   // A float may have rounded the size down.
   const int size = static_cast<int>(static_cast<double>(wanted) * (1 + 1e-6)) + 1;
   const Scratch<T> workspace(size);
@@ -96,35 +112,54 @@ int with_workspace(const auto& routine) {
 
 Tensor lu_solve(std::string_view op, const Tensor& a, const Tensor& b) {
   const Stack factors(a), solutions(b);
-  const int n = factors.rows(), leading = factors.leading();
+  const int n = factors.rows(), columns = solutions.columns(), leading = factors.leading();
   const auto solve = [&]<class T>(Size index, T* lu, T* x) {
     const Scratch<int> pivots(n);
-    if (cxxlapack::getrf<int>(n, n, lu, leading, pivots.data()) != 0) {
-      fail("{}: {} is singular", op, factors.name(index));
+    if (!factor_lu(n, lu, pivots.data())) fail("{}: {} is singular", op, factors.name(index));
+    if (is_small(n, columns)) {
+      with_short_length(n, [&](auto order) {
+        for (Size k = 0; k < columns; ++k) small::solve_by_lu(order, lu, pivots.data(), x + k * n);
+      });
+    } else {
+      cxxlapack::getrs<int>('N', n, columns, lu, leading, pivots.data(), x, leading);
     }
-    cxxlapack::getrs<int>('N', n, solutions.columns(), lu, leading, pivots.data(), x, leading);
   };
   for_each_matrix(solve, factors, solutions);
   return solutions.matrices();
 }
 
 Tensor triangular_solve(const Tensor& a, const Tensor& b, bool upper, bool unit_diagonal) {
-  const Stack triangles(a), solutions(b);
-  const int n = triangles.rows(), leading = triangles.leading();
+  const Stack solutions(b);
+  const int n = solutions.rows(), columns = solutions.columns(), leading = solutions.leading();
+  // The triangles are only read, so they stay as they lie: in columns, or else in rows.
+  const bool is_in_columns = array_of(transposed(a)).contiguous;
+  const Tensor triangles = is_in_columns ? a : packed(a);
+  const auto half = upper == is_in_columns ? cxxblas::Upper : cxxblas::Lower;
+  const auto turn = is_in_columns ? cxxblas::NoTrans : cxxblas::Trans;
+  const auto diagonal = unit_diagonal ? cxxblas::Unit : cxxblas::NonUnit;
   // Substitution always ends, and must ignore a NaN in the other triangle.
   with_float(a.dtype(), [&]<class T>(T) {
     const detail::BlasCall call;
-    for (Size index = 0; index < triangles.count(); ++index) {
-      const T* triangle = triangles.matrix<T>(index).data();
+    for (Size index = 0, count = solutions.count(); index < count; ++index) {
+      const T* triangle = elements<T>(triangles) + index * n * n;
+      T* x = solutions.matrix<T>(index).data();
       for (Size i = 0; i < n && !unit_diagonal; ++i) {
         if (triangle[i * n + i] != 0) continue;
         fail("solve_triangular: {} is singular: element {} of its diagonal is 0",
-             triangles.name(index), i);
+             solutions.name(index), i);
       }
-      cxxblas::trsm<int>(cxxblas::ColMajor, cxxblas::Left, upper ? cxxblas::Upper : cxxblas::Lower,
-                         cxxblas::NoTrans, unit_diagonal ? cxxblas::Unit : cxxblas::NonUnit, n,
-                         solutions.columns(), T{1}, triangle, leading,
-                         solutions.matrix<T>(index).data(), leading);
+      if (is_small(n, columns)) {
+        const auto at = [=](Size i, Size j) {
+          return triangle[is_in_columns ? j * n + i : i * n + j];
+        };
+        for (Size k = 0; k < columns; ++k)
+          small::substitute(n, at, upper, unit_diagonal, x + k * n);
+      } else if (columns == 1) {
+        cxxblas::trsv<int>(cxxblas::ColMajor, half, turn, diagonal, n, triangle, leading, x, 1);
+      } else {
+        cxxblas::trsm<int>(cxxblas::ColMajor, cxxblas::Left, half, turn, diagonal, n, columns, T{1},
+                           triangle, leading, x, leading);
+      }
     }
   });
   return solutions.matrices();
@@ -135,7 +170,7 @@ std::array<Tensor, 2> log_determinant(const Tensor& a) {
   const int n = factors.rows();
   const auto factor = [&]<class T>(Size, T* lu, T* sign, T* log_size) {
     const Scratch<int> pivots(n);
-    const bool is_singular = cxxlapack::getrf<int>(n, n, lu, factors.leading(), pivots.data()) != 0;
+    const bool is_singular = !factor_lu(n, lu, pivots.data());
     *sign = is_singular ? 0 : 1;
     double total = is_singular ? -std::numeric_limits<double>::infinity() : 0;
     for (Size i = 0; i < n && !is_singular; ++i) {
@@ -149,14 +184,15 @@ std::array<Tensor, 2> log_determinant(const Tensor& a) {
 }
 
 void check_symmetric(std::string_view op, const Tensor& a) {
-  const Stack stack(a);
+  // Read in columns, the copy of a transpose lies as `a` does, and so is quick to make.
+  const Stack stack(transposed(a));
   const Size n = stack.rows();
   const auto check = [&]<class T>(Size index, const T* matrix) {
     T largest = 0;
     for (Size i = 0; i < n * n; ++i) largest = std::max(largest, std::abs(matrix[i]));
     for (Size row = 0; row < n; ++row) {
       for (Size column = 0; column < row; ++column) {
-        const T lower = matrix[column * n + row], upper = matrix[row * n + column];
+        const T lower = matrix[row * n + column], upper = matrix[column * n + row];
         if (std::abs(lower - upper) <= largest / 100) continue;
         fail("{}: {} is not symmetric: [{}, {}] is {} but [{}, {}] is {}", op, stack.name(index),
              row, column, lower, column, row, upper);
@@ -170,7 +206,9 @@ Tensor cholesky_factor(const Tensor& a) {
   const Stack factors(a);
   const int n = factors.rows();
   const auto factor = [&]<class T>(Size index, T* lower) {
-    if (const int order = cxxlapack::potrf<int>('L', n, lower, factors.leading()); order != 0) {
+    const int order =
+        is_small(n) ? small::factor_cholesky(n, lower) : cxxlapack::potrf<int>('L', n, lower, n);
+    if (order != 0) {
       fail(
           "cholesky: {} is not positive definite from its leading minor of order {}; try adding a "
           "small multiple of eye(n)",
@@ -188,15 +226,24 @@ std::array<Tensor, 2> qr_factors(const Tensor& a) {
   const Stack qs = input.sibling(m, k), rs = input.sibling(k, n);
   const auto factor = [&]<class T>(Size, T* matrix, T* q, T* r) {
     const Scratch<T> scales(k);
-    with_workspace<T>([&](T* work, int size) {
-      return cxxlapack::geqrf<int>(m, n, matrix, m, scales.data(), work, size);
-    });
+    const auto is_ordinary = [](T x) {
+      return x == 0 || (std::abs(x) > 1e-8 && std::abs(x) < 1e8);
+    };
+    const bool is_plain = is_small(m, n) && std::all_of(matrix, matrix + Size{m} * n, is_ordinary);
+    if (is_plain) {
+      small::factor_qr(m, n, matrix, scales.data());
+    } else {
+      with_workspace<T>(input, [&](T* work, int size) {
+        return cxxlapack::geqrf<int>(m, n, matrix, m, scales.data(), work, size);
+      });
+    }
     for (Size column = 0; column < n; ++column) {
       for (Size row = 0; row < k; ++row)
         r[column * k + row] = row <= column ? matrix[column * m + row] : 0;
     }
+    if (is_plain) return small::form_q(m, k, matrix, scales.data(), q);
     std::copy_n(matrix, Size{m} * k, q);
-    with_workspace<T>([&](T* work, int size) {
+    with_workspace<T>(input, [&](T* work, int size) {
       return cxxlapack::orgqr<int>(m, k, k, q, m, scales.data(), work, size);
     });
   };
@@ -209,7 +256,7 @@ std::array<Tensor, 2> symmetric_eigen(const Tensor& a, bool vectors) {
   const int n = input.rows();
   const auto factor = [&]<class T>(Size index, T* matrix, T* eigenvalues) {
     const Scratch<int> integers(5 * n + 3);
-    const int status = with_workspace<T>([&](T* work, int size) {
+    const int status = with_workspace<T>(input, [&](T* work, int size) {
       return cxxlapack::syevd<int>(vectors ? 'V' : 'N', 'L', n, matrix, n, eigenvalues, work, size,
                                    integers.data(), 5 * n + 3);
     });
@@ -226,7 +273,7 @@ std::array<Tensor, 3> singular_factors(const Tensor& a, bool vectors) {
               vhs = input.sibling(kept, n);
   const auto factor = [&]<class T>(Size index, T* matrix, T* u, T* s, T* vh) {
     const Scratch<int> integers(8 * Size{k});
-    const int status = with_workspace<T>([&](T* work, int size) {
+    const int status = with_workspace<T>(input, [&](T* work, int size) {
       return cxxlapack::gesdd<int>(vectors ? 'S' : 'N', m, n, matrix, m, s, u, m, vh, k, work, size,
                                    integers.data());
     });

@@ -57,6 +57,11 @@ class Loop {
       }
     }
     if (!arrays[0]->contiguous) follow_first_output();
+    // Among many tiny planes, the work goes along the many.
+    if (rank_ > 2 && sizes_[0] * sizes_[1] <= 2 * short_row && sizes_[2] >= 4 * short_row) {
+      std::rotate(sizes_.begin(), sizes_.begin() + 2, sizes_.begin() + 3);
+      std::rotate(steps_.begin(), steps_.begin() + 2, steps_.begin() + 3);
+    }
     for (; rank_ < 2; ++rank_) {
       sizes_[rank_] = 1;
       steps_[rank_].fill(rank_ == 0 ? 1 : 0);

@@ -67,6 +67,23 @@ bool multiply_by_kept_panels(const Product<T>& product, detail::Array& weight) {
   return true;
 }
 
+/// Up to this many multiply-adds, a product is over before a kernel could have been chosen.
+constexpr Size most_in_tiny_product = 125;
+
+/// Plain loops, for tiny matrices and for integers, which wrap.
+template <class T>
+void multiply_plainly(const Matrix<const T> a, const Matrix<const T> b, auto depth,
+                      T* __restrict out) {
+  using Total = std::conditional_t<std::integral<T>, std::uint64_t, T>;
+  for (Size i = 0; i < a.rows; ++i) {
+    for (Size j = 0; j < b.columns; ++j) {
+      Total total = 0;
+      for (Size k = 0; k < depth; ++k) total += Total(*a.at(i, k)) * Total(*b.at(k, j));
+      *out++ = static_cast<T>(total);
+    }
+  }
+}
+
 /// Shares one product between threads. `b_owner` is the array in which `product.b` lies.
 template <class T, class Stored>
 void multiply_in_parallel(const Product<T, Stored>& product, detail::Array& b_owner) {
@@ -115,6 +132,29 @@ Tensor batched_product(const Tensor& a, const Tensor& b, const Shape& batch) {
   if (result.numel() == 0) return result;
   const Strides a_strides = broadcast_strides(a, with_matrix(batch, m, k));
   const Strides b_strides = broadcast_strides(b, with_matrix(batch, k, n));
+  if (a.dtype() == DType::i64 || (m * k * n <= most_in_tiny_product && !batch.empty())) {
+    // Along the last axis of the batch, the offsets need not be worked out afresh.
+    const Size last = batch.size() - 1, run = batch.empty() ? 1 : batch[last];
+    const Size a_step = batch.empty() ? 0 : a_strides[last],
+               b_step = batch.empty() ? 0 : b_strides[last];
+    with_number(a.dtype(), [&]<class T>(T) {
+      with_short_length(k, [&](auto depth) {
+        parallel_for(batch.numel(), m * k * n + 1, [&](Size begin, Size end) {
+          for (Size i = begin; i < end;) {
+            Matrix left = matrix_of<T>(a), right = matrix_of<T>(b);
+            left.data += offset_of(i, batch, a_strides, batch.size());
+            right.data += offset_of(i, batch, b_strides, batch.size());
+            for (const Size stop = std::min(end, (i / run + 1) * run); i < stop; ++i) {
+              multiply_plainly<T>(left, right, depth, writable<T>(result) + i * m * n);
+              left.data += a_step;
+              right.data += b_step;
+            }
+          }
+        });
+      });
+    });
+    return result;
+  }
   with_float(a.dtype(), [&]<class T>(T) {
     const auto product_at = [&](Size i) {
       Product<T> product{

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include <spool/tensor/kernels/lines.hpp>
 #include <spool/tensor/kernels/matrix.hpp>
 #include <spool/tensor/kernels/pointwise/copy.hpp>
 #include <spool/tensor/kernels/reductions/reduce.hpp>
@@ -175,21 +176,18 @@ void reduce_middle(Combine combine, const T* in, const AroundAxes& axes, T* out)
 template <class T>
 void sum_along_middle(const T* in, const AroundAxes& axes, T* out) {
   using Wide = std::conditional_t<std::integral<T>, Size, double>;
-  const auto advance = [&](Wide& total) { *out++ = static_cast<T>(total += *in++); };
-  const Scratch<Wide> totals(axes.inner);
-  for (Size outer = 0; outer < axes.outer; ++outer) {
-    std::fill_n(totals.data(), axes.inner, Wide{0});
-    // A lone total stays in a register.
-    Wide alone = 0;
-    for (Size step = 0; axes.inner == 1 && step < axes.size; ++step) advance(alone);
-    for (Size step = 0; axes.inner > 1 && step < axes.size; ++step)
-      std::for_each_n(totals.data(), axes.inner, advance);
-  }
+  scan_lines(
+      axes, [](Size) { return Wide{0}; },
+      [=](Wide& total, Size at, Size) { out[at] = static_cast<T>(total += in[at]); }, no_finish);
 }
 
 /// Converts a piece at a time to i64, which takes eight times the memory. The axes are kept.
 Tensor reduce_booleans(Reducer reducer, const Tensor& x, AxisSet axes) {
   const Shape kept = detail::collapsed(x.shape(), axes);
+  if (reducer == Reducer::sum && kept.numel() == 1 && array_of(x).contiguous) {
+    const auto* flags = elements<std::uint8_t>(x);
+    return filled(kept, std::accumulate(flags, flags + x.numel(), Size{0}), DType::i64);
+  }
   if (x.numel() <= Size{1} << 16) return reduce(reducer, converted(x, DType::i64), axes, kept);
   const Size axis = std::ranges::max_element(x.shape()) - x.shape().begin();
   const Size half = x.size(axis) / 2;

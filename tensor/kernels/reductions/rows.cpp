@@ -3,6 +3,7 @@
 
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/kernels/pointwise/map.hpp>
+#include <spool/tensor/kernels/reductions/reduce.hpp>
 #include <spool/tensor/kernels/reductions/rows.hpp>
 #include <spool/tensor/kernels/simd/folds.hpp>
 
@@ -30,6 +31,38 @@ Tensor map_rows(const Body& body, const Tensor& first, const std::same_as<Tensor
   }(packed(first), packed(rest)...);
   return result;
 }
+
+/// Short rows that do not lie together go faster a whole tensor at a time, across the rows.
+class AcrossRows {
+ public:
+  static bool suits(const Tensor& x) {
+    return x.rank() > 1 && x.size(-1) > 1 && x.size(-1) <= 4 * short_row &&
+           x.numel() >= short_row * x.size(-1) && strides_of(x)[-1] >= short_row;
+  }
+
+  explicit AcrossRows(const Tensor& x)
+      : order_(memory_order(x)), axis_(std::ranges::find(order_, x.rank() - 1) - order_.begin()) {}
+
+  /// In the order of memory, and back.
+  Tensor laid_out(const Tensor& x) const { return permuted(x, order_); }
+  Tensor restored(const Tensor& x) const { return permuted(x, inverse_of(order_)); }
+
+  Tensor reduced(Reducer reducer, const Tensor& x) const {
+    return reduce(reducer, x, AxisSet().set(axis_), detail::resized(x.shape(), axis_, 1));
+  }
+
+  /// What to subtract from each row before exponentiating it.
+  Tensor shifts(const Tensor& x) const {
+    return map_blocks([](auto top) { return where(top == -HUGE_VAL, 0, top); },
+                      reduced(Reducer::maximum, x));
+  }
+
+ private:
+  Axes order_;
+  Size axis_;
+};
+
+constexpr auto decay_below = [](auto value, auto shift) { return decay(value - shift); };
 
 /// Returns the scale.
 template <class T>
@@ -60,6 +93,14 @@ template <class T>
 }  // namespace
 
 Tensor softmax_rows(const Tensor& x) {
+  if (AcrossRows::suits(x)) {
+    const AcrossRows across(x);
+    const Tensor in = across.laid_out(x), terms = map_blocks(decay_below, in, across.shifts(in));
+    map_over(std::multiplies{}, terms,
+             map_blocks([](auto total) { return where(total == 0, 0, 1 / total); },
+                        across.reduced(Reducer::sum, terms)));
+    return across.restored(terms);
+  }
   const auto body = []<class T>(Size, Size width, T* out, const T* in) {
     const auto shift = Lanes<T>::all(shift_for(largest_in_row(in, width)));
     map_row([=](auto value) { return decay(value - shift); }, width, std::array{out}, in);
@@ -71,6 +112,16 @@ Tensor softmax_rows(const Tensor& x) {
 }
 
 Tensor log_softmax_rows(const Tensor& x) {
+  if (AcrossRows::suits(x)) {
+    const AcrossRows across(x);
+    const Tensor in = across.laid_out(x), shifts = across.shifts(in);
+    const Tensor logs =
+        map_blocks([](auto total) { return where(total == 0, 0, log(total)); },
+                   across.reduced(Reducer::sum, map_blocks(decay_below, in, shifts)));
+    return across.restored(map_blocks(
+        [](auto value, auto shift, auto log_total) { return (value - shift) - log_total; }, in,
+        shifts, logs));
+  }
   const auto body = []<class T>(Size, Size width, T* out, const T* in) {
     const auto shift = Lanes<T>::all(shift_for(largest_in_row(in, width)));
     const double total = sum_row([=](auto value) { return decay(value - shift); }, width, in);
@@ -81,6 +132,13 @@ Tensor log_softmax_rows(const Tensor& x) {
 }
 
 Tensor softmax_rows_backward(const Tensor& dy, const Tensor& y) {
+  if (AcrossRows::suits(y)) {
+    const AcrossRows across(y);
+    const Tensor shares = across.laid_out(y), seeds = across.laid_out(dy);
+    return across.restored(
+        map_blocks([](auto p, auto d, auto expected) { return p * (d - expected); }, shares, seeds,
+                   across.reduced(Reducer::sum, map_blocks(std::multiplies{}, shares, seeds))));
+  }
   const auto body = []<class T>(Size, Size width, T* out, const T* dy_row, const T* y_row) {
     const Lanes<T> expected = sum_row(std::multiplies{}, width, dy_row, y_row);
     map_row([=](auto d, auto p) { return p * (d - expected); }, width, std::array{out}, dy_row,

@@ -3,8 +3,6 @@
 #include <cmath>
 #include <numbers>
 
-#include <spool/tensor/detail/gamma.hpp>
-
 // This comes before xsimd, to silence the compiler's own headers.
 // clang-format off
 #include <spool/tensor/kernels/simd/lanes.hpp>
@@ -71,20 +69,16 @@ Lanes<T> unless_hard(Lanes<T> quick, typename Lanes<T>::Mask hard, double (*exac
 }
 
 template <class T>
-Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
-  return each_lane([](double x, double p) { return std::pow(x, p); }, base, exponent);
-}
-
-template <class T>
 Lanes<T> fmod(Lanes<T> a, Lanes<T> b) {
-  const auto exact = [](double top, double bottom) {
-    // While the quotient is short, a double holds its product with a float.
-    const double quotient = std::trunc(top / bottom);
-    const bool is_easy =
-        std::same_as<T, float> && std::abs(quotient) < 0x1p28 && std::isfinite(bottom);
-    return is_easy ? top - quotient * bottom : std::fmod(top, bottom);
-  };
-  return each_lane(exact, a, b);
+  const Lanes<T> top = abs(a), bottom = abs(b), quotient = floor(top / bottom);
+  // This is exact, though rounding may have made the quotient one too large.
+  const Lanes<T> rest = fma(-quotient, bottom, top);
+  const Lanes<T> quick = copysign(where(rest < 0, rest + bottom, rest), a);
+  const auto hard = !((quotient < (has_fma ? 0x1p22 : 0)) & (bottom < Lanes<T>::infinity));
+  return any(hard)
+             ? where(hard, each_lane([](double x, double y) { return std::fmod(x, y); }, a, b),
+                     quick)
+             : quick;
 }
 
 template <class T>
@@ -94,14 +88,19 @@ Lanes<T> exp2(Lanes<T> x) {
                      abs(x) > std::numeric_limits<T>::max_exponent - 3, std::exp2, x);
 }
 
+/// Whether the sign's bit is set, as it is in -0.
 template <class T>
-Lanes<T> atan2(Lanes<T> y, Lanes<T> x) {
-  return each_lane([](double rise, double run) { return std::atan2(rise, run); }, y, x);
+Lanes<T>::Mask has_minus(Lanes<T> x) {
+  return {x.bits() < 0};
 }
 
 template <class T>
-Lanes<T> log_gamma_derivative(int order, Lanes<T> x) {
-  return each_lane([order](double value) { return detail::log_gamma_derivative(order, value); }, x);
+Lanes<T> atan2(Lanes<T> y, Lanes<T> x) {
+  const Lanes<T> rise = abs(y), run = abs(x);
+  const Lanes<T> slope =
+      where(rise == run, where(run == 0, 0, 1), minimum(rise, run) / maximum(rise, run));
+  const Lanes<T> flat = atan(slope), acute = where(rise > run, std::numbers::pi / 2 - flat, flat);
+  return copysign(where(has_minus(x), std::numbers::pi - acute, acute), y);
 }
 
 /// `x` within ±`limit`. NaN passes through.
@@ -403,14 +402,18 @@ Lanes<T> erfc(Lanes<T> x) {
 template <class T>
 Lanes<T> erf(Lanes<T> x) {
   // Up to 1, Taylor's series: the nth term is (-x²)^n x / (n! (2n + 1)).
+  static constexpr auto terms = [] {
+    std::array<double, 19> all{};
+    double over_factorial = 1;
+    for (int n = 1; n < 19; ++n) all[n] = (over_factorial /= -n) / (2 * n + 1);
+    return all;
+  }();
   const Lanes<T> near = limited(x, 1), square = near * near;
   Lanes<T> series = 0;
 #pragma GCC unroll 20
-  for (int n = std::same_as<T, float> ? 10 : 18; n > 0; --n)
-    series = (series + 1.0 / (2 * n + 1)) * (square * (-1.0 / n));
-  return copysign(
-      where(abs(x) > 1, 1 - erfc(abs(x)), fma(near, series, near) * (2 * std::numbers::inv_sqrtpi)),
-      x);
+  for (int n = std::same_as<T, float> ? 10 : 18; n > 0; --n) series = fma(series, square, terms[n]);
+  const Lanes<T> small = fma(near, series * square, near) * (2 * std::numbers::inv_sqrtpi);
+  return copysign(any(abs(x) > 1) ? where(abs(x) > 1, 1 - erfc(abs(x)), small) : small, x);
 }
 
 /// The probability that a standard normal is below `x`, accurate far into the lower tail.
@@ -418,6 +421,44 @@ template <class T>
 Lanes<T> normal_cdf(Lanes<T> x) {
   const Lanes<T> tail = tail_over_bell(abs(x)) * bell(x);
   return where(x < 0, tail, 1 - tail);
+}
+
+/// Applies a function of doubles to each half of some floats.
+Lanes<float> in_double(const auto& function, std::same_as<Lanes<float>> auto... arguments) {
+  constexpr Size half = Lanes<double>::width;
+  const auto from = [&]<Size First>(std::integral_constant<Size, First>) {
+    const Lanes<double> result = function(Lanes<double>(
+        __builtin_convertvector(part_of<First, half>(arguments.values), Lanes<double>::Values))...);
+    return __builtin_convertvector(result.values, Vector<float, half>);
+  };
+  return Lanes<float>(concatenate(from(std::integral_constant<Size, 0>()),
+                                  from(std::integral_constant<Size, half>())));
+}
+
+template <class T>
+Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
+  using V = Lanes<T>;
+  const auto exact = [&] {
+    return each_lane([](double x, double p) { return std::pow(x, p); }, base, exponent);
+  };
+  if constexpr (std::same_as<T, double>) {
+    return exact();
+  } else {
+    // A double has enough digits to spare for those that `exp` magnifies.
+    const auto by_logarithm = [](auto x, auto p) {
+      return Exponential<double>(limited(p * log_of_normal<double>(x, 0, 0), 200))
+          .within_normal_range();
+    };
+    const V size = where(base == 0, where(exponent > 0, 0, V::infinity),
+                         in_double(by_logarithm, abs(base), exponent));
+    const auto is_whole = round(exponent) == exponent,
+               is_even = 2 * round(exponent / 2) == exponent;
+    const V quick = where((base < 0) & !is_whole, std::numeric_limits<T>::quiet_NaN(),
+                          where(is_whole & !is_even, copysign(size, base), size));
+    const auto hard =
+        !((abs(base) < V::infinity) & (abs(exponent) < V::infinity) & (abs(exponent) > 0));
+    return any(hard) ? where(hard, exact(), quick) : quick;
+  }
 }
 
 }  // namespace spool::kernels

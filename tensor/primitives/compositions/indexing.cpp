@@ -67,6 +67,19 @@ void Backend::scatter_add_elements(Tensor& target, Size axis, const Tensor& indi
   target = reshaped(totals, target.shape());
 }
 
+void Backend::put_elements(Tensor& target, Size axis, const Tensor& indices, const Tensor& source) {
+  if (indices.numel() == 0) return;
+  Tensor all = flattened(target);
+  put_rows(all, flattened(places_in(target.shape(), axis, indices)), flattened(source));
+  target = reshaped(all, target.shape());
+}
+
+Tensor Backend::reversed(const Tensor& x, Size axis) {
+  const auto last = static_cast<double>(x.size(axis) - 1);
+  return take(x, axis,
+              mapped([=](const Term& position) { return last - position; }, counted(x.size(axis))));
+}
+
 Tensor Backend::first_position(const Tensor& x, Size axis, Order order) {
   const Tensor numbers = cast(x, widened(promoted(x.dtype(), DType::i64)));
   const Tensor best =

@@ -114,7 +114,11 @@ bool defers(std::span<const Tensor> inputs, DType dtype) {
   const Size numel = shape_of_all(inputs).numel();
   if (numel == 0 || (numel < fewest && std::ranges::none_of(inputs, is_owed_itself))) return false;
   const Device device = primitives::Operands(inputs).device();
-  if (device == Device::cpu()) return true;
+  // A pass would widen each boolean to a float's mask, which takes ten times as long as the op.
+  if (device == Device::cpu())
+    return dtype != DType::boolean || std::ranges::any_of(inputs, [](const Tensor& x) {
+             return x.dtype() != DType::boolean || is_owed_itself(x);
+           });
   // A device's kernel works in a single float type.
   const std::optional<DType> working = working_type(inputs);
   return Backend::of(device).most_fused_arguments() > 0 && working &&

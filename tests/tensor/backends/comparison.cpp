@@ -151,6 +151,9 @@ const std::vector<Check> checks{
   PRIMITIVE(sorted_positions, numbers, const Size axis = any_axis();
     return {p::sorted_positions(o(s), axis, any_order(), {0, pick({1, s[axis] / 2, s[axis]})}),
             p::sorted_positions(o(s), axis, any_order(), {s[axis] / 2, 1})}),
+  PRIMITIVE(reversed, numbers, return {p::reversed(o(s), any_axis())}),
+  PRIMITIVE(put_elements, numbers, const Size axis = any_axis(); const Shape some = resized(s, axis, pick({1, 5}));
+    return changed(o.target(s), [&](Tensor& t) { p::put_elements(t, axis, o.indices(s[axis], some), o(some)); })),
   PRIMITIVE(running_leaders, numbers, return {p::running_leaders(o(s), any_axis())}),
   PRIMITIVE(first_position, numbers, return {p::first_position(o(s), any_axis(), any_order())}),
 
@@ -164,6 +167,8 @@ const std::vector<Check> checks{
     return changed(pick({0, 1}) == 0 ? Tensor() : o.target({m, n}), [&](Tensor& t) { p::add_transposed_product(t, o({s[2], m}), o({s[2], n})); })),
 
   PRIMITIVE(fourier_rows, floats, const Shape rows = resized(s, 2, pick({1, 2, 7, 16, 60, 77})); return listed(p::fourier_rows(o(rows), o(rows)))),
+  PRIMITIVE(real_fourier_rows, floats, return listed(p::real_fourier_rows(o(resized(s, 2, pick({2, 4, 14, 60})))))),
+  PRIMITIVE(waves_of_rows, floats, const Shape rows = resized(s, 2, pick({2, 3, 8, 31})); return {p::waves_of_rows(o(rows), o(rows))}),
 
   PRIMITIVE(lu_solve, floats, return {p::lu_solve("solve", o.definite(s[0], s[1]), o({s[0], s[1], side()}))}),
   PRIMITIVE(triangular_solve, floats,
