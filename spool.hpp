@@ -10,9 +10,11 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/per_example.hpp>
 #include <spool/autograd/record.hpp>
+#include <spool/autograd/scan.hpp>
 #include <spool/autograd/tape.hpp>
 #include <spool/autograd/vmap.hpp>
 #include <spool/autograd/watching.hpp>
+#include <spool/distributions/composite.hpp>
 #include <spool/distributions/continuous.hpp>
 #include <spool/distributions/discrete.hpp>
 #include <spool/nn/attention.hpp>
@@ -22,6 +24,7 @@
 #include <spool/nn/infer.hpp>
 #include <spool/nn/linear.hpp>
 #include <spool/nn/module.hpp>
+#include <spool/nn/parametrize.hpp>
 #include <spool/nn/recurrent.hpp>
 #include <spool/nn/resampling.hpp>
 #include <spool/nn/sequential.hpp>
@@ -33,6 +36,8 @@
 #include <spool/optim/matrix_rules.hpp>
 #include <spool/optim/optimizers.hpp>
 #include <spool/optim/schedule.hpp>
+#include <spool/solvers/odeint.hpp>
+#include <spool/solvers/roots.hpp>
 #include <spool/tensor/allclose.hpp>
 #include <spool/tensor/build_info.hpp>
 #include <spool/tensor/create.hpp>

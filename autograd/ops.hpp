@@ -5,7 +5,9 @@
 #include <spool/autograd/ops/attention.hpp>
 #include <spool/autograd/ops/complex.hpp>
 #include <spool/autograd/ops/convolution.hpp>
+#include <spool/autograd/ops/counting.hpp>
 #include <spool/autograd/ops/fft.hpp>
+#include <spool/autograd/ops/grids.hpp>
 #include <spool/autograd/ops/indexing.hpp>
 #include <spool/autograd/ops/joining.hpp>
 #include <spool/autograd/ops/linalg.hpp>
@@ -19,6 +21,7 @@
 #include <spool/autograd/ops/resampling.hpp>
 #include <spool/autograd/ops/sets.hpp>
 #include <spool/autograd/ops/slicing.hpp>
+#include <spool/autograd/ops/sparse.hpp>
 #include <spool/autograd/ops/special.hpp>
 #include <spool/autograd/ops/statistics.hpp>
 #include <spool/autograd/ops/views.hpp>

@@ -20,7 +20,8 @@ spool_benchmark(forward_mode forward_mode.cpp measuring.cpp)
 spool_benchmark(short_rows short_rows.cpp)
 spool_benchmark(batching batching.cpp)
 
-spool_benchmark(time_ops ops/main.cpp ops/inputs.cpp ops/ops.cpp ops/modules.cpp ../tests/public_names.cpp)
+spool_benchmark(time_ops ops/main.cpp ops/inputs.cpp ops/ops.cpp ops/modules.cpp ops/equations.cpp
+  ../tests/public_names.cpp)
 # The time goes into the library, and the tables of cases are slow to optimise.
 target_compile_options(time_ops PRIVATE -Og)
 target_compile_definitions(time_ops PRIVATE "SPOOL_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")

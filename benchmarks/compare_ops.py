@@ -13,6 +13,7 @@ from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
+import peer_functions
 import safetensors.torch
 import torch
 from timing import fastest_microseconds
@@ -34,46 +35,6 @@ class Timing:
         return self.peer / self.ours
 
 
-def with_each_row(x: Tensor, row: Tensor) -> Tensor:
-    x = x.clone()
-    for k in range(len(x)):
-        x[k] = row
-    return x
-
-
-def segment_softmax(x: Tensor, segments: Tensor, count: int) -> Tensor:
-    places = segments[:, None].expand_as(x)
-    top = x.new_full((count, x.shape[1]), -torch.inf).scatter_reduce(0, places, x.detach(), "amax")
-    weights = (x - top.index_select(0, segments)).exp()
-    return weights / torch.zeros_like(top).index_add(0, segments, weights).index_select(0, segments)
-
-
-def rotary_embedding(x: Tensor) -> Tensor:
-    a, b = x.chunk(2, -1)
-    rates = 10_000 ** (-torch.arange(a.shape[-1]) / a.shape[-1])
-    angles = torch.arange(x.shape[-2])[:, None] * rates
-    cosine, sine = angles.cos(), angles.sin()
-    return torch.cat([a * cosine - b * sine, b * cosine + a * sine], -1)
-
-
-def weights_like(x: Tensor) -> list[Tensor]:
-    weights = [x.clone().requires_grad_() for _ in range(8)]
-    for weight in weights:
-        weight.grad = x.clone()
-    return weights
-
-
-def quartic_by_lbfgs(x: Tensor) -> None:
-    weight = x.clone().requires_grad_()
-
-    def loss() -> Tensor:
-        value = weight.square().square().sum()
-        (weight.grad,) = torch.autograd.grad(value, weight)
-        return value
-
-    torch.optim.LBFGS([weight], max_iter=10, line_search_fn="strong_wolfe").step(loss)
-
-
 # What the expressions of the cases may use, besides their inputs. `c` is the complex x + iy.
 NAMES = {
     "np": np,
@@ -82,10 +43,7 @@ NAMES = {
     "nn": torch.nn,
     "F": torch.nn.functional,
     "D": torch.distributions,
-} | {
-    f.__name__: f
-    for f in (with_each_row, segment_softmax, rotary_embedding, weights_like, quartic_by_lbfgs)
-}
+} | vars(peer_functions)
 
 
 def prepared(case: dict[str, Any], *, is_tracked: bool) -> tuple[Callable[[], Any], list[Tensor]]:

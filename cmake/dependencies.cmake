@@ -28,6 +28,7 @@ endif()
 
 find_package(Threads REQUIRED)
 spool_find_package(Boost 1.74 CONFIG)
+spool_find_package(Eigen3 3.4 CONFIG)
 spool_find_package(fmt 9.1)
 spool_find_package(nlohmann_json 3.11)
 spool_find_package(xsimd 8.1)

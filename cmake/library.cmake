@@ -1,5 +1,5 @@
 # Headers lie beside their sources, and are included as <spool/folder/name.hpp>.
-set(spool_folders tensor autograd distributions nn optim train)
+set(spool_folders tensor autograd distributions solvers nn optim train)
 set(spool_include "${PROJECT_BINARY_DIR}/include")
 file(MAKE_DIRECTORY "${spool_include}/spool")
 foreach(entry IN LISTS spool_folders ITEMS spool.hpp)
@@ -15,7 +15,7 @@ file(GLOB spool_vector_sources CONFIGURE_DEPENDS
   autograd/ops/activations.cpp autograd/ops/arithmetic.cpp autograd/ops/batch_norm.cpp
   autograd/ops/gamma.cpp autograd/ops/linalg.cpp autograd/ops/logic.cpp autograd/ops/pointwise.cpp
   autograd/ops/reductions.cpp autograd/ops/special.cpp)
-list(FILTER spool_vector_sources EXCLUDE REGEX "/tensor/kernels/fused/")
+list(FILTER spool_vector_sources EXCLUDE REGEX "/tensor/kernels/(fused/|sparse/factors)")
 list(APPEND spool_vector_sources "${PROJECT_SOURCE_DIR}/tensor/kernels/fused/rows.cpp")
 list(REMOVE_ITEM spool_shared_sources ${spool_vector_sources} "${PROJECT_SOURCE_DIR}/train/mpi.cpp")
 
@@ -34,7 +34,7 @@ function(spool_source_options target)
     "${SPOOL_KISSFFT}" "${SPOOL_PROTOZERO}" ${SPOOL_XBYAK} "${spool_backtrace_include}")
   target_link_libraries(${target}
     PUBLIC xtensor Threads::Threads
-    PRIVATE xtensor-blas "${SPOOL_OPENBLAS}" Boost::headers nlohmann_json::nlohmann_json
+    PRIVATE xtensor-blas "${SPOOL_OPENBLAS}" Boost::headers Eigen3::Eigen nlohmann_json::nlohmann_json
             ZLIB::ZLIB PkgConfig::spool_libzip "${SPOOL_BACKTRACE}" ${CMAKE_DL_LIBS})
 endfunction()
 

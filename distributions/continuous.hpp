@@ -5,8 +5,7 @@
 #include <spool/tensor/random.hpp>
 
 /// Probability distributions, with PyTorch's parameters, which broadcast together. Samples have the
-/// shape `[shape..., shape of the parameters...]`. A parameter that is out of range is an error on
-/// the CPU, and goes unchecked where that would mean a wait.
+/// shape `[shape..., shape of the parameters...]`. A parameter that is out of range is an error.
 namespace spool::distributions {
 
 /// Gives a distribution with `rsample`, which is differentiable in the parameters, its `sample`.
@@ -62,6 +61,62 @@ struct Laplace : Reparameterized<Laplace> {
   Tensor loc, scale;
 };
 
+/// Its density falls as `1 / (1 + ((x - loc) / scale)²)`.
+struct Cauchy : Reparameterized<Cauchy> {
+  Cauchy(const Operand& centre, const Operand& spread);
+  /// Draws values, through which gradients reach the parameters.
+  Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  /// The logarithm of the density at `x`.
+  Tensor log_prob(const Tensor& x) const;
+  /// In nats.
+  Tensor entropy() const;
+
+  /// The median, and half the width at half the height.
+  Tensor loc, scale;
+};
+
+/// Even, from `low` to below `high`.
+struct Uniform : Reparameterized<Uniform> {
+  Uniform(const Operand& from, const Operand& below);
+  /// Draws values, through which gradients reach the parameters.
+  Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  /// The logarithm of the density at `x`.
+  Tensor log_prob(const Tensor& x) const;
+  /// In nats.
+  Tensor entropy() const;
+
+  /// The ends.
+  Tensor low, high;
+};
+
+/// The wait for an event that comes at a steady rate.
+struct Exponential : Reparameterized<Exponential> {
+  explicit Exponential(const Operand& events_in_unit);
+  /// Draws values, through which gradients reach the parameters.
+  Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  /// The logarithm of the density at `x`.
+  Tensor log_prob(const Tensor& x) const;
+  /// In nats.
+  Tensor entropy() const;
+
+  /// One over the mean.
+  Tensor rate;
+};
+
+/// Student's t: like a Normal, but with heavier tails the fewer degrees of freedom it has.
+struct StudentT : Reparameterized<StudentT> {
+  explicit StudentT(const Operand& freedom, const Operand& centre = 0, const Operand& spread = 1);
+  /// Draws values, through which gradients reach the parameters.
+  Tensor rsample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  /// The logarithm of the density at `x`.
+  Tensor log_prob(const Tensor& x) const;
+  /// In nats.
+  Tensor entropy() const;
+
+  /// The degrees of freedom, the centre and the spread.
+  Tensor df, loc, scale;
+};
+
 /// Its mean is `concentration / rate`.
 struct Gamma : Reparameterized<Gamma> {
   Gamma(const Operand& alpha, const Operand& beta);
@@ -85,6 +140,9 @@ struct Dirichlet : Reparameterized<Dirichlet> {
   Tensor log_prob(const Tensor& x) const;
   /// In nats.
   Tensor entropy() const;
+
+  /// How many of a sample's last axes make one event.
+  static Size event_rank() { return 1; }
 
   /// Positive, and in proportion to the mean.
   Tensor concentration;
@@ -116,6 +174,9 @@ struct MultivariateNormal : Reparameterized<MultivariateNormal> {
   /// In nats.
   Tensor entropy() const;
 
+  /// How many of a sample's last axes make one event.
+  static Size event_rank() { return 1; }
+
   /// The mean, and the factor of the covariance.
   Tensor loc, scale_tril;
 };
@@ -124,6 +185,9 @@ struct MultivariateNormal : Reparameterized<MultivariateNormal> {
 Tensor kl_divergence(const Normal& p, const Normal& q);
 Tensor kl_divergence(const LogNormal& p, const LogNormal& q);
 Tensor kl_divergence(const Laplace& p, const Laplace& q);
+Tensor kl_divergence(const Cauchy& p, const Cauchy& q);
+Tensor kl_divergence(const Uniform& p, const Uniform& q);
+Tensor kl_divergence(const Exponential& p, const Exponential& q);
 Tensor kl_divergence(const Gamma& p, const Gamma& q);
 Tensor kl_divergence(const Dirichlet& p, const Dirichlet& q);
 Tensor kl_divergence(const Beta& p, const Beta& q);

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <spool/autograd/ops/operand.hpp>
 #include <spool/tensor/random.hpp>
 
-/// These are made by name, since logits and probabilities are easily mistaken for each other.
+/// Distributions of outcomes and counts. The first two are made by name, since logits and
+/// probabilities are easily mistaken for each other.
 namespace spool::distributions {
 
 /// Its samples are floats, 0 or 1.
@@ -42,8 +44,22 @@ struct Categorical {
   Tensor log_probabilities;
 };
 
+/// The count of events that come at a steady rate. Its samples are floats.
+struct Poisson {
+  explicit Poisson(const Operand& mean);
+
+  /// Draws values, which have no gradient.
+  Tensor sample(const Shape& shape = {}, Generator& generator = default_generator()) const;
+  /// The logarithm of the chance of `x`.
+  Tensor log_prob(const Tensor& x) const;
+
+  /// The mean.
+  Tensor rate;
+};
+
 /// The mean, under `p`, of `p.log_prob(x) - q.log_prob(x)`.
 Tensor kl_divergence(const Bernoulli& p, const Bernoulli& q);
 Tensor kl_divergence(const Categorical& p, const Categorical& q);
+Tensor kl_divergence(const Poisson& p, const Poisson& q);
 
 }  // namespace spool::distributions

@@ -1,4 +1,4 @@
-// Gamma, and the distributions of its variables' shares.
+// Gamma, and the distributions that are made of its variables.
 
 #include <cfloat>
 #include <numbers>
@@ -8,7 +8,9 @@
 
 namespace spool::distributions {
 
+using detail::as_result;
 using detail::for_each_sample;
+using detail::in_widest;
 using detail::require_everywhere;
 
 namespace {
@@ -79,8 +81,6 @@ Tensor from_logarithm(const Tensor& logarithm, Tensor (*inside)(const Tensor&)) 
 
 constexpr double large = 100;
 
-Tensor wide(const Tensor& x) { return to(x, detail::widest_float(x.device())); }
-
 /// `a log(a) - a - lgamma(a)`.
 Tensor stirling_rest(const Tensor& a) {
   const Tensor low = where(a > large, 1, a), high = where(a > large, a, large), t = 1 / high;
@@ -121,9 +121,10 @@ Tensor dirichlet_log_density(const Tensor& alphas, const Tensor& shares) {
                    stirling_rest(squeeze(total, -1)));
 }
 
-/// In the dtype that an op on `a` and `b` gives.
-Tensor as_result(const Tensor& result, const Tensor& a, const Tensor& b) {
-  return to(result, detail::widened(detail::promoted(a.dtype(), b.dtype())));
+/// The logarithm of 1 over the peak of Student's density, with `2 a` degrees of freedom.
+Tensor log_width_of_t(const Tensor& a) {
+  return std::log(2 * std::numbers::pi) / 2 + 0.5 - (a + 0.5) * log1p(0.5 / a) +
+         stirling_rest(a + 0.5) - stirling_rest(a);
 }
 
 Tensor as_pairs(const Operand& alpha, const Operand& beta) {
@@ -148,17 +149,17 @@ Tensor Gamma::rsample(const Shape& shape, Generator& generator) const {
 
 Tensor Gamma::log_prob(const Tensor& x) const {
   const Tensor is_outside = x < 0;
-  const Tensor inside =
-      gamma_log_density(wide(concentration), wide(rate), wide(where(is_outside, 1, x)));
+  const Tensor inside = gamma_log_density(in_widest(concentration), in_widest(rate),
+                                          in_widest(where(is_outside, 1, x)));
   return as_result(where(is_outside, -HUGE_VAL, inside), rate, x);
 }
 
 Tensor Gamma::entropy() const {
-  return to(gamma_entropy(wide(concentration)) - log(wide(rate)), rate.dtype());
+  return to(gamma_entropy(in_widest(concentration)) - log(in_widest(rate)), rate.dtype());
 }
 
 Tensor kl_divergence(const Gamma& p, const Gamma& q) {
-  const Tensor a = wide(p.concentration), b = wide(q.concentration);
+  const Tensor a = in_widest(p.concentration), b = in_widest(q.concentration);
   return as_result(gamma_divergence(a, b, (a / p.rate) / (b / q.rate)), p.rate, q.rate);
 }
 
@@ -175,7 +176,8 @@ Tensor Dirichlet::rsample(const Shape& shape, Generator& generator) const {
 
 Tensor Dirichlet::log_prob(const Tensor& x) const {
   detail::require_last_size("Dirichlet.log_prob", x, concentration.size(-1));
-  const Tensor alphas = wide(concentration), shares = wide(x), excess = sum(shares, -1) - 1;
+  const Tensor alphas = in_widest(concentration), shares = in_widest(x),
+               excess = sum(shares, -1) - 1;
   // The gradient off the simplex is the usual formula's. In f32, rounding must not move the value.
   const Tensor off_simplex = x.dtype() == DType::f64 ? excess : excess - detail::value_of(excess);
   const Tensor density = dirichlet_log_density(alphas, shares) + sum(alphas, -1) * off_simplex;
@@ -184,7 +186,7 @@ Tensor Dirichlet::log_prob(const Tensor& x) const {
 }
 
 Tensor Dirichlet::entropy() const {
-  const Tensor alphas = wide(concentration), total = sum(alphas, -1);
+  const Tensor alphas = in_widest(concentration), total = sum(alphas, -1);
   return to(sum(gamma_entropy(alphas), -1) - gamma_entropy(total) -
                 (alphas.size(-1) - 1) * digamma(total),
             concentration.dtype());
@@ -193,7 +195,7 @@ Tensor Dirichlet::entropy() const {
 // The shares of Gamma variables are independent of their sum.
 Tensor kl_divergence(const Dirichlet& p, const Dirichlet& q) {
   detail::require_last_size("kl_divergence", q.concentration, p.concentration.size(-1));
-  const Tensor a = wide(p.concentration), b = wide(q.concentration);
+  const Tensor a = in_widest(p.concentration), b = in_widest(q.concentration);
   const Tensor all_a = sum(a, -1, {.keepdim = true}), all_b = sum(b, -1, {.keepdim = true});
   return as_result(sum(gamma_divergence(a, b, (a / all_a) / (b / all_b)), -1) -
                        squeeze(gamma_divergence(all_a, all_b, ones_like(all_a)), -1),
@@ -211,13 +213,43 @@ Tensor Beta::rsample(const Shape& shape, Generator& generator) const {
 }
 
 Tensor Beta::log_prob(const Tensor& x) const {
-  const Tensor share = wide(x);
-  return as_result(dirichlet_log_density(wide(base.concentration), stack({share, 1 - share}, -1)),
-                   base.concentration, x);
+  const Tensor share = in_widest(x);
+  return as_result(
+      dirichlet_log_density(in_widest(base.concentration), stack({share, 1 - share}, -1)),
+      base.concentration, x);
 }
 
 Tensor Beta::entropy() const { return base.entropy(); }
 
 Tensor kl_divergence(const Beta& p, const Beta& q) { return kl_divergence(p.base, q.base); }
+
+StudentT::StudentT(const Operand& freedom, const Operand& centre, const Operand& spread) {
+  // A number takes the dtype of whichever of the others is a tensor.
+  const Tensor like = detail::both_parameters("StudentT", freedom, centre).first,
+               all = detail::both_parameters("StudentT", like, spread).first;
+  df = detail::both_parameters("StudentT", freedom, all).first;
+  loc = detail::both_parameters("StudentT", centre, all).first;
+  scale = detail::both_parameters("StudentT", spread, all).first;
+  require_everywhere((df > 0) & isfinite(df) & (scale > 0), "StudentT",
+                     "the degrees of freedom must be positive and finite, and the scale positive");
+}
+
+Tensor StudentT::rsample(const Shape& shape, Generator& generator) const {
+  const Tensor half = for_each_sample(shape, df / 2);
+  const Tensor log_spread = (log(half) - log_gamma_variables(half, generator)) / 2;
+  return loc + scale * randn_like(half, generator) * exp(log_spread);
+}
+
+Tensor StudentT::log_prob(const Tensor& x) const {
+  return -(df + 1) / 2 * log1p(square((x - loc) / scale) / df) -
+         (to(log_width_of_t(in_widest(df) / 2), df.dtype()) + log(scale));
+}
+
+Tensor StudentT::entropy() const {
+  const Tensor half = in_widest(df) / 2;
+  return to((half + 0.5) * (digamma(half + 0.5) - digamma(half)) + log_width_of_t(half),
+            df.dtype()) +
+         log(scale);
+}
 
 }  // namespace spool::distributions

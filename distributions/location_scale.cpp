@@ -80,6 +80,69 @@ Tensor kl_divergence(const Laplace& p, const Laplace& q) {
   return gap / q.scale + ratio * exp(-gap / p.scale) - log(ratio) - 1;
 }
 
+Cauchy::Cauchy(const Operand& centre, const Operand& spread) {
+  std::tie(loc, scale) = detail::both_parameters("Cauchy", centre, spread);
+  require_everywhere(scale > 0, "Cauchy", "the scale must be positive");
+}
+
+Tensor Cauchy::rsample(const Shape& shape, Generator& generator) const {
+  const Tensor angle = std::numbers::pi * (rand_like(for_each_sample(shape, loc), generator) - 0.5);
+  return loc + scale * tan(angle);
+}
+
+Tensor Cauchy::log_prob(const Tensor& x) const {
+  return log(scale / std::numbers::pi) - 2 * log(hypot(x - loc, scale));
+}
+
+Tensor Cauchy::entropy() const { return log(4 * std::numbers::pi * scale); }
+
+Tensor kl_divergence(const Cauchy& p, const Cauchy& q) {
+  const auto relative_square = [&](const Tensor& gap) { return (gap / p.scale) * (gap / q.scale); };
+  return log1p((relative_square(p.scale - q.scale) + relative_square(p.loc - q.loc)) / 4);
+}
+
+Uniform::Uniform(const Operand& from, const Operand& below) {
+  std::tie(low, high) = detail::both_parameters("Uniform", from, below);
+  require_everywhere(low < high, "Uniform", "each low must be below its high");
+}
+
+Tensor Uniform::rsample(const Shape& shape, Generator& generator) const {
+  const Tensor x = low + (high - low) * rand_like(for_each_sample(shape, low), generator);
+  // Rounding may reach the end, which has no density.
+  return where(x < high, x, low);
+}
+
+Tensor Uniform::log_prob(const Tensor& x) const {
+  // The density is flat, which is not the same as unrelated to `x`.
+  return where((x < low) | (x >= high), -HUGE_VAL, 0 * x - log(high - low));
+}
+
+Tensor Uniform::entropy() const { return log(high - low); }
+
+Tensor kl_divergence(const Uniform& p, const Uniform& q) {
+  return where((p.low < q.low) | (p.high > q.high), HUGE_VAL, q.entropy() - p.entropy());
+}
+
+Exponential::Exponential(const Operand& events_in_unit)
+    : rate(detail::one_parameter("Exponential", events_in_unit)) {
+  require_everywhere(rate > 0, "Exponential", "the rate must be positive");
+}
+
+Tensor Exponential::rsample(const Shape& shape, Generator& generator) const {
+  return -log1p(-rand_like(for_each_sample(shape, rate), generator)) / rate;
+}
+
+Tensor Exponential::log_prob(const Tensor& x) const {
+  return where(x < 0, -HUGE_VAL, log(rate) - rate * x);
+}
+
+Tensor Exponential::entropy() const { return 1 - log(rate); }
+
+Tensor kl_divergence(const Exponential& p, const Exponential& q) {
+  const Tensor ratio = q.rate / p.rate;
+  return (ratio - 1) - log(ratio);
+}
+
 MultivariateNormal::MultivariateNormal(const Tensor& mean, const Tensor& lower) {
   constexpr std::string_view name = "MultivariateNormal";
   if (mean.rank() < 1 || lower.rank() < 2 || lower.size(-1) != mean.size(-1) ||

@@ -7,17 +7,6 @@ using namespace spool;
 
 namespace {
 
-/// The `z` with `z = step(z)`, to nearly the precision of its dtype.
-Tensor fixed_point(const TensorFunction& step, Tensor z) {
-  const NoGrad no_grad;
-  const double tolerance = z.dtype() == DType::f32 ? 1e-5 : 1e-13;
-  for (int count = 0; count < 200; ++count) {
-    const Tensor before = std::exchange(z, step(z));
-    if (amax(abs(z - before)).item() <= tolerance * amax(abs(z)).item()) return z;
-  }
-  throw Error("no fixed point was found");
-}
-
 struct Equilibrium {
   nn::Linear inject;
   Parameter mix;
@@ -26,20 +15,11 @@ struct Equilibrium {
   Equilibrium(Size in, Size width)
       : inject(in, width), mix({width, width}, nn::init::fan_in_uniform) {}
 
-  /// A matrix of norm below 1 makes this a contraction in `z`.
-  Tensor step(const Tensor& z, const Tensor& drive) const {
-    return tanh(linear(z, mix / (1 + vector_norm(mix))) + drive);
-  }
-
   Tensor operator()(const Tensor& x) const {
-    const Tensor drive = inject(x);
-    const Tensor z =
-        fixed_point([&](const Tensor& at) { return step(at, drive); }, zeros_like(drive));
-    // One recorded step reaches the weights. The hook gives it u = dy + uᵀ ∂step/∂z.
-    return hook(step(z, drive), [*this, z, drive](const Tensor& dy) {
-      const Pullback pull = vjp([&](const Tensor& at) { return step(at, drive); }, z).pullback;
-      return fixed_point([&](const Tensor& u) { return dy + pull(u).inputs[0]; }, dy);
-    });
+    // A matrix of norm below 1 makes the step a contraction.
+    const Tensor drive = inject(x), weight = mix / (1 + vector_norm(mix));
+    return solvers::fixed_point([&](const Tensor& z) { return tanh(linear(z, weight) + drive); },
+                                zeros_like(drive));
   }
 };
 

@@ -97,18 +97,23 @@ Optimizer& Optimizer::operator=(const Optimizer& other) {
 }
 
 UpdateReport Optimizer::update(nn::ModuleRef model, const Gradients& gradients) {
-  detail::UpdatePlan plan = detail::plan_update(model, gradients);
+  detail::UpdatePlan plan = detail::plan_update(model, gradients, has_rule());
   run(plan.jobs);
   return std::move(plan.report);
 }
 
 void Optimizer::step(nn::ModuleRef model, const Gradients& gradients) {
-  detail::UpdatePlan plan = detail::plan_update(model, gradients);
+  detail::UpdatePlan plan = detail::plan_update(model, gradients, has_rule());
   plan.require_complete("step",
                         "use update() and read its report, or freeze the parameters; "
                         "backward(loss, model) leaves out another model's, but then cannot notice "
                         "a forgotten field");
   run(plan.jobs);
+}
+
+bool Optimizer::has_rule() {
+  return std::ranges::any_of(parts(),
+                             [](Optimizer* part) { return part->free_slots().has_value(); });
 }
 
 void Optimizer::run(std::span<detail::UpdateJob> jobs) try {

@@ -49,6 +49,8 @@ struct ParameterState {
 struct UpdateJob {
   std::shared_ptr<Cell> cell;
   Gradient gradient;
+  /// Empty unless some rule may ask for it.
+  std::string path = {};
   ParameterState* state = nullptr;
 };
 
@@ -126,6 +128,8 @@ class Optimizer {
   virtual detail::pool::Vector<Optimizer*> parts() { return {this}; }
   virtual std::size_t part_for(const std::shared_ptr<detail::Cell>& /*cell*/) const { return 0; }
 
+  /// Whether it, or one of its parts, is a `Rule`.
+  bool has_rule();
   void run(std::span<detail::UpdateJob> jobs);
 
   std::unique_ptr<Memory> memory_;
@@ -176,6 +180,8 @@ struct Update {
   /// What the formula keeps between steps: zeros of the parameter's shape at first, in whose
   /// place it may put tensors of any shape, or undefined ones.
   std::span<Tensor> state;
+  /// Where the model has it, as `blocks.0.weight`; for a tied one, its first path.
+  std::string_view path = {};
 };
 
 /// The base of a new optimizer, which is `StateSize` tensors for each parameter, and a formula.
@@ -195,7 +201,7 @@ class Rule : public WithOptions<Options> {
     detail::apply_staged(jobs, [this](const detail::UpdateJob& job, Tensor& value,
                                       const Tensor& gradient, detail::ParameterState& state) {
       if (state.tensors.size() != StateSize) state.tensors.resize(StateSize, zeros_like(value));
-      advance({value, gradient, state.steps, state.tensors}, this->options_for(job));
+      advance({value, gradient, state.steps, state.tensors, job.path}, this->options_for(job));
     });
   }
 };

@@ -29,7 +29,7 @@ target_link_libraries(test_main PRIVATE spool::spool Boost::unit_test_framework)
 # Each file is one suite, and one CTest test.
 file(GLOB suites RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" CONFIGURE_DEPENDS
   tensor/*.cpp tensor/backends/*.cpp tensor/io/*.cpp autograd/*.cpp autograd/ops/*.cpp
-  distributions/*.cpp nn/*.cpp optim/*.cpp train/*.cpp)
+  distributions/*.cpp solvers/*.cpp nn/*.cpp optim/*.cpp train/*.cpp)
 # These need programs of their own.
 list(FILTER suites EXCLUDE REGEX "/(blas_threads|data_parallel|memory_limit|xtensor_views).cpp")
 spool_test_program(spool_tests op_table.cpp public_names.cpp ${suites} $<TARGET_OBJECTS:test_main>)
@@ -184,7 +184,7 @@ spool_test_program(package_numbers package/numbers.cpp)
 
 spool_test_program(conformance
   conformance/case.cpp conformance/main.cpp conformance/modules.cpp conformance/ops.cpp
-  conformance/research.cpp)
+  conformance/research.cpp conformance/equations.cpp)
 target_link_libraries(conformance PRIVATE nlohmann_json::nlohmann_json CLI11::CLI11)
 spool_compile_in_units(conformance)
 set(recorded_values "${CMAKE_CURRENT_SOURCE_DIR}/data/values")
@@ -197,9 +197,10 @@ add_subdirectory(tensor/backends/gpu gpu)
 
 option(SPOOL_FUZZERS "Link the fuzz targets with libFuzzer" OFF)
 spool_test_program(fuzz_seeds fuzz/seeds.cpp)
+target_compile_definitions(fuzz_seeds PRIVATE "SPOOL_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 if(SPOOL_FUZZERS)
   add_custom_target(fuzzers DEPENDS fuzz_seeds)
-  foreach(parser npy safetensors idx einsum config)
+  foreach(parser npy safetensors idx sparse einsum config)
     spool_test_program(fuzz_${parser} fuzz/targets.cpp)
     target_compile_definitions(fuzz_${parser} PRIVATE SPOOL_FUZZ_TARGET=fuzz_${parser})
     target_link_options(fuzz_${parser} PRIVATE -fsanitize=fuzzer)

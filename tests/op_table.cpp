@@ -12,6 +12,11 @@ Tensor volume(const Tensor& x, const Tensor& y) { return reshape(stack({x, y}), 
 Tensor wide(const Tensor& x) { return slice(x, 0, 0, 2); }
 Tensor ids() { return tensor({2, 0, 2}); }
 Tensor places() { return tensor({{0, 2, 2}, {1, 1, 0}}); }
+/// All of a matrix but two elements.
+Sparse holed(const Tensor& x) {
+  const Tensor rows = tensor({2, 0, 0, 1, 1, 2, 2}), columns = tensor({2, 0, 1, 1, 2, 0, 1});
+  return Sparse::from_coordinates(rows, columns, x[{rows, columns}], {3, 3});
+}
 
 }  // namespace
 
@@ -70,6 +75,11 @@ const std::vector<OpCheck> op_checks{
     OP(qr(x)), OP(qr(wide(x))), OP(qr(transpose(wide(x)))), OP(eigh(definite(x))), OP(eigvalsh(definite(x))),
     OP(svd(wide(x))), OP(svd(transpose(wide(x)))), OP(svdvals(x)),
     OP(cholesky_solve(x, p + eye(3, p.dtype()))), OP(matrix_exp(tanh(x))), OP(kron(wide(x), y)), OP(cross(x, y[0])),
+    OP(trace(x)), OP(eig(x)), OP(eigvals(x)), OP(lu_factor(x)), OP(lu_solve(p + eye(3, p.dtype()), tensor({2, 3, 3}), y)),
+
+    OP(to_dense(transpose(holed(x)))), OP(matmul(holed(x), y)), OP(matmul(y[0], holed(x))), OP(softmax(holed(x)).values()),
+    OP(sampled_matmul(holed(p), x, y).values()), OP(solve(holed(p + eye(3, p.dtype())), y)),
+    OP(bincount(ids(), x[0])), OP(floor_divide(x, p)), OP(meshgrid({x[0], y[1]})), OP(affine_grid(unsqueeze(wide(x), 0), {1, 1, 2, 3})),
 
     OP(asinh(x)), OP(acosh(1 + p)), OP(atanh(p)), OP(exp2(x)), OP(log2(p)), OP(log10(p)), OP(erfinv(p)), OP(trunc(x)),
     OP(hypot(x, y)), OP(xlogy(x, p)), OP(lerp(x, y, p)), OP(remainder(x, p)), OP(nan_to_num(x)), OP(relu6(4 * x)),

@@ -10,6 +10,9 @@ struct OpCheck {
 inline Tensors listed(const Tensor& x) { return {x}; }
 inline Tensors listed(const Tensors& all) { return all; }
 inline Tensors listed(const linalg::SVD& f) { return {f.u, f.s, f.vh}; }
+inline Tensors listed(const linalg::ComplexEigensystem& e) {
+  return {e.eigenvalues.real, e.eigenvalues.imag, e.eigenvectors.real, e.eigenvectors.imag};
+}
 inline Tensors listed(const BatchNormResult& r) { return {r.output, r.mean, r.variance}; }
 Tensors listed(const auto& pair) {
   const auto& [first, second] = pair;

@@ -33,14 +33,15 @@ std::set<std::string> public_layers() {
   auto names = declared_in("nn", std::regex(R"(^(?:struct|class|using) (\w+) [{:=])"));
   const std::regex other_type(
       R"(\w+(Options|Masks|Weights|State|Output|Report)|Layer(Config|Builder)?|BatchNorm|)"
-      "Recurrent|Lengths|Buffer|Mode|Visitor|ModuleRef|NamedParameter|KVCache|SkipInitializers");
+      "Recurrent|Lengths|Buffer|Mode|Visitor|ModuleRef|NamedParameter|KVCache|SkipInitializers|"
+      "Parametrized");
   std::erase_if(names, [&](const std::string& name) { return std::regex_match(name, other_type); });
   return names;
 }
 
 std::set<std::string> public_distributions() {
   return declared_in("distributions",
-                     std::regex(R"(^(?:struct|class) (?!Reparameterized)(\w+) [{:])"));
+                     std::regex(R"(^(?:struct|class) (?!Reparameterized|Draw)(\w+) [{:])"));
 }
 
 std::set<std::string> public_optimizers() {

@@ -110,3 +110,7 @@ struct OnCpu : Fixture {
   const Device chosen = default_device();
   DefaultDevice whatever_the_environment_says{Device::cpu()};
 };
+
+struct InDouble : Fixture {
+  DefaultDType dtype{DType::f64};
+};

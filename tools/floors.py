@@ -19,6 +19,7 @@ FLOORS = [
     "tensor/kernels/products/",
     "tensor/kernels/convolution/",
     "tensor/kernels/linalg/",
+    "tensor/kernels/sparse/",
     "tensor/primitives/",
     "tensor/backends/",
     "tensor/io/",
@@ -26,10 +27,11 @@ FLOORS = [
     r"autograd/(tape/|\w+\.hpp)",
     r"autograd/(parameters/|parameter\.hpp|initializer\.hpp)",
     r"autograd/(ops|xtensor\.hpp)",
-    r"autograd/(transforms/|(checkpoint|derivatives|per_example|vmap)\.hpp)",
+    r"autograd/(transforms/|(checkpoint|derivatives|per_example|scan|vmap)\.hpp)",
     r"autograd/(checks/|(grad|cross)check\.hpp)",
     r"autograd/(profiling/|(tape|watching)\.hpp)",
     "distributions/",
+    "solvers/",
     "nn/",
     "optim/",
     "train/",
@@ -37,7 +39,7 @@ FLOORS = [
 # Where some code may not be, and why.
 RULES = [
     (
-        "tensor/backends/|autograd/|distributions/|nn/|optim/|train/",
+        "tensor/backends/|autograd/|distributions/|solvers/|nn/|optim/|train/",
         r"kernels(/|::)",
         "only the boundary calls a kernel",
     ),
@@ -71,7 +73,7 @@ def complaint(path: str, line: str) -> str | None:
 
 
 def main() -> None:
-    folders = ["tensor", "autograd", "distributions", "nn", "optim", "train"]
+    folders = ["tensor", "autograd", "distributions", "solvers", "nn", "optim", "train"]
     paths = subprocess.check_output(["git", "ls-files", *folders], text=True).split()
     complaints = [
         f"{path}:{number}: {reason}: {line.strip()}"

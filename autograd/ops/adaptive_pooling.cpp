@@ -65,6 +65,9 @@ Tensor pooled_planes(const Tensor& x, const Shape& shape, Pooling pooling) {
       "adaptive_avg_pool", value, {x},
       [=](const Tensors& xs) { return pooled_by_ops(xs[0], shape, pooling); },
       [](const Tensor& dy, const Tensors& xs) {
+        // The kernel adds up the windows over one element in turn, which suits only a few.
+        const auto growth = [&](Size axis) { return (dy.size(axis) - 1) / xs[0].size(axis) + 1; };
+        if (growth(1) * growth(2) * growth(3) > 64) return Tensors();
         return Tensors{spread_adaptive_means(computed(dy), xs[0].shape())};
       });
 }

@@ -84,6 +84,7 @@ Tensor clamped(const Tensor& x, const Tensor& low, const Tensor& high) {
     return detail::creates_graph() ? formula(dy.dy, x, low, high)
                                    : detail::fused(formula, dy, x, low, high);
   };
+  // A shorter formula serves bounds that are numbers, and in order.
   const double least = known_value(low).value_or(NAN), most = known_value(high).value_or(NAN);
   const auto between = [=](auto at) {
     return where(at < least, least, where(at > most, most, at));

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include <spool/autograd/ops/detail/matrices.hpp>
+#include <spool/autograd/ops/sparse/pattern.hpp>
 #include <spool/autograd/record.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/primitives/derived.hpp>
@@ -167,15 +168,18 @@ struct InverseFactors {
     const Size n = a.size(-1);
     if (!primitives::is_readable(a) || a.size(-2) < n || a.numel() == 0) return {};
     const auto [q, r] = primitives::qr_factors(a);
-    if (!primitives::is_finite(diagonal(r, 0, -2, -1), 1e-15)) return {};
+    // The squares in the norms below must stay in the range of f32.
+    constexpr double least_pivot = 1e-15;
+    if (!primitives::is_finite(diagonal(r, 0, -2, -1), least_pivot)) return {};
     const Tensor inverse =
         solve_triangular(r, broadcast_to(identity_like(r), r.shape()), {.upper = true});
     const auto size_of = [](const Tensor& x) {
       return amax(vector_norm(x, 2, -2), -1, {.keepdim = true});
     };
     const Tensor size = size_of(inverse);
-    if (primitives::holds_anywhere(!(size * size_of(r) < (a.dtype() == DType::f32 ? 30 : 1e6))))
-      return {};
+    // This estimate may be low by a factor of `n`, so the bound is far from where values are cut.
+    const double worst_condition = a.dtype() == DType::f32 ? 30 : 1e6;
+    if (primitives::holds_anywhere(!(size * size_of(r) < worst_condition))) return {};
     return InverseFactors{a.dtype(), inverse / as_column(size), size, transpose(q)};
   }
 
@@ -223,9 +227,10 @@ Tensor least_squares(const Tensor& a, const Tensor& b, const InverseFactors& inv
 
 }  // namespace
 
-Tensor solve(const Tensor& input, const Tensor& b) {
-  const Tensor a = as_squares("solve", input);
-  return with_system("solve", a, b, true, solve_matrices);
+Tensor solve(const AnyMatrix& a, const Tensor& b) {
+  if (const auto* sparse = std::get_if<Sparse>(&a.matrix_)) return detail::sparse_solve(*sparse, b);
+  return with_system("solve", as_squares("solve", std::get<Tensor>(a.matrix_)), b, true,
+                     solve_matrices);
 }
 
 Tensor solve_triangular(const Tensor& input, const Tensor& b, const TriangularOptions& options) {

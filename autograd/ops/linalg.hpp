@@ -1,15 +1,44 @@
 #pragma once
 
-#include <spool/tensor/tensor.hpp>
+#include <variant>
+
+#include <spool/autograd/ops/complex.hpp>
+#include <spool/autograd/ops/sparse.hpp>
 
 /// Linear algebra over the last two axes; any others are a batch. An error says which matrix of the
 /// batch is singular or indefinite. A matrix that holds a NaN or an infinity gives NaN, unless it
 /// is only substituted into.
 namespace spool::linalg {
 
-/// `x` with `a x = b`. `b` is `[..., n, k]`, or vectors: `[n]`, or `a`'s shape without its last
-/// axis.
-Tensor solve(const Tensor& a, const Tensor& b);
+/// An argument that may be a Tensor, a Parameter or a Sparse.
+class AnyMatrix {
+ public:
+  AnyMatrix(const Tensor& dense) : matrix_(dense) {}
+  AnyMatrix(const detail::CellHandle& dense) : matrix_(dense.value()) {}
+  AnyMatrix(const Sparse& sparse) : matrix_(sparse) {}
+
+ private:
+  friend Tensor solve(const AnyMatrix& a, const Tensor& b);
+
+  std::variant<Tensor, Sparse> matrix_;
+};
+
+/// `x` with `a x = b`. `b` is `[..., n, k]`, or vectors: `[n]`, or a dense `a`'s shape without its
+/// last axis. A Sparse is factored on the CPU, in f64, and keeps its factors for later calls.
+Tensor solve(const AnyMatrix& a, const Tensor& b);
+
+/// What `lu_factor` returns, in LAPACK's form.
+struct LU {
+  /// The upper factor and, below its diagonal, the lower one, whose own diagonal is ones.
+  Tensor lu;
+  /// `[..., n]` of i64: for each row in turn, the row that it was swapped with, counted from 1.
+  Tensor pivots;
+};
+
+/// The factors of square matrices, with which `lu_solve` is quick to solve again and again.
+LU lu_factor(const Tensor& a);
+/// `x` with `a x = b`, given those. `b` is `[..., n, k]` or `[n]`.
+Tensor lu_solve(const Tensor& lu, const Tensor& pivots, const Tensor& b);
 
 /// For `solve_triangular`.
 struct TriangularOptions {
@@ -87,6 +116,20 @@ struct Eigensystem {
 Eigensystem eigh(const Tensor& a);
 /// The eigenvalues alone.
 Tensor eigvalsh(const Tensor& a);
+
+/// What `eig` returns.
+struct ComplexEigensystem {
+  /// Ascending by their real parts, and then by their imaginary ones.
+  Complex eigenvalues;
+  /// As columns of length 1, each with its largest element real and positive.
+  Complex eigenvectors;
+};
+
+/// Eigenvalues and their vectors, of any real square matrix. Where eigenvalues repeat, derivatives
+/// may not exist.
+ComplexEigensystem eig(const Tensor& a);
+/// The eigenvalues alone.
+Complex eigvals(const Tensor& a);
 
 /// Reduced: `a = u diag(s) vh`, with `min(m, n)` singular values, descending.
 struct SVD {

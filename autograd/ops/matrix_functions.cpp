@@ -27,6 +27,11 @@ Tensor kron(const Tensor& a, const Tensor& b) {
   return reshape(reshape(a, left) * reshape(b, right), result);
 }
 
+Tensor trace(const Tensor& a) {
+  detail::require_rank("trace", a, 2);
+  return sum(diagonal(a, 0, -2, -1), -1);
+}
+
 Tensor cross(const Tensor& a, const Tensor& b, Size axis) {
   const Shape shape = detail::checked_broadcast("cross", a.shape(), b.shape());
   const Size along = detail::checked_axis("cross", axis, shape, shape.size()) - shape.size();

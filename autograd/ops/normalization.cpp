@@ -50,9 +50,11 @@ Tensor scaled_and_shifted(std::string_view op, Tensor x, const Tensor& weight, c
     if (given->defined() && given->shape() != shape)
       fail("{}: the weight and bias must be {}, not {}", op, shape, given->shape());
   }
-  if (weight.defined() && bias.defined() && weight.dtype() == x.dtype() &&
-      bias.dtype() == x.dtype()) {
-    const Tensor scale = reshape(weight, layout), shift = reshape(bias, layout);
+  if (weight.defined() && bias.defined()) {
+    const DType dtype = detail::float_type(op, {x, weight, bias});
+    const Tensor scale = reshape(to(weight, dtype), layout),
+                 shift = reshape(to(bias, dtype), layout);
+    x = to(x, dtype);
     return detail::record_pointwise(
         "scale_and_shift", primitives::scaled_and_added(x, scale, shift),
         wrt(x, [scale](const Tensor& dy) { return dy * scale; }),

@@ -89,7 +89,7 @@ Tensor composed_running_products(const Tensor& x, Size axis) {
   });
 }
 
-/// What is not finite may have overflowed on the way, and is left to the composition.
+/// What is not finite may have left the range on the way, and is left to the composition.
 Tensor by_kernel(const OpName& op, const Tensor& x, Size axis, detail::cpu_only::Products kind,
                  const auto& composition) {
   if (!detail::takes_shortcut(x) || x.rank() == 0) return composition(x);

@@ -24,6 +24,9 @@ Tensor einsum(std::string_view equation, TensorList operands);
 /// The Kronecker product: a copy of `b` for each element of `a`, times that element.
 Tensor kron(const Tensor& a, const Tensor& b);
 
+/// The sum of the diagonal of the last two axes.
+Tensor trace(const Tensor& a);
+
 /// The cross product of vectors along an axis of size 3.
 Tensor cross(const Tensor& a, const Tensor& b, Size axis = -1);
 

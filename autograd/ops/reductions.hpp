@@ -23,8 +23,7 @@ struct VarianceOptions {
 Tensor sum(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 /// The arithmetic mean.
 Tensor mean(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
-/// The product. This and `cumprod` multiply in pairs, in f64, whose range each partial product must
-/// fit.
+/// The product. This and `cumprod` multiply in f64.
 Tensor prod(const Tensor& x, const Axes& axes = {}, const ReduceOptions& options = {});
 
 /// The largest element, or NaN if any element is. A tie shares the gradient evenly.

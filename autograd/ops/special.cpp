@@ -177,6 +177,7 @@ Tensor lerp(const Tensor& start, const Tensor& end, const Operand& weight) {
     return where((abs(gap) == HUGE_VAL) | (from == to), where(from == to, from + 0 * share, mixed),
                  near);
   };
+  // A shorter formula serves one weight that is strictly between the ends.
   const double fixed = detail::known_value(w).value_or(0);
   const auto partway = [fixed](auto from, auto to) {
     const auto gap = to - from;
@@ -215,6 +216,30 @@ Tensor remainder(const Operand& a, const Operand& b) {
       wrt(divisor, [x, divisor](const Tensor& dy, const Tensor& y) {
         return dy * round((detail::value_of(y) - detail::value_of(x)) / detail::value_of(divisor));
       }));
+}
+
+Tensor floor_divide(const Operand& a, const Operand& b) {
+  const Promoted both("floor_divide", a, b, AtLeast::integer);
+  const Tensor &x = both.a(), &divisor = both.b();
+  const auto value = []<class T>(T top, T bottom) {
+    if constexpr (std::integral<T>) {
+      if (bottom == -1) return -top;
+      return top / bottom - (top % bottom != 0 && (top < 0) != (bottom < 0) ? 1 : 0);
+    } else {
+      // The plain quotient may have been rounded up to a whole number, as that of 1 and 0.1 is.
+      const T rest = fmod(top, bottom), whole = round((top - rest) / bottom);
+      const auto is_over = ((rest < 0) & (bottom > 0)) | ((rest > 0) & (bottom < 0));
+      return where(bottom == 0, top / bottom, where(is_over, whole - 1, whole));
+    }
+  };
+  if (x.dtype() == DType::i64) {
+    if (primitives::holds_anywhere(divisor == 0))
+      detail::fail("floor_divide: an integer is divided by 0");
+    return record("floor_divide", primitives::map_elements<Size, Size, Size>(value, x, divisor));
+  }
+  const auto flat = [](const Tensor& dy) { return zeros_like(dy); };
+  return detail::record_pointwise("floor_divide", primitives::map(value, x, divisor), wrt(x, flat),
+                                  wrt(divisor, flat));
 }
 
 Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {

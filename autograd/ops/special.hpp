@@ -37,6 +37,9 @@ Tensor remainder(const Operand& a, const Operand& b);
 /// `remainder`.
 inline Tensor operator%(const Operand& a, const Operand& b) { return remainder(a, b); }
 
+/// The quotient that goes with that remainder: `a / b`, rounded down. Integers likewise.
+Tensor floor_divide(const Operand& a, const Operand& b);
+
 /// For `nan_to_num`.
 struct NanToNumOptions {
   /// In place of NaN.

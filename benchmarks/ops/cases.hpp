@@ -55,6 +55,7 @@ struct Cases {
 
 void add_ops(Cases& cases);
 void add_modules(Cases& cases);
+void add_equations(Cases& cases);
 
 /// A file in a folder that is removed at the end.
 std::filesystem::path scratch_file(const std::string& name);
@@ -62,6 +63,7 @@ std::filesystem::path scratch_file(const std::string& name);
 inline Tensors listed(const Tensor& x) { return {x}; }
 inline Tensors listed(const Tensors& all) { return all; }
 inline Tensors listed(const linalg::SVD& f) { return {f.u, f.s, f.vh}; }
+inline Tensors listed(const Unique& u) { return {u.values, u.inverse, u.counts}; }
 inline Tensors listed(const Complex& z) { return {z.real, z.imag}; }
 Tensors listed(const auto& pair) {
   const auto& [first, second] = pair;

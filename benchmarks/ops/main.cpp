@@ -117,6 +117,7 @@ int main(int count, char** arguments) {
   Cases cases;
   add_ops(cases);
   add_modules(cases);
+  add_equations(cases);
   if (const auto missing = names_without_a_case(cases); !missing.empty()) {
     fmt::print(stderr, "These have no case in benchmarks/ops: {}\n", fmt::join(missing, " "));
     return 1;

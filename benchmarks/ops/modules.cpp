@@ -88,6 +88,8 @@ void add_modules(Cases& cases) {
   CASE_WITH(m = nn::TransformerEncoderLayer(64, 4, {.dim_feedforward = 128, .dropout = 0, .batch_first = true}), steps, "m = nn.TransformerEncoderLayer(64, 4, 128, 0, batch_first=True); m(x)", m(x));
   CASE_WITH(m = nn::TransformerDecoderLayer(64, 4, {.dim_feedforward = 128, .dropout = 0, .batch_first = true}), steps, "m = nn.TransformerDecoderLayer(64, 4, 128, 0, batch_first=True); m(x, x)", m(x, x));
   CASE_WITH(m = nn::Residual(nn::Sequential(nn::Linear(251, 251), nn::Layer(tanh))), rows, "m = nn.Sequential(nn.Linear(251, 251), nn.Tanh()); x + m(x)", m(x));
+  CASE_WITH(m = nn::weight_norm(nn::Linear(251, 97)), rows, "m = nn.utils.parametrizations.weight_norm(nn.Linear(251, 97)); m(x)", m(x));
+  CASE_WITH(m = nn::spectral_norm(nn::Linear(251, 97)), rows, "m = nn.utils.parametrizations.spectral_norm(nn.Linear(251, 97)); m(x)", m(x));
 
   cases.family = "distributions";
   const Forms sizes = ON(f32({503, 61}), f32({503, 61}), constant(f32({503, 61}))) + ON(f32({5}), f32({5}), constant(f32({5})));
@@ -104,6 +106,21 @@ void add_modules(Cases& cases) {
   CASE(sizes, "D.Laplace(x, y).log_prob(z)", Laplace(x, y).log_prob(z));
   CASE(sizes, "D.Laplace(x, y).entropy()", Laplace(x, y).entropy());
   CASE(sizes, "D.kl_divergence(D.Laplace(x, y), D.Laplace(y, x))", kl_divergence(Laplace(x, y), Laplace(y, x)));
+  CASE(sizes, "D.Cauchy(x, y).rsample()", Cauchy(x, y).rsample());
+  CASE(sizes, "D.Cauchy(x, y).log_prob(z)", Cauchy(x, y).log_prob(z));
+  CASE(sizes, "D.Uniform(-x, y).rsample()", Uniform(-x, y).rsample());
+  CASE(sizes, "D.Uniform(-x, y).log_prob(z)", Uniform(-x, y).log_prob(z));
+  CASE(sizes, "D.Exponential(x).rsample()", Exponential(x).rsample());
+  CASE(sizes, "D.Exponential(x).log_prob(z)", Exponential(x).log_prob(z));
+  CASE(sizes, "D.StudentT(5 * x, y, x).rsample()", StudentT(5 * x, y, x).rsample());
+  CASE(sizes, "D.StudentT(5 * x, y, x).log_prob(z)", StudentT(5 * x, y, x).log_prob(z));
+  CASE(sizes, "D.Poisson(5 * x).sample()", Poisson(5 * x).sample());
+  CASE(sizes, "D.Poisson(200 * x).sample()", Poisson(200 * x).sample());
+  CASE(sizes, "D.Poisson(x).log_prob(z.round())", Poisson(x).log_prob(round(z)));
+  CASE(sizes, "D.Independent(D.Normal(x, y), 1).log_prob(z)", Independent(Normal(x, y)).log_prob(z));
+  CASE(sizes, "D.MixtureSameFamily(D.Categorical(logits=x), D.Normal(x, y)).sample()", MixtureSameFamily(Categorical::from_logits(x), Normal(x, y)).sample());
+  CASE(sizes, "D.MixtureSameFamily(D.Categorical(logits=x), D.Normal(x, y)).log_prob(z[..., 0])", MixtureSameFamily(Categorical::from_logits(x), Normal(x, y)).log_prob(select(z, -1, 0)));
+  CASE(sizes, "D.TransformedDistribution(D.Normal(x, y), D.TanhTransform()).log_prob(z)", TransformedDistribution(Normal(x, y), Bijection::tanh()).log_prob(z));
   CASE(sizes, "D.Gamma(x, y).rsample()", Gamma(x, y).rsample());
   CASE(sizes, "D.Gamma(x, y).log_prob(z)", Gamma(x, y).log_prob(z));
   CASE(sizes, "D.Gamma(x, y).entropy()", Gamma(x, y).entropy());

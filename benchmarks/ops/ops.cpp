@@ -355,6 +355,12 @@ void add_ops(Cases& cases) {
   CASE(squares, "torch.linalg.svdvals(x)", linalg::svdvals(x));
   CASE(squares, "torch.linalg.matrix_exp(x)", linalg::matrix_exp(x));
   CASE(squares, "torch.linalg.slogdet(x).logabsdet", linalg::slogdet(x).logabsdet);
+  const Forms general = ON(normal({61, 61}, DType::f64)) + ON(normal({503, 3, 3}));
+  CASE(general, "torch.linalg.eigvals(x).real", linalg::eigvals(x).real);
+  CASE(general, "torch.linalg.eig(x).eigenvectors.abs()", abs(linalg::eig(x).eigenvectors));
+  CASE(squares, "torch.linalg.lu_factor(x).LU", linalg::lu_factor(x).lu);
+  CASE_WITH(pivots = linalg::lu_factor(inputs[0]).pivots, systems, "p = torch.linalg.lu_factor(x).pivots; torch.linalg.lu_solve(x, p, y)", linalg::lu_solve(x, pivots, y));
+  CASE(ON(f32({503, 503})) + ON(f32({4, 4})), "x.trace()", trace(x));
   CASE(squares + tall, "torch.linalg.qr(x)", linalg::qr(x));
   CASE(squares + tall, "torch.linalg.svd(x, False)", linalg::svd(x));
   CASE(tall + ON(definite({3001, 3, 3})), "torch.linalg.pinv(x)", linalg::pinv(x));
@@ -362,6 +368,17 @@ void add_ops(Cases& cases) {
   CASE(systems, "torch.linalg.solve_triangular(x, y, upper=False)", linalg::solve_triangular(x, y));
   CASE(systems, "y.cholesky_solve(x)", linalg::cholesky_solve(y, x));
   CASE(ON(normal({1003, 37}), f32({1003, 3})) + ON(normal({61, 7}, DType::f64), f64({61, 1})), "torch.linalg.lstsq(x, y).solution", linalg::lstsq(x, y));
+
+  cases.family = "counting and grids";
+  const Forms tallied = ON(below(1003, {100'003})) + ON(below(5, {37}));
+  CASE(ON(mask({503, 251})) + ON(mask({100'003})) + ON(mask({7, 5})), "x.nonzero()", nonzero(x));
+  CASE(tallied + ON(constant(f32({100'003}))), "x.unique()", unique(x));
+  CASE(tallied, "x.unique(return_inverse=True, return_counts=True)", unique_all(x));
+  CASE(tallied, "x.bincount()", bincount(x));
+  CASE(ON(below(1003, {100'003}), constant(f32({100'003}))), "x.bincount(y)", bincount(x, y));
+  CASE(ON(i64({100'003}), i64({100'003})) + ON(constant(f32({100'003})), constant(f32({100'003}))), "x // y", floor_divide(x, y));
+  CASE(ON(f32({503}), f32({251})), "torch.meshgrid(x, y, indexing='ij')", meshgrid({x, y}));
+  CASE(ON(f32({16, 2, 3})), "F.affine_grid(x, (16, 3, 61, 67))", affine_grid(x, {16, 3, 61, 67}));
 
   cases.family = "creation";
   CASE(Forms(1), "torch.zeros(1003, 251)", zeros({1003, 251}));

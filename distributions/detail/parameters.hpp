@@ -20,6 +20,18 @@ inline std::pair<Tensor, Tensor> both_parameters(std::string_view name, const Op
   return {placed(both.a()), placed(both.b())};
 }
 
+inline Tensor one_parameter(std::string_view name, const Operand& a) {
+  return both_parameters(name, a, a).first;
+}
+
+/// For formulas whose terms cancel.
+inline Tensor in_widest(const Tensor& x) { return to(x, widest_float(x.device())); }
+
+/// In the dtype that an op on `a` and `b` gives.
+inline Tensor as_result(const Tensor& result, const Tensor& a, const Tensor& b) {
+  return to(result, widened(promoted(a.dtype(), b.dtype())));
+}
+
 /// Throws unless `holds` does everywhere. A GPU throws at its next wait.
 inline void require_everywhere(const Tensor& holds, std::string_view name, std::string_view rule) {
   primitives::require_all(holds, fmt::format("{}: {}, but some is not", name, rule));

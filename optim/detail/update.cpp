@@ -20,7 +20,7 @@ std::ostream& operator<<(std::ostream& stream, const UpdateReport& report) {
 
 namespace detail {
 
-UpdatePlan plan_update(nn::ModuleRef model, const Gradients& gradients) {
+UpdatePlan plan_update(nn::ModuleRef model, const Gradients& gradients, bool with_paths) {
   UpdatePlan plan;
   pool::Vector<const Link*> visited;
   for_each_cell(model, [&](const VisitedField& field) {
@@ -40,7 +40,8 @@ UpdatePlan plan_update(nn::ModuleRef model, const Gradients& gradients) {
       refuse_batched("update", gradient->values,
                      "combine the examples' gradients outside, and step there");
     if (gradient != nullptr && !gradient->is_stale)
-      return plan.jobs.push_back({cell_of(field.handle), *gradient});
+      return plan.jobs.push_back(
+          {cell_of(field.handle), *gradient, with_paths ? field.visitor.path() : std::string()});
     (gradient == nullptr ? plan.report.unused : plan.report.stale)
         .push_back({field.visitor.path(), cell.shape()});
   });

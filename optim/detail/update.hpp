@@ -13,7 +13,7 @@ struct UpdatePlan {
   void require_complete(std::string_view op, std::string_view remedy) const;
 };
 
-UpdatePlan plan_update(nn::ModuleRef model, const Gradients& gradients);
+UpdatePlan plan_update(nn::ModuleRef model, const Gradients& gradients, bool with_paths = false);
 
 using OptimizerStates = CellMap<ParameterState>;
 

@@ -75,8 +75,9 @@ bool is_in_runtime(std::uintptr_t address) {
 /// Templates and the code that starts a process are compiled into the user's program.
 bool is_library_file(std::string_view file) {
   constexpr std::string_view folders[] = {
-      "spool/tensor/", "spool/autograd/", "spool/distributions/", "spool/nn/", "spool/optim/",
-      "spool/train/",  "/c++/",           "/usr/include/"};
+      "spool/tensor/",  "spool/autograd/", "spool/distributions/",
+      "spool/solvers/", "spool/nn/",       "spool/optim/",
+      "spool/train/",   "/c++/",           "/usr/include/"};
   const auto is_in = [&](std::string_view folder) {
     return file.find(folder) != std::string::npos;
   };

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numbers>
 
 #include <boost/math/special_functions/digamma.hpp>
 #include <boost/math/special_functions/polygamma.hpp>
@@ -21,6 +22,10 @@ double log_gamma_derivative(int order, double x) {
   if (!std::isfinite(x)) return x > 0 ? (order == 1 ? x : 0) : std::nan("");
   if (x == 0) return order % 2 == 0 ? HUGE_VAL : std::copysign(HUGE_VAL, -x);
   if (x < 0 && x == std::floor(x)) return order % 2 == 0 ? HUGE_VAL : std::nan("");
+  // Boost reflects a negative argument to `1 - x` first, which may round it onto a pole.
+  if (order == 1 && x < 0)
+    return boost::math::digamma(1 - x, Quiet()) -
+           std::numbers::pi / std::tan(std::numbers::pi * (x - std::round(x)));
   return order == 1 ? boost::math::digamma(x, Quiet())
                     : boost::math::polygamma(order - 1, x, Quiet());
 }

@@ -1,9 +1,4 @@
-#include <cstring>
-#include <memory>
-
-#include <zlib.h>
-
-#include <spool/tensor/io/detail/input.hpp>
+#include <spool/tensor/io/detail/gzip_input.hpp>
 #include <spool/tensor/io/files.hpp>
 
 namespace spool::io {
@@ -12,28 +7,6 @@ using detail::Encoding;
 using detail::fail;
 
 namespace {
-
-/// zlib also reads a file that is not compressed.
-class GzipInput final : public detail::Input {
- public:
-  explicit GzipInput(const std::filesystem::path& path)
-      : Input(detail::size_of_file(path) * detail::largest_expansion),
-        file_(gzopen(path.c_str(), "rbe"), gzclose) {
-    if (!file_) fail("cannot read it: {}", std::strerror(errno));
-  }
-
- private:
-  std::size_t read_some(std::span<char> bytes) override {
-    const int count = gzread(file_.get(), bytes.data(), static_cast<unsigned>(bytes.size()));
-    int status = Z_OK;
-    gzerror(file_.get(), &status);
-    if (status != Z_OK)
-      fail("its gzip data is {}", status == Z_BUF_ERROR ? "cut short" : "damaged");
-    return static_cast<std::size_t>(count);
-  }
-
-  std::unique_ptr<gzFile_s, decltype(&gzclose)> file_;
-};
 
 Encoding encoding_of(std::uint64_t code) {
   using enum Encoding::Kind;
@@ -52,7 +25,7 @@ Encoding encoding_of(std::uint64_t code) {
 
 Tensor load_idx(const std::filesystem::path& path, DType dtype) {
   return detail::naming(path, [&] {
-    GzipInput input(path);
+    detail::GzipInput input(path);
     const Encoding encoding = encoding_of(input.read_integer(3, std::endian::big));
     Shape shape;
     for (std::uint64_t rank = input.read_integer(1); rank > 0; --rank)

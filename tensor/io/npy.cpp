@@ -46,7 +46,7 @@ class Header {
     }
   }
 
-  std::optional<Encoding> encoding;
+  std::optional<std::string> dtype;
   std::optional<bool> fortran_order;
   std::optional<Shape> shape;
 
@@ -74,6 +74,11 @@ class Header {
     return std::exchange(rest_, rest_.substr(end + 1)).substr(0, end);
   }
 
+  std::string_view quoted_dtype() {
+    if (take("[")) encoding_of("structured");
+    return quoted();
+  }
+
   Shape sizes() {
     Shape result;
     expect("(");
@@ -91,7 +96,7 @@ class Header {
 
   void read_value(std::string_view key) {
     if (key == "descr") {
-      encoding = encoding_of(take("[") ? "structured" : quoted());
+      dtype = quoted_dtype();
     } else if (key == "shape") {
       shape = sizes();
     } else if (key == "fortran_order") {
@@ -111,23 +116,41 @@ Shape reversed(const Shape& shape) {
   return result;
 }
 
-}  // namespace
+struct Layout {
+  std::string dtype;
+  bool is_column_major;
+  Shape shape;
+};
 
-Tensor read_npy(Input& input, Conversion conversion) {
+Layout read_header(Input& input) {
   if (input.read_text(magic.size()) != magic) fail("it does not start as an .npy file does");
   const std::uint64_t version = input.read_integer(2, std::endian::big) >> 8;
   if (version < 1 || version > 3) fail("it is of .npy version {}; spool reads 1 to 3", version);
   const std::string text = input.read_text(input.read_integer(version == 1 ? 2 : 4));
   const Header header(text);
-  if (!header.encoding || !header.fortran_order || !header.shape)
+  if (!header.dtype || !header.fortran_order || !header.shape)
     fail("its header lacks descr, fortran_order or shape");
-  const Shape& shape = *header.shape;
-  Tensor stored = read_elements(input, *header.encoding,
-                                *header.fortran_order ? reversed(shape) : shape, conversion);
+  return {*header.dtype, *header.fortran_order, *header.shape};
+}
+
+}  // namespace
+
+Tensor read_npy(Input& input, Conversion conversion) {
+  const auto [dtype, is_column_major, shape] = read_header(input);
+  Tensor stored = read_elements(input, encoding_of(dtype),
+                                is_column_major ? reversed(shape) : shape, conversion);
   input.require_end();
-  return *header.fortran_order
+  return is_column_major
              ? detail::layout::view(stored, shape, reversed(detail::layout::strides_of(stored)))
              : stored;
+}
+
+std::string read_npy_word(Input& input) {
+  read_header(input);
+  std::string word = input.read_text(std::min<std::uint64_t>(input.remaining(), 64));
+  // A Unicode string has four bytes for each letter.
+  std::erase(word, '\0');
+  return word;
 }
 
 std::string npy_header(const Tensor& x) {

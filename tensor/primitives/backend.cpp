@@ -169,6 +169,14 @@ std::array<Tensor, 2> Backend::qr_factors(const Tensor& a) {
   return on_cpu(kernels::qr_factors, a);
 }
 
+std::array<Tensor, 2> Backend::lu_factors(const Tensor& a) {
+  return on_cpu(kernels::lu_factors, a);
+}
+
+std::array<Tensor, 4> Backend::general_eigen(const Tensor& a, bool vectors) {
+  return on_cpu(kernels::general_eigen, a, vectors);
+}
+
 std::array<Tensor, 2> Backend::symmetric_eigen(const Tensor& a, bool vectors) {
   return on_cpu(kernels::symmetric_eigen, a, vectors);
 }

@@ -124,6 +124,10 @@ class Backend {
   virtual Tensor cholesky_factor(const Tensor& a);
   /// Reduced: `{q, r}`.
   virtual std::array<Tensor, 2> qr_factors(const Tensor& a);
+  /// `{both triangles, pivots}` of square matrices, as LAPACK has them.
+  virtual std::array<Tensor, 2> lu_factors(const Tensor& a);
+  /// The real and imaginary parts of the values and then of the vectors, as `linalg::eig` has them.
+  virtual std::array<Tensor, 4> general_eigen(const Tensor& a, bool vectors);
   /// `{values, vectors}`, ascending. Without `vectors`, the second is of no use.
   virtual std::array<Tensor, 2> symmetric_eigen(const Tensor& a, bool vectors);
   /// Reduced: `{u, s, vh}`, descending. Without `vectors`, `u` and `vh` are of no use.

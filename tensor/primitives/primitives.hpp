@@ -49,6 +49,8 @@ inline constexpr Primitive<&Backend::triangular_solve, kernels::triangular_solve
 inline constexpr Primitive<&Backend::log_determinant, kernels::log_determinant> log_determinant;
 inline constexpr Primitive<&Backend::cholesky_factor, kernels::cholesky_factor> cholesky_factor;
 inline constexpr Primitive<&Backend::qr_factors, kernels::qr_factors> qr_factors;
+inline constexpr Primitive<&Backend::lu_factors, kernels::lu_factors> lu_factors;
+inline constexpr Primitive<&Backend::general_eigen, kernels::general_eigen> general_eigen;
 inline constexpr Primitive<&Backend::symmetric_eigen, kernels::symmetric_eigen> symmetric_eigen;
 inline constexpr Primitive<&Backend::singular_factors, kernels::singular_factors> singular_factors;
 

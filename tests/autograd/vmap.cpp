@@ -36,10 +36,6 @@ struct Classifier {
 
 }  // namespace
 
-struct InDouble : Fixture {
-  DefaultDType dtype{DType::f64};
-};
-
 BOOST_FIXTURE_TEST_SUITE(vmaps, InDouble)
 
 BOOST_AUTO_TEST_CASE(arguments_and_results_have_their_axes) {

@@ -79,6 +79,8 @@ InterpolateOptions interpolating(const Arguments& args);
 
 /// Nothing if the op is not among those of research.cpp.
 std::optional<Tensors> run_research_op(const std::string& name, const Arguments& args);
+/// The same for equations.cpp.
+std::optional<Tensors> run_equation_op(const std::string& name, const Arguments& args);
 Tensors run_op(const std::string& name, const Arguments& args);
 
 struct AnyModule {

@@ -5,6 +5,8 @@
 namespace conformance {
 namespace {
 
+namespace d = distributions;
+
 Complex complex_in(const Arguments& a, const std::string& name = "input") {
   const Tensors parts = a.list(name);
   return {parts.at(0), parts.at(1)};
@@ -77,6 +79,8 @@ const std::map<std::string, Tensors (*)(const Arguments&)> research_ops{
     CASE(quantile, quantile(a["input"], a.number("q", 0), a.integer("dim"), {a.flag("keepdim")})),
     CASE(matrix_exp, linalg::matrix_exp(a["input"])), CASE(cholesky_solve, linalg::cholesky_solve(a["input"], a["L"])),
     CASE(cross, cross(a["input"], a["other"], a.integer("dim", -1))), CASE(glu, glu(a["input"], a.integer("dim", -1))),
+    CASE(mixture_log_prob, d::MixtureSameFamily(d::Categorical::from_logits(a["logits"]), d::Independent(d::Normal(a["loc"], a["scale"]))).log_prob(a["value"])),
+    CASE(squashed_log_prob, d::TransformedDistribution(d::Normal(a["loc"], a["scale"]), d::Bijection::tanh()).log_prob(a["value"])),
     CASE(lerp, a.with_operand("weight", [&](const Operand& weight) { return lerp(a["input"], a["end"], weight); })),
     CASE(nan_to_num, nan_to_num(a["input"], {a.number("nan", 0), a.number("posinf"), a.number("neginf")}))};
 // clang-format on
@@ -87,6 +91,8 @@ Tensor run_method(const std::string& method, const Arguments& a) {
     const Tensors given = a.list(name);
     if constexpr (requires { Distribution::from_logits; }) {
       return Distribution::from_logits(given.at(0));
+    } else if constexpr (std::same_as<Distribution, d::StudentT>) {
+      return Distribution(given.at(0), given.at(1), given.at(2));
     } else if constexpr (std::constructible_from<Distribution, Tensor, Tensor>) {
       return Distribution(given.at(0), given.at(1));
     } else {
@@ -94,17 +100,24 @@ Tensor run_method(const std::string& method, const Arguments& a) {
     }
   };
   if (method == "log_prob") return made("parameters").log_prob(a["value"]);
-  if (method == "entropy") return made("parameters").entropy();
-  if (method == "kl_divergence") return kl_divergence(made("p"), made("q"));
+  if constexpr (!std::same_as<Distribution, d::Poisson>) {
+    if (method == "entropy") return made("parameters").entropy();
+  }
+  if constexpr (!std::same_as<Distribution, d::StudentT>) {
+    if (method == "kl_divergence") return kl_divergence(made("p"), made("q"));
+  }
   throw Error("unknown method " + method);
 }
-
-namespace d = distributions;
 
 const std::map<std::string, Tensor (*)(const std::string&, const Arguments&)> families{
     {"Normal", run_method<d::Normal>},
     {"LogNormal", run_method<d::LogNormal>},
     {"Laplace", run_method<d::Laplace>},
+    {"Cauchy", run_method<d::Cauchy>},
+    {"Uniform", run_method<d::Uniform>},
+    {"Exponential", run_method<d::Exponential>},
+    {"StudentT", run_method<d::StudentT>},
+    {"Poisson", run_method<d::Poisson>},
     {"Gamma", run_method<d::Gamma>},
     {"Beta", run_method<d::Beta>},
     {"Dirichlet", run_method<d::Dirichlet>},
@@ -144,7 +157,8 @@ InterpolateOptions interpolating(const Arguments& args) {
 std::optional<Tensors> run_research_op(const std::string& name, const Arguments& args) {
   if (research_ops.contains(name)) return research_ops.at(name)(args);
   const std::size_t dot = name.find('.');
-  if (dot == std::string::npos || !families.contains(name.substr(0, dot))) return {};
+  if (dot == std::string::npos || !families.contains(name.substr(0, dot)))
+    return run_equation_op(name, args);
   return Tensors{families.at(name.substr(0, dot))(name.substr(dot + 1), args)};
 }
 

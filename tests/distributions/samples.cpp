@@ -55,6 +55,16 @@ BOOST_AUTO_TEST_CASE(of_two_parameters) {
       centres, spreads, made<LogNormal>, [](auto m, auto s) { return exp(m + s * s / 2); },
       [](auto m, auto s) { return expm1(s * s) * exp(2 * m + s * s); });
   check_moments(
+      centres, spreads + 1, made<Uniform>, [](auto a, auto b) { return (a + b) / 2; },
+      [](auto a, auto b) { return square(b - a) / 12; });
+  check_moments(
+      alphas, betas, [](const Tensor& a, const Tensor& b) { return Exponential(a * b); },
+      [](auto a, auto b) { return 1 / (a * b); }, [](auto a, auto b) { return 1 / square(a * b); });
+  check_moments(
+      tensor({9.0, 400.0}), spreads,
+      [](const Tensor& n, const Tensor& s) { return StudentT(n, s, s); },
+      [](auto, auto s) { return 1 * s; }, [](auto n, auto s) { return s * s * n / (n - 2); });
+  check_moments(
       alphas, betas, made<Gamma>, [](auto a, auto b) { return a / b; },
       [](auto a, auto b) { return a / square(b); });
   check_moments(
@@ -84,6 +94,20 @@ BOOST_AUTO_TEST_CASE(of_discrete_outcomes) {
   BOOST_TEST(close(classes.entropy()[1], log(tensor(2.0))));
   BOOST_TEST(has_mean(Bernoulli::from_probs(chances).sample({sample_count}), chances));
   BOOST_TEST(Bernoulli::from_probs(zeros({})).log_prob(zeros({})).item() == 0);
+}
+
+BOOST_AUTO_TEST_CASE(a_cauchy_sample_has_its_quartiles_a_scale_from_the_centre) {
+  const Tensor x = Cauchy(1, 2).sample({sample_count, 1});
+  BOOST_TEST(has_mean(1.0 * (x < tensor({-1.0, 1.0, 3.0})), tensor({0.25, 0.5, 0.75})));
+}
+
+BOOST_AUTO_TEST_CASE(poisson_counts_have_their_chances_by_either_method) {
+  const Tensor rates = tensor({0.0, 0.2, 4.0, 9.9, 10.0, 37.0, 1e6});
+  const Tensor x = Poisson(rates).sample({sample_count}), mode = floor(rates);
+  BOOST_TEST(has_mean(x - rates, zeros_like(rates)));
+  BOOST_TEST(has_mean(square(x - rates), rates));
+  BOOST_TEST(has_mean(1.0 * (x == mode), exp(Poisson(rates).log_prob(mode))));
+  BOOST_TEST(same(Poisson(2).log_prob(tensor({-1.0, 0.5})), full({2}, -inf)));
 }
 
 // Since E[x] = a and E[x²] = a (a + 1).

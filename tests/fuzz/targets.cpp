@@ -31,6 +31,10 @@ void touch(const Tensor& x) { static_cast<void>(any(x != 0)); }
   touch(io::load_idx(as_file(bytes), DType::i64));
 }
 
+[[maybe_unused]] void fuzz_sparse(std::string_view bytes) {
+  touch(transpose(Sparse::load(as_file(bytes))).values());
+}
+
 [[maybe_unused]] void fuzz_config(std::string_view bytes) {
   static_cast<void>(nn::summary(nn::from_config(bytes)));
 }

@@ -10,6 +10,7 @@ FOLDERS = {
     "autograd": "The tape, derivatives and checks",
     "autograd/ops": "Ops",
     "distributions": "Probability distributions",
+    "solvers": "Solvers of equations",
     "nn": "Layers, and what can be done with any module",
     "optim": "Optimizers and schedules",
     "train": "Batches, logs, resuming and MPI",
@@ -24,6 +25,7 @@ NAMESPACES = {
     "spool::nn": FOLDERS["nn"],
     "spool::nn::init": "Initializers",
     "spool::optim": FOLDERS["optim"],
+    "spool::solvers": FOLDERS["solvers"],
     "spool::tape": "Looking at the tape",
 }
 COMMENT = r"(?:^ *///.*\n)*"

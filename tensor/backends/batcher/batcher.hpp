@@ -76,6 +76,8 @@ class Batcher final : public Backend {
   std::array<Tensor, 2> log_determinant(const Tensor& a) override;
   Tensor cholesky_factor(const Tensor& a) override;
   std::array<Tensor, 2> qr_factors(const Tensor& a) override;
+  std::array<Tensor, 2> lu_factors(const Tensor& a) override;
+  std::array<Tensor, 4> general_eigen(const Tensor& a, bool vectors) override;
   std::array<Tensor, 2> symmetric_eigen(const Tensor& a, bool vectors) override;
   std::array<Tensor, 3> singular_factors(const Tensor& a, bool vectors) override;
   /// These two take no dropout, whose numbers depend on the batch's shape.

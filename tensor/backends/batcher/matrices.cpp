@@ -108,6 +108,14 @@ std::array<Tensor, 2> Batcher::qr_factors(const Tensor& a) {
   return over_leading_axes(p::qr_factors, a);
 }
 
+std::array<Tensor, 2> Batcher::lu_factors(const Tensor& a) {
+  return over_leading_axes(p::lu_factors, a);
+}
+
+std::array<Tensor, 4> Batcher::general_eigen(const Tensor& a, bool vectors) {
+  return over_leading_axes(p::general_eigen, a, vectors);
+}
+
 std::array<Tensor, 2> Batcher::symmetric_eigen(const Tensor& a, bool vectors) {
   if (vectors) return over_leading_axes(p::symmetric_eigen, a, true);
   const Examples examples(a);

@@ -7,6 +7,9 @@ namespace spool::detail {
 /// Reads one array, which must be all of `input`.
 Tensor read_npy(Input& input, Conversion conversion);
 
+/// Reads an array that is one short string of ASCII.
+std::string read_npy_word(Input& input);
+
 /// All that comes before the elements of `x`.
 std::string npy_header(const Tensor& x);
 

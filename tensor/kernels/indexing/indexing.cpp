@@ -33,7 +33,9 @@ void for_each_slice(const Shape& table, Size axis, const Tensor& indices, const 
   const AroundAxes around(table, axis);
   const Tensor positions = packed(indices);
   const std::span places = values_of(positions);
-  if (const auto runs = runs_in(around.outer >= 8 ? places : places.first(0)); !runs.empty()) {
+  // Looking for runs pays only if they are used again and again.
+  const auto runs = around.outer >= 8 ? runs_in(places) : decltype(runs_in(places))();
+  if (!runs.empty()) {
     for (Size outer = 0, selection = 0; outer < around.outer; ++outer) {
       for (const auto& [first, count] : runs) {
         visit((outer * around.size + first) * around.inner, selection, count * around.inner);

@@ -16,7 +16,7 @@ namespace {
 /// Keys are in the order of their values.
 using Key = std::int64_t;
 
-/// All NaNs have one key, the largest, and so have both zeros.
+/// The two zeros share a key. So do all NaNs, and theirs is the largest.
 template <class T>
 Key key_of(T value) {
   if constexpr (std::integral<T>) {

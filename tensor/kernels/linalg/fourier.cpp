@@ -168,8 +168,10 @@ template <class T>
 void for_each_row(Size rows, Size length, const auto& alone, const auto& together) {
   const Size team = Folding<T>::suits(rows, length) ? 1 : Lanes<T>::width;
   parallel_for(divide_up(rows, team), 10 * team * length, [&](Size begin, Size end) {
-    for (Size row = begin; team == 1 && row < end; ++row) alone(row, plan_for<Folding<T>>(length));
-    if (team == 1) return;
+    if (team == 1) {
+      for (Size row = begin; row < end; ++row) alone(row, plan_for<Folding<T>>(length));
+      return;
+    }
     const Abreast<T> group(length);
     for (Size row = begin * team; row < end * team; row += team) {
       if (rows - row < team) std::fill_n(group.in(0, 0), group.stride * length, T{0});
@@ -188,19 +190,20 @@ struct Halving {
   /// is -1, or 1 for the way back.
   template <class V>
   std::array<V, 2> mixed(Size k, V real, V imag, V mirror_real, V mirror_imag, T direction) const {
+    // Halved first, so that no sum overflows before the result does.
+    for (V* part : {&real, &imag, &mirror_real, &mirror_imag}) *part = V(0.5) * *part;
     const auto [a, b] = complex_product<V>(real - mirror_real, imag + mirror_imag, V(roots.imag[k]),
                                            V(direction * roots.real[k]));
-    return {V(0.5) * ((real + mirror_real) + a), V(0.5) * ((imag - mirror_imag) + b)};
+    return {(real + mirror_real) + a, (imag - mirror_imag) + b};
   }
 
   /// `read(k, part)` is of the complex signal, and `write(k, parts)` of the real one.
   void forward(const auto& read, const auto& write) const {
-    const auto step = [&](Size k, Size own, Size mirror) {
-      write(k, mixed(k, read(own, 0), read(own, 1), read(mirror, 0), read(mirror, 1), -1));
-    };
-    step(0, 0, 0);
-    for (Size k = 1; k < half; ++k) step(k, k, half - k);
-    step(half, 0, 0);
+    const decltype(read(0, 0)) zero = 0;
+    write(0, std::array{read(0, 0) + read(0, 1), zero});
+    for (Size k = 1; k < half; ++k)
+      write(k, mixed(k, read(k, 0), read(k, 1), read(half - k, 0), read(half - k, 1), -1));
+    write(half, std::array{read(0, 0) - read(0, 1), zero});
   }
 
   /// Its transpose. The elements are written in reverse, so that a forward transform follows.

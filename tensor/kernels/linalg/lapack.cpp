@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include <spool/tensor/detail/blas_call.hpp>
 #include <spool/tensor/detail/fail.hpp>
@@ -106,6 +107,23 @@ int with_workspace(const Stack& matrices, const auto& routine) {
   const int size = static_cast<int>(static_cast<double>(wanted) * (1 + 1e-6)) + 1;
   const Scratch<T> workspace(size);
   return routine(workspace.data(), size);
+}
+
+/// Writes one of LAPACK's eigenvectors, whose largest element is real, such that this is positive.
+/// `sign` is that of the eigenvalue's imaginary part; such a pair keeps its two parts side by side.
+template <class T>
+void write_eigenvector(Size n, const T* column, int sign, T* real, T* imag) {
+  const T* first = sign < 0 ? column - n : column;
+  T anchor = 0;
+  for (Size i = 0; i < n; ++i) {
+    real[i] = first[i];
+    imag[i] = sign == 0 ? 0 : static_cast<T>(sign) * first[n + i];
+    if (imag[i] == 0 && std::abs(real[i]) > std::abs(anchor)) anchor = real[i];
+  }
+  for (Size i = 0; i < n && anchor < 0; ++i) {
+    real[i] = -real[i];
+    imag[i] = -imag[i];
+  }
 }
 
 }  // namespace
@@ -249,6 +267,50 @@ std::array<Tensor, 2> qr_factors(const Tensor& a) {
   };
   if (k > 0) for_each_matrix(factor, input, qs, rs);
   return {qs.matrices(), rs.matrices()};
+}
+
+std::array<Tensor, 2> lu_factors(const Tensor& a) {
+  const Stack factors(a);
+  const int n = factors.rows();
+  Shape shape = batch_of(a);
+  shape.push_back(n);
+  const Tensor pivots = filled(shape, Size{1}, DType::i64);
+  const auto factor = [&]<class T>(Size index, T* lu) {
+    const Scratch<int> swaps(n);
+    if (!factor_lu(n, lu, swaps.data())) fail("lu_factor: {} is singular", factors.name(index));
+    std::copy_n(swaps.data(), n, writable<Size>(pivots) + index * n);
+  };
+  for_each_matrix(factor, factors);
+  return {factors.matrices(), pivots};
+}
+
+std::array<Tensor, 4> general_eigen(const Tensor& a, bool vectors) {
+  const Stack input(a);
+  const int n = input.rows(), kept = vectors ? n : 0;
+  const Stack reals = input.sibling(n, 1), imags = input.sibling(n, 1),
+              real_vectors = input.sibling(n, kept), imag_vectors = input.sibling(n, kept);
+  const auto factor = [&]<class T>(Size index, T* matrix, T* real, T* imag, T* v_real, T* v_imag) {
+    const Scratch<T> x(n), y(n), columns(Size{n} * kept + 1);
+    const int status = with_workspace<T>(input, [&](T* work, int size) {
+      return cxxlapack::geev<int>('N', vectors ? 'V' : 'N', n, matrix, n, x.data(), y.data(),
+                                  columns.data(), 1, columns.data(), n, work, size);
+    });
+    if (status != 0) fail("eig: the iteration did not converge for {}", input.name(index));
+    const Scratch<Size> order(n);
+    std::iota(order.data(), order.data() + n, 0);
+    std::ranges::sort(order.data(), order.data() + n, {},
+                      [&](Size k) { return std::tuple(x[k], y[k], k); });
+    for (Size place = 0; place < n; ++place) {
+      const Size k = order[place];
+      real[place] = x[k];
+      imag[place] = y[k];
+      if (vectors)
+        write_eigenvector(n, columns.data() + k * n, (y[k] > 0) - (y[k] < 0), v_real + place * n,
+                          v_imag + place * n);
+    }
+  };
+  if (n > 0) for_each_matrix(factor, input, reals, imags, real_vectors, imag_vectors);
+  return {reals.vectors(), imags.vectors(), real_vectors.matrices(), imag_vectors.matrices()};
 }
 
 std::array<Tensor, 2> symmetric_eigen(const Tensor& a, bool vectors) {

@@ -14,6 +14,8 @@ std::array<Tensor, 2> log_determinant(const Tensor& a);
 void check_symmetric(std::string_view op, const Tensor& a);
 Tensor cholesky_factor(const Tensor& a);
 std::array<Tensor, 2> qr_factors(const Tensor& a);
+std::array<Tensor, 2> lu_factors(const Tensor& a);
+std::array<Tensor, 4> general_eigen(const Tensor& a, bool vectors);
 std::array<Tensor, 2> symmetric_eigen(const Tensor& a, bool vectors);
 std::array<Tensor, 3> singular_factors(const Tensor& a, bool vectors);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include <spool/tensor/kernels/elements.hpp>
@@ -84,7 +85,8 @@ void factor_qr(Size m, Size n, T* a, T* scales) {
     T below = 0;
     for (Size i = k + 1; i < m; ++i) below += column[i] * column[i];
     scales[k] = 0;
-    if (below == 0) continue;
+    // What is left of a dependent column may be far below the matrix's own rounding.
+    if (below < std::numeric_limits<T>::min() / std::numeric_limits<T>::epsilon()) continue;
     const T top = column[k], diagonal = -std::copysign(std::sqrt(top * top + below), top);
     scales[k] = (diagonal - top) / diagonal;
     for (Size i = k + 1; i < m; ++i) column[i] /= top - diagonal;

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numeric>
 
 #include <spool/tensor/kernels/lines.hpp>
@@ -10,16 +11,42 @@ constexpr auto start_at_one = [](Size /*line*/) { return 1.0; };
 /// A long row is multiplied up in so many interleaved parts, which fill vectors.
 constexpr Size product_parts = 16;
 
+/// Gives NaN where the product loses digits to underflow.
+constexpr auto watchful_product = [](double a, double b) {
+  const double product = a * b;
+  return (std::abs(product) < 0x1p-1022) & (a != 0) & (b != 0) ? std::nan("") : product;
+};
+
 template <class T>
-T product_of_row(const T* row, Size count) {
+T product_of_row(const T* row, Size count, const auto& times) {
   std::array<double, product_parts> parts;
   std::copy_n(row, product_parts, parts.begin());
   Size done = product_parts;
   for (; done + product_parts <= count; done += product_parts) {
-    for (Size k = 0; k < product_parts; ++k) parts[k] *= row[done + k];
+    for (Size k = 0; k < product_parts; ++k) parts[k] = times(parts[k], row[done + k]);
   }
-  const double rest = std::accumulate(row + done, row + count, 1.0, std::multiplies<double>());
-  return static_cast<T>(std::reduce(parts.begin(), parts.end(), rest, std::multiplies{}));
+  const double rest = std::accumulate(row + done, row + count, 1.0, times);
+  return static_cast<T>(std::reduce(parts.begin(), parts.end(), rest, times));
+}
+
+template <class T>
+void multiply_lines(const T* in, const AroundAxes& axes, Products kind, T* out, const auto& times) {
+  if (kind == Products::running) {
+    scan_lines(
+        axes, start_at_one,
+        [=](double& product, Size at, Size) {
+          out[at] = static_cast<T>(product = times(product, in[at]));
+        },
+        no_finish);
+  } else if (axes.inner == 1 && axes.size >= 2 * product_parts) {
+    for (Size row = 0; row < axes.outer; ++row)
+      out[row] = product_of_row(in + row * axes.size, axes.size, times);
+  } else {
+    scan_lines(
+        axes, start_at_one,
+        [=](double& product, Size at, Size) { product = times(product, in[at]); },
+        [=](double product, Size line) { out[line] = static_cast<T>(product); });
+  }
 }
 
 }  // namespace
@@ -31,20 +58,13 @@ Tensor products_along(const Tensor& x, Size axis, Products kind) {
       kind == Products::whole ? detail::resized(x.shape(), axis, 1) : x.shape(), x.dtype());
   with_float(x.dtype(), [&]<class T>(T) {
     const T* in = elements<T>(factors);
-    T* out = writable<T>(result);
-    if (kind == Products::running) {
-      scan_lines(
-          axes, start_at_one,
-          [=](double& product, Size at, Size) { out[at] = static_cast<T>(product *= in[at]); },
-          no_finish);
-    } else if (axes.inner == 1 && axes.size >= 2 * product_parts) {
-      for (Size row = 0; row < axes.outer; ++row)
-        out[row] = product_of_row(in + row * axes.size, axes.size);
-    } else {
-      scan_lines(
-          axes, start_at_one, [=](double& product, Size at, Size) { product *= in[at]; },
-          [=](double product, Size line) { out[line] = static_cast<T>(product); });
-    }
+    // Six factors of f32 cannot leave the range of f64.
+    const bool is_safe =
+        (sizeof(T) == 4 && axes.size <= 6) ||
+        std::count_if(in, in + x.numel(), [](T a) { return std::abs(a) > 1; }) == 0;
+    if (is_safe)
+      return multiply_lines(in, axes, kind, writable<T>(result), std::multiplies<double>());
+    multiply_lines(in, axes, kind, writable<T>(result), watchful_product);
   });
   return result;
 }

@@ -12,6 +12,7 @@ enum class Products : std::uint8_t {
   running,
 };
 
+/// A product is NaN if it underflowed on the way, and later factors might have undone that.
 Tensor products_along(const Tensor& x, Size axis, Products kind);
 /// It never divides, so it is exact at zeros.
 Tensor products_backward(const Tensor& dy, const Tensor& x, Size axis, Products kind);

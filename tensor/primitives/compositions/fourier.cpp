@@ -3,9 +3,13 @@
 namespace spool::detail {
 
 std::array<Tensor, 2> Backend::real_fourier_rows(const Tensor& x) {
-  std::array parts = fourier_rows(x, filled(x.shape(), 0.0, x.dtype()));
-  for (Tensor& part : parts) part = sliced(part, {x.rank() - 1, 0, x.size(-1) / 2 + 1});
-  return parts;
+  const std::array parts = fourier_rows(x, filled(x.shape(), 0.0, x.dtype()));
+  const Size last = x.rank() - 1, half = x.size(-1) / 2;
+  // The bins at both ends are real, and a rounding error there would flip their phase.
+  const Tensor zero = filled(resized(x.shape(), -1, 1), 0.0, x.dtype());
+  return {sliced(parts[0], {last, 0, half + 1}),
+          joined(std::array{zero, sliced(parts[1], {last, 1, half - 1}), zero}, last,
+                 resized(x.shape(), -1, half + 1))};
 }
 
 // Swapping the parts before and after turns a transform into the one in the other direction.

@@ -9,7 +9,8 @@ namespace {
 // clang-format off
 const std::set<std::string> without_gradient{
     "eq", "ne", "lt", "le", "gt", "ge", "logical_and", "logical_or", "logical_xor", "logical_not",
-    "isnan", "isinf", "isfinite", "any", "all", "argmax", "argmin", "one_hot", "searchsorted", "fftfreq", "rfftfreq"};
+    "isnan", "isinf", "isfinite", "any", "all", "argmax", "argmin", "one_hot", "searchsorted", "fftfreq", "rfftfreq",
+    "nonzero", "unique", "unique_all"};
 // clang-format on
 
 }  // namespace

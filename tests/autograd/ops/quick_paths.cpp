@@ -166,4 +166,34 @@ BOOST_AUTO_TEST_CASE(special_arguments_give_what_the_c_library_gives) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_small_q_is_orthogonal_at_any_rank) {
+  const Tensor q = linalg::qr(broadcast_to(0.01 + rand({2000, 12, 1}), {2000, 12, 12})).q;
+  BOOST_TEST(amax(abs(matmul(transpose(q), q) - eye(12))).item() < 1e-5);
+}
+
+BOOST_AUTO_TEST_CASE(a_product_survives_an_underflow_of_its_parts) {
+  BOOST_TEST(prod(tile(tensor({0.25F, 2.F, 2.F, 1.F}), {2400})).item() == 1);
+  const DefaultDType wide(DType::f64);
+  BOOST_TEST(close(prod(tile(tensor({1e-160, 1e80, 1e80, 1.0}), {8})), ones({}), 1e-12));
+  BOOST_TEST(close(cumprod(tensor({1e-200, 1e-200, 1e200, 1e200}), 0)[3], ones({}), 1e-12));
+}
+
+BOOST_AUTO_TEST_CASE(the_ends_of_a_real_spectrum_are_real_and_its_range_is_whole) {
+  for (const Device device : {Device::cpu(), Device::reference()}) {
+    const Tensor phases = angle(fft::rfft(to(tensor({1.0, 2.0, 3.0, 4.0}), device)));
+    BOOST_TEST(close(phases, to(std::numbers::pi * tensor({0.0, 0.75, 1.0}), device)));
+  }
+  BOOST_TEST(close(fft::rfft(tensor({2e38F, 0.F, 0.F, 0.F})).real, full({3}, 2e38)));
+}
+
+BOOST_AUTO_TEST_CASE(an_element_under_many_windows_keeps_the_digits_of_its_gradient) {
+  const auto spread = [](const Tensor& x) { return 0.1 * adaptive_avg_pool2d(x, {1, 100'000}); };
+  BOOST_TEST(close(slope(spread, ones({1, 1, 1})), full({1, 1, 1}, 10'000.0)));
+}
+
+BOOST_AUTO_TEST_CASE(digamma_is_finite_beside_a_pole) {
+  BOOST_TEST(
+      close(digamma(full({}, -1 - 0x1p-52, DType::f64)), full({}, 0x1p52, DType::f64), 1e-12));
+}
+
 BOOST_AUTO_TEST_SUITE_END()

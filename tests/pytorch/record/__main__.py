@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import torch
+from equations import EQUATION_FAMILIES
 from inputs import draws
 from layers import modules, optimizers
 from ops import FAMILIES
@@ -12,7 +13,7 @@ from research import RESEARCH_FAMILIES
 from results import encoded
 
 torch.set_default_dtype(torch.float64)
-for family in (*FAMILIES, *RESEARCH_FAMILIES, modules, optimizers):
+for family in (*FAMILIES, *RESEARCH_FAMILIES, *EQUATION_FAMILIES, modules, optimizers):
     draws.seed(family.__name__)
     with open(Path(sys.argv[1]) / f"{family.__name__}.jsonl", "w", encoding="utf-8") as file:
         for line, case in enumerate(family(), start=1):

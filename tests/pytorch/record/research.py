@@ -211,11 +211,14 @@ def distribution_cases(name, make, draw_parameters, value):
         parameters=draw_parameters(),
         value=value,
     )
-    yield op(
-        f"{name}.entropy",
-        lambda parameters: make(*parameters).entropy(),
-        parameters=draw_parameters(),
-    )
+    if name != "Poisson":
+        yield op(
+            f"{name}.entropy",
+            lambda parameters: make(*parameters).entropy(),
+            parameters=draw_parameters(),
+        )
+    if name == "StudentT":
+        return
     yield op(
         f"{name}.kl_divergence",
         lambda p, q: distributions.kl_divergence(make(*p), make(*q)),
@@ -255,6 +258,35 @@ def distribution_ops():
         lambda mean, lower: distributions.MultivariateNormal(mean, scale_tril=lower.tril()),
         lambda: [real(2, 3), regular(3)],
         real(4, 1, 3),
+    )
+    widths = itertools.count(1)
+    for name, draw_parameters, value in (
+        ("Cauchy", lambda: [real(3), positive(2, 1)], real(3)),
+        ("Uniform", lambda: [positive(3) - next(widths), positive(3) + next(widths)], positive(3)),
+        ("Exponential", lambda: [3 * positive(3)], positive(2, 1)),
+        ("StudentT", lambda: [torch.tensor([0.5, 4, 300]), real(2, 1), positive(3)], real(3)),
+        ("Poisson", lambda: [9 * positive(3)], 1.0 * ids(9, 2, 1)),
+    ):
+        yield from distribution_cases(name, getattr(distributions, name), draw_parameters, value)
+    yield op(
+        "mixture_log_prob",
+        lambda logits, loc, scale, value: distributions.MixtureSameFamily(
+            distributions.Categorical(logits=logits),
+            distributions.Independent(distributions.Normal(loc, scale), 1),
+        ).log_prob(value),
+        logits=real(3),
+        loc=real(3, 2),
+        scale=1 + positive(3, 2),
+        value=real(4, 2),
+    )
+    yield op(
+        "squashed_log_prob",
+        lambda loc, scale, value: distributions.TransformedDistribution(
+            distributions.Normal(loc, scale), distributions.TanhTransform()
+        ).log_prob(value),
+        loc=real(3),
+        scale=positive(3),
+        value=positive(2, 3),
     )
 
 

@@ -43,7 +43,7 @@ def results(call, args, parameters=(), constant=()):
         for k, y in enumerate(outputs)
         if y.requires_grad
     ]
-    if terms:
+    if terms and inputs:
         grads = torch.autograd.grad(sum(terms), list(inputs.values()), materialize_grads=True)
         found["grads"] = dict(zip(inputs, grads))
     return found

@@ -176,6 +176,9 @@ const std::vector<Check> checks{
   PRIMITIVE(log_determinant, floats, return listed(p::log_determinant(-o.definite(s[0], s[1])))),
   PRIMITIVE(cholesky_factor, floats, return {p::cholesky_factor(o.definite(s[0], s[1]))}),
   PRIMITIVE(qr_factors, floats, const auto [q, r] = p::qr_factors(o({s[0], s[1], pick({2, 40})})); return {abs(q), abs(r), matmul(q, r)}),
+  PRIMITIVE(lu_factors, floats, const auto [lu, pivots] = p::lu_factors(o.definite(s[0], s[1])); return {lu, pivots}),
+  PRIMITIVE(general_eigen, floats, const Tensor a = o.definite(s[0], s[1]); const auto [w, zero, v, none] = p::general_eigen(a, true);
+    return {w, p::general_eigen(a, false)[0], matmul(a, square(v) + square(none))}),
   PRIMITIVE(symmetric_eigen, floats, const Tensor a = o.definite(s[0], s[1]); const auto [w, v] = p::symmetric_eigen(a, true);
     return {w, p::symmetric_eigen(a, false)[0], matmul(v * unsqueeze(w, 1), transpose(v))}),
   PRIMITIVE(singular_factors, floats, const Tensor a = o({s[0], s[1], side()}); const auto [u, w, vh] = p::singular_factors(a, true);
