@@ -194,16 +194,23 @@ Tensor lerp(const Tensor& start, const Tensor& end, const Operand& weight) {
       wrt(w, [a, b](const Tensor& dy) { return dy * (b - a); }));
 }
 
+namespace {
+
+/// Zero has neither sign.
+auto differ_in_sign(auto a, auto b) { return ((a < 0) & (b > 0)) | ((a > 0) & (b < 0)); }
+
+}  // namespace
+
 Tensor remainder(const Operand& a, const Operand& b) {
   const Promoted both("remainder", a, b, AtLeast::integer);
   const Tensor &x = both.a(), &divisor = both.b();
   const auto value = []<class T>(T top, T bottom) {
     if constexpr (std::integral<T>) {
       const T rest = bottom == -1 ? 0 : top % bottom;
-      return rest != 0 && (rest < 0) != (bottom < 0) ? rest + bottom : rest;
+      return differ_in_sign(rest, bottom) ? rest + bottom : rest;
     } else {
       const T rest = fmod(top, bottom);
-      return where(((rest < 0) & (bottom > 0)) | ((rest > 0) & (bottom < 0)), rest + bottom, rest);
+      return where(differ_in_sign(rest, bottom), rest + bottom, rest);
     }
   };
   if (x.dtype() == DType::i64) {
@@ -221,22 +228,25 @@ Tensor remainder(const Operand& a, const Operand& b) {
 Tensor floor_divide(const Operand& a, const Operand& b) {
   const Promoted both("floor_divide", a, b, AtLeast::integer);
   const Tensor &x = both.a(), &divisor = both.b();
-  const auto value = []<class T>(T top, T bottom) {
-    if constexpr (std::integral<T>) {
-      if (bottom == -1) return -top;
-      return top / bottom - (top % bottom != 0 && (top < 0) != (bottom < 0) ? 1 : 0);
-    } else {
-      // The plain quotient may have been rounded up to a whole number, as that of 1 and 0.1 is.
-      const T rest = fmod(top, bottom), whole = round((top - rest) / bottom);
-      const auto is_over = ((rest < 0) & (bottom > 0)) | ((rest > 0) & (bottom < 0));
-      return where(bottom == 0, top / bottom, where(is_over, whole - 1, whole));
-    }
-  };
   if (x.dtype() == DType::i64) {
     if (primitives::holds_anywhere(divisor == 0))
       detail::fail("floor_divide: an integer is divided by 0");
-    return record("floor_divide", primitives::map_elements<Size, Size, Size>(value, x, divisor));
+    const auto of_integers = []<class T>(T top, T bottom) {
+      if constexpr (std::integral<T>) {
+        if (bottom == -1) return -top;
+        return top / bottom - (differ_in_sign(top % bottom, bottom) ? 1 : 0);
+      } else {
+        return where(differ_in_sign(fmod(top, bottom), bottom), top / bottom - 1, top / bottom);
+      }
+    };
+    return record("floor_divide",
+                  primitives::map_elements<Size, Size, Size>(of_integers, x, divisor));
   }
+  // The plain quotient may have been rounded up to a whole number, as that of 1 and 0.1 is.
+  const auto value = [](auto top, auto bottom) {
+    const auto rest = fmod(top, bottom), whole = round((top - rest) / bottom);
+    return where(bottom == 0, top / bottom, where(differ_in_sign(rest, bottom), whole - 1, whole));
+  };
   const auto flat = [](const Tensor& dy) { return zeros_like(dy); };
   return detail::record_pointwise("floor_divide", primitives::map(value, x, divisor), wrt(x, flat),
                                   wrt(divisor, flat));

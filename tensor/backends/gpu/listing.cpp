@@ -17,6 +17,7 @@ std::string_view integer_spelling(Op operation) {
     case Op::multiply: return "(ulong){0} * (ulong){1}";
     case Op::fma: return "(ulong){0} * (ulong){1} + (ulong){2}";
     case Op::pow: return "whole_power({0}, {1})";
+    case Op::divide: return "{1} == -1 ? (long)-(ulong){0} : {0} / {1}";
     case Op::fmod: return "{1} == -1 ? 0 : {0} % {1}";
     default: return {};
   }

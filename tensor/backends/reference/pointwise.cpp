@@ -93,6 +93,9 @@ class Evaluation {
     if constexpr (std::integral<T>) {
       if (node.operation == Op::fmod)
         return a % xt::where(xt::equal(operand(1), -1), 1, operand(1));
+      if (node.operation == Op::divide)
+        return xt::vectorize([](T top, T bottom) { return bottom == -1 ? -top : top / bottom; })(
+            a, operand(1));
       return xt::vectorize(integer_power)(a, operand(1));
     } else {
       switch (node.operation) {
