@@ -25,6 +25,8 @@ Tensor small_counts(const Tensor& rate, Generator& generator) {
 
 /// Hörmann's transformed rejection (1993). Each round takes three in four, or more.
 Tensor large_counts(const Tensor& rate, Tensor is_pending, Generator& generator) {
+  // Without `vmap`, each further round can be given only those that are left.
+  const bool can_narrow = detail::open_levels.empty() && detail::batch_in(rate) == nullptr;
   const Tensor b = 0.931 + 2.53 * sqrt(rate), a = -0.059 + 0.02483 * b;
   const Tensor height = 1.1239 + 1.1328 / (b - 3.4);
   Tensor result = rate;
@@ -38,6 +40,10 @@ Tensor large_counts(const Tensor& rate, Tensor is_pending, Generator& generator)
     const Tensor is_taken = is_pending & (count >= 0) & (is_central | is_under);
     result = where(is_taken, count, result);
     is_pending = is_pending & !is_taken;
+    if (can_narrow && rate.numel() > 256) {
+      const Tensor left = rate[is_pending];
+      return with_slice(result, {is_pending}, large_counts(left, left > 0, generator));
+    }
   }
   return result;
 }

@@ -51,8 +51,12 @@ Tensor eye(Size size, DType dtype) { return DeviceOf(default_device()).eye(size,
 Tensor linspace(double first, double last, Size count, DType dtype) {
   if (count < 0) fail("linspace: the count is {}; it must not be negative", count);
   const auto intervals = static_cast<double>(std::max<Size>(count - 1, 1));
+  // Each half is measured from its own end, which it so meets exactly. The span itself may
+  // overflow.
+  const double step = intervals == 1 ? 0 : (last / 2 - first / 2) / intervals * 2;
   const auto point = [=](Size i) {
-    return std::lerp(first, last, static_cast<double>(i) / intervals);
+    const auto steps = static_cast<double>(i);
+    return 2 * steps <= intervals ? first + steps * step : last - (intervals - steps) * step;
   };
   return placed(kernels::generate<double>({count}, point), dtype);
 }

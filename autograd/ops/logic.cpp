@@ -62,7 +62,9 @@ Tensor logical_xor(const Tensor& a, const Tensor& b) {
   return connect("logical_xor", a, b, std::bit_xor{});
 }
 Tensor logical_not(const Tensor& x) {
-  return connect("logical_not", x, detail::DeviceOf(x).ones({}, DType::boolean), std::bit_xor{});
+  return record("logical_not",
+                primitives::map_elements<bool, std::uint8_t>([](auto holds) { return 1 - holds; },
+                                                             detail::converted(x, DType::boolean)));
 }
 
 Tensor isnan(const Tensor& x) {

@@ -19,7 +19,7 @@ class MarketLines {
   /// Returns false at the end.
   bool next() {
     std::size_t end = 0;
-    while ((end = text_.find_first_of("\r\n", start_)) == std::string::npos && read_more()) {
+    while ((end = next_break()) == text_.size() && read_more()) {
     }
     if (start_ == text_.size()) return false;
     end = std::min(end, text_.size());
@@ -50,13 +50,16 @@ class MarketLines {
   template <class T>
   T number(std::string_view what) {
     const std::string_view given = word();
-    // Fortran writes a plus, and D for the exponent.
-    digits_ = given.substr(given.starts_with('+') ? 1 : 0);
-    std::ranges::replace_if(digits_, [](char c) { return c == 'D' || c == 'd'; }, 'e');
     T value = 0;
-    const char* end = digits_.data() + digits_.size();
-    const auto [stop, error] = std::from_chars(digits_.data(), end, value);
-    if (error != std::errc() || stop != end)
+    const auto parses = [&](std::string_view digits) {
+      const auto [stop, error] = std::from_chars(digits.begin(), digits.end(), value);
+      return error == std::errc() && stop == digits.end();
+    };
+    if (parses(given)) return value;
+    // Fortran writes a plus, and D for the exponent.
+    std::string plain(given.substr(given.starts_with('+') ? 1 : 0));
+    std::ranges::replace_if(plain, [](char c) { return c == 'D' || c == 'd'; }, 'e');
+    if (!parses(plain))
       refuse(fmt::format("has \"{}\" where {} belongs", given.substr(0, 40), what));
     return value;
   }
@@ -69,9 +72,16 @@ class MarketLines {
   [[noreturn]] void refuse(std::string_view problem) const { fail("line {} {}", number_, problem); }
 
  private:
-  static bool is_blank(char c) { return c == ' ' || c == '\t'; }
+  static constexpr auto is_blank = [](char c) { return c == ' ' || c == '\t'; };
+
   void skip_blanks() {
     rest_.remove_prefix(std::ranges::find_if_not(rest_, is_blank) - rest_.begin());
+  }
+
+  std::size_t next_break() const {
+    std::size_t end = start_;
+    while (end < text_.size() && text_[end] != '\n' && text_[end] != '\r') ++end;
+    return end;
   }
 
   bool read_more() {
@@ -85,7 +95,7 @@ class MarketLines {
   }
 
   GzipInput input_;
-  std::string text_, digits_;
+  std::string text_;
   std::size_t start_ = 0;
   std::string_view rest_;
   Size number_ = 0;

@@ -75,6 +75,17 @@ template <class T>
 void multiply_plainly(const Matrix<const T> a, const Matrix<const T> b, auto depth,
                       T* __restrict out) {
   using Total = std::conditional_t<std::integral<T>, std::uint64_t, T>;
+  if (std::integral<T> && b.columns >= 8 && b.at(0, 1) == b.data + 1) {
+    // Whole rows at a time, which fill vectors.
+    std::fill_n(out, a.rows * b.columns, T{0});
+    for (Size i = 0; i < a.rows; ++i, out += b.columns) {
+      for (Size k = 0; k < depth; ++k) {
+        const T factor = *a.at(i, k), *row = b.at(k, 0);
+        for (Size j = 0; j < b.columns; ++j) out[j] += factor * row[j];
+      }
+    }
+    return;
+  }
   for (Size i = 0; i < a.rows; ++i) {
     for (Size j = 0; j < b.columns; ++j) {
       Total total = 0;

@@ -1,3 +1,4 @@
+#include <cfenv>
 #include <cmath>
 #include <numeric>
 
@@ -58,13 +59,12 @@ Tensor products_along(const Tensor& x, Size axis, Products kind) {
       kind == Products::whole ? detail::resized(x.shape(), axis, 1) : x.shape(), x.dtype());
   with_float(x.dtype(), [&]<class T>(T) {
     const T* in = elements<T>(factors);
-    // Six factors of f32 cannot leave the range of f64.
-    const bool is_safe =
-        (sizeof(T) == 4 && axes.size <= 6) ||
-        std::count_if(in, in + x.numel(), [](T a) { return std::abs(a) > 1; }) == 0;
-    if (is_safe)
-      return multiply_lines(in, axes, kind, writable<T>(result), std::multiplies<double>());
-    multiply_lines(in, axes, kind, writable<T>(result), watchful_product);
+    std::feclearexcept(FE_UNDERFLOW);
+    multiply_lines(in, axes, kind, writable<T>(result), std::multiplies<double>());
+    if (std::fetestexcept(FE_UNDERFLOW) == 0) return;
+    int can_grow = 0;
+    for (const T factor : std::span(in, x.numel())) can_grow |= std::abs(factor) > 1;
+    if (can_grow != 0) multiply_lines(in, axes, kind, writable<T>(result), watchful_product);
   });
   return result;
 }

@@ -81,13 +81,6 @@ Lanes<T> fmod(Lanes<T> a, Lanes<T> b) {
              : quick;
 }
 
-template <class T>
-Lanes<T> exp2(Lanes<T> x) {
-  // xsimd gives no denormals, and overflows a little early.
-  return unless_hard(by_registers(x, [](auto r) { return xsimd::exp2(r); }),
-                     abs(x) > std::numeric_limits<T>::max_exponent - 3, std::exp2, x);
-}
-
 /// Whether the sign's bit is set, as it is in -0.
 template <class T>
 Lanes<T>::Mask has_minus(Lanes<T> x) {
@@ -126,34 +119,58 @@ template <class T>
 inline constexpr double ln2_low =
     std::same_as<T, float> ? 1.4286068203094173e-6 : 1.9082149292705877e-10;
 
-/// `log(x / 2^shift) + small`, for a positive, normal `x`.
+/// The parts of the logarithm of `x / 2^shift`, for a positive, normal `x`. That is
+/// `2^exponent * (1 + f)`, where `1 + f` is between the roots of 1/2 and 2. And `log(1 + f)` is
+/// `2 atanh(s)`, or `2 s + s³ * series`.
+template <class T>
+struct Logarithm {
+  using V = Lanes<T>;
+
+  Logarithm(V x, V shift) {
+    using Limits = std::numeric_limits<T>;
+    using Unsigned = Vector<std::make_unsigned_t<typename V::Integer>, V::width>;
+    constexpr int fraction_bits = Limits::digits - 1;
+    constexpr auto unit = typename V::Integer{1} << fraction_bits;
+    const auto root = V(std::numbers::sqrt2 / 2).bits(), moved = x.bits() + (V(1).bits() - root);
+    f = V::from_bits((moved & (unit - 1)) + root) - 1;
+    const auto biased = typename V::Bits(Unsigned(moved) >> fraction_bits);
+    exponent = V::from_bits(biased | V(double(unit)).bits()) -
+               (shift + double(unit + Limits::max_exponent - 1));
+    s = f / (2 + f);
+    if constexpr (std::same_as<T, float>) {
+      series = polynomial(s * s, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9);
+    } else {
+      series = polynomial(s * s, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13, 2.0 / 15,
+                          2.0 / 17, 2.0 / 19, 2.0 / 21);
+    }
+  }
+
+  V plus(V small) const {
+    const V half_square = 0.5 * f * f;
+    const V rest = fma(s, fma(s * s, series, half_square), fma(exponent, ln2_low<T>, small));
+    return fma(exponent, ln2_high<T>, f + (rest - half_square));
+  }
+
+  /// The rounded value, and what that lost. It needs a fused multiply-add.
+  std::array<V, 2> in_two_parts() const {
+    const V whole = exponent * ln2_high<T>, first = whole + 2 * s;
+    // 2 / (2 + f) is 1 - s.
+    const V lost_by_s = fma(-s, f, f - 2 * s) * (1 - s) * fma(s, s, 1);
+    const V rest =
+        fma(s * s * s, series, fma(exponent, ln2_low<T>, lost_by_s) + ((whole - first) + 2 * s));
+    const V total = first + rest;
+    return {total, (first - total) + rest};
+  }
+
+  V exponent, f, s, series;
+};
+
 template <class T>
 Lanes<T> log_of_normal(Lanes<T> x, Lanes<T> shift, Lanes<T> small) {
-  using V = Lanes<T>;
-  using Limits = std::numeric_limits<T>;
-  using Unsigned = Vector<std::make_unsigned_t<typename V::Integer>, V::width>;
-  constexpr int fraction_bits = Limits::digits - 1;
-  constexpr auto unit = typename V::Integer{1} << fraction_bits;
-  // x is 2^exponent * (1 + f), where 1 + f is between the roots of 1/2 and 2.
-  const auto root = V(std::numbers::sqrt2 / 2).bits(), moved = x.bits() + (V(1).bits() - root);
-  const V f = V::from_bits((moved & (unit - 1)) + root) - 1;
-  const auto biased = typename V::Bits(Unsigned(moved) >> fraction_bits);
-  const V exponent = V::from_bits(biased | V(double(unit)).bits()) -
-                     (shift + double(unit + Limits::max_exponent - 1));
-  // log(1 + f) is 2 atanh(s), whose series has the terms 2 s^n / n for odd n.
-  const V s = f / (2 + f), z = s * s, half_square = 0.5 * f * f;
-  V series;
-  if constexpr (std::same_as<T, float>) {
-    series = polynomial(z, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9);
-  } else {
-    series = polynomial(z, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13, 2.0 / 15,
-                        2.0 / 17, 2.0 / 19, 2.0 / 21);
-  }
-  const V rest = fma(s, fma(z, series, half_square), fma(exponent, ln2_low<T>, small));
-  return fma(exponent, ln2_high<T>, f + (rest - half_square));
+  return Logarithm<T>(x, shift).plus(small);
 }
 
-/// The same for any `x`.
+/// `log(x) + small`, for any `x`.
 template <class T>
 Lanes<T> log_plus(Lanes<T> x, Lanes<T> small) {
   using V = Lanes<T>;
@@ -267,6 +284,16 @@ struct Exponential {
     return fma(fraction, scale, scale);
   }
 
+  /// The same, in a few more steps, with only one rounding that matters.
+  static V precisely(V x, V correction) {
+    const Exponential rough(x);
+    const V high = fma(rough.exponent(), -ln2_high<T>, x),
+            low = fma(rough.exponent(), -ln2_low<T>, correction);
+    const V r = high + low, first = 1 + high;
+    return (first + fma(r * r, remainder_series(r), ((1 - first) + high) + low)) *
+           power_of_two(rough.rounded);
+  }
+
   V minus_one() const {
     const V scale = power_of_two(rounded);
     return fma(fraction, scale, scale - 1);
@@ -307,6 +334,15 @@ Lanes<T> exp(Lanes<T> x) {
   if (any(abs(x) > Exponential<T>::normal_range)) [[unlikely]]
     return scaled_exp(x, 1);
   return Exponential<T>(x).within_normal_range();
+}
+
+template <class T>
+Lanes<T> exp2(Lanes<T> x) {
+  using E = Exponential<T>;
+  const Lanes<T> rounded = x + E::rounder, scale = E::power_of_two(rounded);
+  const Lanes<T> r = (x - (rounded - E::rounder)) * std::numbers::ln2;
+  return unless_hard(fma(fma(r * r, E::remainder_series(r), r), scale, scale),
+                     abs(x) > std::numeric_limits<T>::max_exponent - 3, std::exp2, x);
 }
 
 /// A quicker `exp` for `x <= 0`, which gives zero in place of a denormal.
@@ -441,8 +477,17 @@ Lanes<T> pow(Lanes<T> base, Lanes<T> exponent) {
   const auto exact = [&] {
     return each_lane([](double x, double p) { return std::pow(x, p); }, base, exponent);
   };
-  if constexpr (std::same_as<T, double>) {
+  if constexpr (std::same_as<T, double> && !has_fma) {
     return exact();
+  } else if constexpr (std::same_as<T, double>) {
+    const auto [high, low] = Logarithm<T>(base, 0).in_two_parts();
+    const V product = exponent * high;
+    const V quick =
+        Exponential<T>::precisely(product, fma(exponent, low, fma(exponent, high, -product)));
+    // A large exponent would magnify the logarithm's last error.
+    const auto hard = !((base >= std::numeric_limits<T>::min()) & (base < V::infinity) &
+                        (abs(exponent) <= 16) & (abs(product) < Exponential<T>::normal_range));
+    return any(hard) ? where(hard, exact(), quick) : quick;
   } else {
     // A double has enough digits to spare for those that `exp` magnifies.
     const auto by_logarithm = [](auto x, auto p) {

@@ -52,6 +52,29 @@ Eigen::VectorXd largest_in_columns(const Matrix& a, std::string_view line) {
   return largest;
 }
 
+/// Whether most entries have a partner across the diagonal, and no element of that is small.
+bool suits_diagonal_pivots(const Matrix& a) {
+  const Matrix ones = a.unaryExpr([](double) { return 1.0; });
+  return 2 * Matrix(ones.cwiseProduct(Matrix(ones.transpose()))).nonZeros() >
+             a.nonZeros() + a.rows() &&
+         (a.diagonal().cwiseAbs().array() >= 0.25 * largest_in_columns(a, "column").array()).all();
+}
+
+/// The order of the columns that should keep the factors sparse. That of a mesh is found as for a
+/// symmetric matrix, which leaves half as much fill.
+struct FillOrdering {
+  using PermutationType = Eigen::PermutationMatrix<Eigen::Dynamic, Eigen::Dynamic, int>;
+
+  void operator()(const Matrix& a, PermutationType& order) const {
+    if (!suits_diagonal_pivots(a)) return Eigen::COLAMDOrdering<int>()(a, order);
+    Eigen::AMDOrdering<int>()(a, order);
+    // Eigen's two orderings have opposite conventions.
+    order = PermutationType(order.inverse());
+  }
+};
+
+using SparseLU = Eigen::SparseLU<Matrix, FillOrdering>;
+
 /// Cholesky's if the matrix is symmetric and definite, and otherwise LU with pivoting.
 class EigenFactors final : public Factorization {
  public:
@@ -89,7 +112,9 @@ class EigenFactors final : public Factorization {
   /// The choice of pivots should not depend on the units of an equation.
   bool try_lu(const Matrix& a, const Eigen::VectorXd& row_sizes) {
     row_scales_ = row_sizes.unaryExpr([](double x) { return std::ldexp(1.0, -std::ilogb(x)); });
-    lu_ = std::make_unique<Eigen::SparseLU<Matrix>>(row_scales_.asDiagonal() * a);
+    lu_ = std::make_unique<SparseLU>();
+    lu_->setPivotThreshold(0.25);
+    lu_->compute(row_scales_.asDiagonal() * a);
     return lu_->lastErrorMessage().empty() && lu_->info() == Eigen::Success;
   }
 
@@ -118,7 +143,7 @@ class EigenFactors final : public Factorization {
   /// What the rows were multiplied by, before they were factored.
   Eigen::VectorXd row_scales_;
   std::unique_ptr<Eigen::SimplicialLLT<Matrix>> cholesky_;
-  std::unique_ptr<Eigen::SparseLU<Matrix>> lu_;
+  std::unique_ptr<SparseLU> lu_;
 };
 
 }  // namespace
