@@ -80,7 +80,7 @@ Tensor mapped_log_prob(const distributions::Bijection& map, const Tensor& x, con
 
 Tensor log_prob_through(const distributions::Bijection& map, const Tensor& y, Size event_rank,
                         FunctionRef<Tensor(const Tensor&)> inside) {
-  const Tensor x = map.inverse(y), is_outside = isnan(x) & !isnan(y);
+  const Tensor x = map.inverse(y), is_outside = !(isfinite(x) | isnan(y));
   const Tensor density = inside(where(is_outside, 0, x));
   return where(sum_of_last_axes(is_outside, event_rank) != 0, -HUGE_VAL, density);
 }

@@ -241,7 +241,9 @@ Tensor StudentT::rsample(const Shape& shape, Generator& generator) const {
 }
 
 Tensor StudentT::log_prob(const Tensor& x) const {
-  return -(df + 1) / 2 * log1p(square((x - loc) / scale) / df) -
+  // Far out, the square would overflow.
+  const Tensor distance = (x - loc) / (scale * sqrt(df)), near = clamp(distance, -1e15, 1e15);
+  return -(df + 1) * (log1p(square(near)) / 2 + log(clamp_min(abs(distance) / 1e15, 1))) -
          (to(log_width_of_t(in_widest(df) / 2), df.dtype()) + log(scale));
 }
 

@@ -66,11 +66,12 @@ Tensor Poisson::sample(const Shape& shape, Generator& generator) const {
 }
 
 Tensor Poisson::log_prob(const Tensor& x) const {
-  const Tensor count = detail::in_widest(x);
-  const Tensor is_outside = (count < 0) | (count > floor(count)) | isinf(count);
-  // At a count of 0, a rate of 0 is no boundary.
-  const Tensor inside = where(is_outside, 0, count), wide = detail::in_widest(rate);
-  const Tensor chance = xlogy(inside, where(inside == 0, 1, wide)) - wide - lgamma(inside + 1);
+  const Tensor count = detail::in_widest(x), wide = detail::in_widest(rate);
+  const Tensor is_outside =
+      (count < 0) | (count > floor(count)) | isinf(count) | ((wide == 0) & (count > 0));
+  // A rate of 0 stays out of the logarithm, where it would spoil the gradient.
+  const Tensor inside = where(is_outside, 0, count);
+  const Tensor chance = inside * log(where(inside == 0, 1, wide)) - wide - lgamma(inside + 1);
   return detail::as_result(where(is_outside, -HUGE_VAL, chance), rate, x);
 }
 

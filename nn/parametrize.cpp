@@ -135,6 +135,8 @@ nn::Layer make_mask(const Tensor& weight, const Tensor& mask) {
 
 nn::Layer make_weight_norm(const Tensor& weight, Size axis) {
   axis = weight_axis("weight_norm", weight, axis);
+  if (weight.numel() > 0 && !primitives::holds_anywhere(weight != 0))
+    fail("weight_norm: the weight is all zeros, which have no direction, so it could never learn");
   return WeightNorm{Parameter(WeightNorm::lengths(weight, axis)), axis};
 }
 

@@ -30,9 +30,8 @@ Tensor step_again(const Trajectory& run, const Step& step, const Tensor& y, bool
   Tensor end = Stages(run.f, interval, step, y).end();
   if (step.to == 1 && !repeats(value_of(end), run.path[step.interval + 1], 100)) {
     fail(
-        "the function gave other values when it ran again; with {{.adjoint = true}}, what it "
-        "refers "
-        "to must not change before the backward pass");
+        "the function gave other values when it ran again. With {{.adjoint = true}}, whatever it "
+        "refers to must not change before the backward pass");
   }
   return end;
 }

@@ -61,8 +61,8 @@ Tensor implicit_solution(const OpName& op, const Tensor& root, LinearMap residua
                          const AdjointSolver& solve_adjoint) {
   if (!is_recording() || root.numel() == 0) return root;
   const Linearization call(op.text, residual, root);
-  const Tensors sources = call.sources();
-  return record(op, value_of(call.argument()), sources, [=](const Tensor& dz, const Tensor& z) {
+  const Interior interior = call.interior();
+  const auto backward = [=, sources = interior.sources()](const Tensor& dz, const Tensor& z) {
     const Substitution at_root{
         op, {call.result()}, joined_lists({call.argument()}, sources), joined_lists({z}, sources)};
     const Tensor adjoint = [&] {
@@ -74,7 +74,10 @@ Tensor implicit_solution(const OpName& op, const Tensor& root, LinearMap residua
         solve_adjoint);
     const Tensors gradients = at_root.pull({-u});
     return Tensors(gradients.begin() + 1, gradients.end());
-  });
+  };
+  Tensor solution = record(op, value_of(call.argument()), interior.sources(), backward);
+  mark_stale_sources(solution, interior.sources().size(), interior.stale());
+  return solution;
 }
 
 }  // namespace spool::detail::solving

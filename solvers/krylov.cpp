@@ -15,23 +15,28 @@ struct KrylovSystem {
       residual = b - apply(attempt.solution);
       const double before =
           std::exchange(attempt.residual, worst_of(quotient(vector_norm(residual), length)));
-      // Below this, the products' own rounding hides any gain.
-      const Tensor noise = 8 * epsilon_of(b) * stretch * vector_norm(attempt.solution);
+      // A singular map lets the solution grow until its rounding excuses any residual.
       attempt.has_converged =
-          attempt.residual < 0.1 &&
-          holds_everywhere(vector_norm(residual) <= maximum(tolerance * length, noise));
+          attempt.residual <= tolerance ||
+          ((has_settled || attempt.residual < 0.1) && is_rounding(residual, attempt.solution));
       if (attempt.has_converged || !(attempt.residual < 0.999 * before)) break;
     }
     attempt.has_converged |= attempt.residual <= tolerance;
     return attempt;
   }
 
+  /// Whether rounding the solution would leave as large a residual.
+  bool is_rounding(const Tensor& residual, const Tensor& solution) const {
+    const Tensor noise = 8 * epsilon_of(b) * vector_norm(apply(solution * probe_like(b)));
+    return holds_everywhere(vector_norm(residual) <= maximum(tolerance * length, noise));
+  }
+
   LinearMap apply;
   const Tensor& b;
   double tolerance;
   Tensor length = vector_norm(b);
-  /// The most that `apply` has lengthened a vector.
-  Tensor stretch = zeros_like(length);
+  /// The method's own idea of the residual has reached the tolerance.
+  bool has_settled = false;
 };
 
 /// Directions whose images under the map are orthonormal, as the rows of two matrices.
@@ -76,14 +81,12 @@ Attempt conjugate_gradients(LinearMap apply, const Tensor& b, double tolerance,
       const Tensor image = apply(direction), curvature = dot(direction, image);
       // An example that has arrived stays where it is.
       const Tensor step = where(squares > goal, squares / curvature, 0);
-      if (iterations < 16)
-        system.stretch =
-            maximum(system.stretch, quotient(vector_norm(image), vector_norm(direction)));
       x += step * direction;
       residual -= step * image;
       const Tensor before = std::exchange(squares, dot(residual, residual));
       direction = residual + where(before > goal, squares / before, 0) * direction;
     }
+    system.has_settled = holds_everywhere(squares <= goal);
     return x;
   });
 }
@@ -101,7 +104,6 @@ Attempt minimal_residual(LinearMap apply, const Tensor& b, double tolerance, Siz
                          primitives::holds_anywhere(length > goal);
          ++depth, ++iterations) {
       const Tensor product = flatten(apply(reshape(next, b.shape())));
-      system.stretch = maximum(system.stretch, vector_norm(product));
       const auto [direction, image] = basis.extend(next, product);
       const Tensor step = where(length > goal, dot(image, residual), 0);
       x += step * direction;

@@ -4,14 +4,14 @@
 #include <spool/autograd/transforms/traced.hpp>
 #include <spool/solvers/detail/linearization.hpp>
 #include <spool/tensor/detail/rewording.hpp>
-#include <spool/tensor/primitives/arithmetic.hpp>
 
 namespace spool::detail::solving {
 namespace {
 
-/// Up to so many unknowns, a system that is slow to iterate on is formed and factored.
-constexpr Size most_dense_unknowns = 2048;
-constexpr Size most_krylov_iterations = 10'000;
+/// A system is formed and factored at once if it has up to so many unknowns; after a short try of
+/// iterations; or after a long one.
+constexpr Size tiny_system = 16, small_system = 1024, largest_dense_system = 8192;
+constexpr Size most_krylov_iterations = 4000;
 
 }  // namespace
 
@@ -26,30 +26,33 @@ Linearization::Linearization(std::string_view name, LinearMap f, const Tensor& a
   result_ = f(argument_);
 }
 
-Tensors Linearization::sources() const { return Interior({result_}, first_).sources(); }
-
 Tensor Linearization::pull(const Tensor& dy) const {
   const Gradients found =
       sweep({result_}, {dy}, {.retain = true, .targets = TensorList(&argument_, 1)});
   if (!found.contains(argument_)) {
     fail(
-        "{}: on the tape, the function's result does not depend on its argument; it must be made "
-        "of "
-        "ops, and not read elements",
+        "{}: on the tape, the function's result does not depend on its argument. It must be made "
+        "of ops, and not read elements",
         op);
   }
   return found[argument_];
 }
 
+Tensor Linearization::push(const Tensor& dx) const {
+  if (diagonal().defined()) return diagonal() * dx;
+  return ForwardSweep({argument_}, *entry_of(result_)).tangent({dx}, false);
+}
+
+bool Linearization::is_symmetric() const {
+  const Tensor probe = probe_like(result_), image = pull(probe);
+  return holds_everywhere(vector_norm(push(probe) - image) <=
+                          64 * epsilon_of(image) * vector_norm(image));
+}
+
 const Tensor& Linearization::diagonal() const {
   if (diagonal_) return *diagonal_;
   // Only a diagonal matrix lets any choice of signs through unchanged.
-  Generator draws;
-  const Tensor signs = [&] {
-    const auto once_for_all = OpenLevels::none();
-    return primitives::around_either_one(
-        rand_like(DeviceOf(result_).zeros(result_.shape(), result_.dtype()), draws));
-  }();
+  const Tensor signs = probe_like(result_);
   const Tensor sums = pull(ones_like(value_of(result_))), expected = sums * signs;
   const bool is_diagonal =
       result_.numel() == 1 ||
@@ -64,22 +67,23 @@ Tensor Linearization::solve(const Tensor& b, bool is_transposed) const {
            op);
     return where(b == 0, 0, b / slopes);
   }
-  const ForwardSweep forward({argument_}, *entry_of(result_));
-  const auto apply = [&](const Tensor& x) {
-    return is_transposed ? pull(x) : forward.tangent({x}, false);
-  };
+  if (b.numel() <= tiny_system) return solve_densely(b, is_transposed);
+  const auto apply = [&](const Tensor& x) { return is_transposed ? pull(x) : push(x); };
   return at_unit_size(b, [&](const Tensor& unit) {
-    const bool is_small = b.numel() <= most_dense_unknowns;
-    const Attempt attempt =
-        minimal_residual(apply, unit, 16 * epsilon_of(b),
-                         is_small ? minimal_residual_depth : most_krylov_iterations);
+    const double tolerance = 16 * epsilon_of(b);
+    Attempt attempt = minimal_residual(apply, unit, tolerance, minimal_residual_depth);
+    if (!attempt.has_converged && b.numel() > small_system) {
+      attempt = is_symmetric() ? conjugate_gradients(apply, unit, tolerance, 4 * b.numel())
+                               : minimal_residual(apply, unit, tolerance, most_krylov_iterations);
+    }
     if (attempt.has_converged) return attempt.solution;
-    if (is_small) return solve_densely(unit, is_transposed);
+    if (b.numel() <= largest_dense_system) return solve_densely(unit, is_transposed);
     fail(
-        "{}: a linear system in the function's Jacobian did not converge: after {} iterations, its "
-        "relative residual is {:.3g}. If the unknowns are many small problems, solve one under "
-        "vmap",
-        op, attempt.iterations, attempt.residual);
+        "{}: a linear system in the function's Jacobian did not converge: its relative residual is "
+        "{:.3g} after {} iterations. If the unknowns are many small problems, solve one under "
+        "vmap. "
+        "If they are a mesh's, write a u = g(u) as u - linalg::solve(a, g(u))",
+        op, attempt.residual, attempt.iterations);
   });
 }
 

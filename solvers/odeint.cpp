@@ -1,6 +1,7 @@
 #include <map>
 
 #include <spool/solvers/detail/adjoint.hpp>
+#include <spool/solvers/detail/derivative_control.hpp>
 
 namespace spool::solvers {
 
@@ -17,42 +18,41 @@ class Integrator {
   /// `keep(step, end)` is told of each step that is taken, and returns the state to go on from.
   using Keeper = detail::FunctionRef<Tensor(const Step&, const Tensor&)>;
 
-  Integrator(const CheckedDynamics& f, const Tensor& start, const OdeOptions& options)
+  Integrator(const CheckedDynamics& f, const Tensor& start, const Tensor& times,
+             const OdeOptions& options)
       : f_(f),
-        start_(value_of(start)),
         y_(start),
+        times_(times),
         options_(options),
         rtol_(std::max(options.rtol.value_or(start.dtype() == DType::f64 ? 1e-8 : 1e-5),
                        epsilon_of(start))),
-        atol_(options.atol.value_or(rtol_ / 100)) {}
+        atol_(options.atol.value_or(rtol_ / 100)),
+        derivatives_(f, 3 * rtol_, distance(0, -1)) {}
 
   /// Returns the state at the end of one interval.
-  Tensor cross(const Tensor& times, Size index, Keeper keep) {
-    const Interval interval(times, index, y_.dtype());
-    const double length = [&] {
-      const Searching searching;
-      return worst_of(abs(interval.wide_length));
-    }();
+  Tensor cross(Size index, Keeper keep) {
+    const Interval interval(times_, index, y_.dtype());
+    const double length = distance(index, index + 1);
+    if (stride_ == 0) stride_ = length / 100;
     Tensor slope;
     Step step{index, 0, 0};
     for (Size tries = 0; step.from < 1; ++tries) {
-      const double share = stride_ == 0 ? 0.01 : stride_ / length;
+      const double allowed = std::min({stride_, derivatives_.longest_step(), options_.max_step});
       // A sliver is not left for last.
-      step.to = step.from + 1.01 * share < 1 ? step.from + share : 1;
+      step.to = (1 - step.from) * length > 1.01 * allowed ? step.from + allowed / length : 1;
       if (tries == options_.max_steps ||
           step.to - step.from < 16 * DBL_EPSILON * (step.from + 1e-30))
         give_up(interval, step, tries);
       Stages stages(f_, interval, step, y_, slope);
       const Tensor next_slope = stages.finish();
-      error_ = error_of(stages, interval, step);
-      const double wanted =
-          (step.to - step.from) * length *
-          (std::isnan(error_) ? 0.2 : std::clamp(0.9 * std::pow(error_, -0.2), 0.2, 10.0));
-      // A step that was cut short by the interval's end says little about a longer one.
-      stride_ = error_ <= 1 && step.to == 1 && wanted >= (step.to - step.from) * length
-                    ? std::max(stride_, wanted)
-                    : wanted;
-      if (!(error_ <= 1)) continue;
+      const double taken = (step.to - step.from) * length;
+      error_ = error_of(stages);
+      // A step that was cut short says little against a longer one.
+      const double growth = growth_for(error_);
+      stride_ = growth >= 1 ? std::max(stride_, growth * taken) : growth * taken;
+      has_derivatives_ |= stages.end().tracked();
+      if (!(error_ <= 1) || (has_derivatives_ && !derivatives_.accepts(interval, step, taken, y_)))
+        continue;
       y_ = keep(step, stages.end());
       slope = y_.tracked() ? next_slope : value_of(next_slope);
       step.from = step.to;
@@ -61,25 +61,17 @@ class Integrator {
   }
 
  private:
-  /// In units of what is allowed.
-  double in_tolerances(const Tensor& error, const Tensor& from, const Tensor& end) const {
-    return worst_of(quotient(abs(error), atol_ + rtol_ * maximum(abs(from), abs(end))) + 0 * end);
+  /// Between two of the times.
+  double distance(Size from, Size to) const {
+    const Searching searching;
+    return worst_of(abs(times_[to] - times_[from]));
   }
 
-  double error_of(const Stages& stages, const Interval& interval, const Step& step) {
+  /// In units of what is allowed. It is NaN if the next state is not finite.
+  double error_of(const Stages& stages) const {
     const Searching searching;
-    const double error = in_tolerances(stages.error(), y_, stages.end());
-    has_derivatives_ |= stages.end().tracked();
-    if (!has_derivatives_ || has_moved_ || !(error <= 1)) return error;
-    has_moved_ = in_tolerances(stages.end() - start_, start_, start_) > 1000;
-    if (has_moved_) return error;
-    // Any step follows a state at rest, but its derivatives are those of the states around it.
-    const Tensor ripple =
-        sin(to(reshape(detail::DeviceOf(y_).arange(y_.numel()), y_.shape()), y_.dtype()));
-    const Tensor nearby = y_ + (1 + ripple / 2) * (0.01 * abs(y_) + std::min(atol_ / rtol_, 0.01));
-    Stages beside(f_, interval, step, nearby);
-    beside.finish();
-    return std::fmax(error, in_tolerances(beside.error(), nearby, beside.end()));
+    const Tensor allowed = atol_ + rtol_ * maximum(abs(y_), abs(stages.end()));
+    return worst_of(quotient(abs(stages.error()), allowed) + 0 * stages.end());
   }
 
   [[noreturn]] void give_up(const Interval& interval, const Step& step, Size tries) const {
@@ -96,21 +88,23 @@ class Integrator {
   }
 
   const CheckedDynamics& f_;
-  Tensor start_, y_;
+  Tensor y_;
+  const Tensor& times_;
   const OdeOptions& options_;
   double rtol_, atol_;
+  DerivativeControl derivatives_;
   /// The length of time that the next step should cover; 0 until that is known.
   double stride_ = 0;
   double error_ = 0;
-  bool has_derivatives_ = false, has_moved_ = false;
+  bool has_derivatives_ = false;
 };
 
 Tensor integrated(const CheckedDynamics& f, const Tensor& start, const Tensor& times,
                   const OdeOptions& options, Integrator::Keeper keep) {
-  Integrator integrator(f, start, options);
+  Integrator integrator(f, start, times, options);
   Tensors states{start};
   for (Size index = 0; index + 1 < times.numel(); ++index)
-    states.push_back(integrator.cross(times, index, keep));
+    states.push_back(integrator.cross(index, keep));
   return stack(states);
 }
 
@@ -121,12 +115,17 @@ Tensor integrated_without_tape(const CheckedDynamics& f, const Tensor& start, co
   const std::uint64_t first = detail::next_entry_number();
   detail::Overlay watcher;
   std::map<std::uint64_t, Tensor> sources;
+  std::vector<const detail::Entry*> stale;
   const auto keep = [&](const Step& step, const Tensor& end) {
     run->steps.push_back(step);
-    if (end.tracked()) {
-      for (detail::Entry* entry : detail::entries_behind({end}, first)) {
-        if (entry->number < first || entry->kind == detail::Entry::Kind::parameter)
-          sources.try_emplace(entry->number, detail::stand_in_for(*entry));
+    for (detail::Entry* entry : detail::entries_behind({end}, first)) {
+      if (entry->number < first || entry->kind == detail::Entry::Kind::parameter) {
+        sources.try_emplace(entry->number, detail::stand_in_for(*entry));
+        continue;
+      }
+      for (const detail::Edge& edge : entry->edges()) {
+        if (edge.is_stale && std::ranges::count(stale, edge.target) == 0)
+          stale.push_back(edge.target);
       }
     }
     return detail::fusion::computed(value_of(end));
@@ -134,8 +133,10 @@ Tensor integrated_without_tape(const CheckedDynamics& f, const Tensor& start, co
   run->path = value_of(integrated(f, start, times, options, keep));
   run->readings = watcher.first_reads();
   for (const auto& [number, source] : sources) run->inputs.push_back(source);
-  return detail::record_joint("odeint", {run->path}, run->inputs,
-                              {.runs_users_code = true, .subgraph = run})[0];
+  Tensor path = detail::record_joint("odeint", {run->path}, run->inputs,
+                                     {.runs_users_code = true, .subgraph = run})[0];
+  detail::mark_stale_sources(path, run->inputs.size(), stale);
+  return path;
 }
 
 void check_times(const Tensor& times) {
@@ -155,6 +156,8 @@ Tensor odeint(const Dynamics& f, const Tensor& start, const Tensor& times,
   check_tolerance("odeint", "atol", options.atol);
   if (options.max_steps < 1)
     fail("odeint: max_steps is {}; it must be 1 or more", options.max_steps);
+  if (!(options.max_step > 0))
+    fail("odeint: max_step is {}; it must be positive", options.max_step);
   check_times(times);
   const CheckedDynamics dynamics{"odeint", f};
   const Tensor given = detail::as_floating(start);
@@ -162,7 +165,7 @@ Tensor odeint(const Dynamics& f, const Tensor& start, const Tensor& times,
   const Tensor sample = [&] {
     const Searching searching;
     const detail::Setting<bool> recording(detail::recorder.paused, !given.tracked());
-    return value_of(dynamics(to(to(times[0], given.dtype()), given.device()), given));
+    return value_of(dynamics.with_effects(to(to(times[0], given.dtype()), given.device()), given));
   }();
   const Tensor first = to(given, sample.dtype());
   const Tensor moments =

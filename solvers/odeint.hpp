@@ -1,5 +1,7 @@
 #pragma once
 
+#include <limits>
+
 #include <spool/autograd/derivatives.hpp>
 
 /// Ordinary differential equations.
@@ -21,6 +23,9 @@ struct OdeOptions {
   bool adjoint = false;
   /// The most steps that it may try between two of the times.
   Size max_steps = 100'000;
+  /// The longest time that one step may cover. Set it if `f` has pulses that a step could jump
+  /// over.
+  double max_step = std::numeric_limits<double>::infinity();
 };
 
 /// `[times, shape of start...]`: the solution that is `start` at `times[0]`, by Dormand and

@@ -18,55 +18,71 @@ Size iteration_limit(std::string_view op, const Options& options, Size usual) {
   return limit;
 }
 
-/// Judges the change that one iteration makes, beside the size of the solution.
+/// Judges the change that one iteration makes, beside the solution.
 class Convergence {
  public:
   explicit Convergence(std::optional<double> tolerance) : tolerance_(tolerance) {}
 
-  /// `usual` is the tolerance, in units of rounding, if the user gave none.
-  Tensor has_arrived(const Tensor& change, const Tensor& size, double usual) {
-    // A solution of zero has no size of its own.
-    largest_ = largest_.defined() ? maximum(largest_, largest_size(size)) : largest_size(size);
-    return change <= tolerance_.value_or(usual * epsilon_of(size)) *
-                         maximum(size, epsilon_of(size) * largest_);
+  /// For each element. Without a tolerance, each must have settled to so many `roundings` of its
+  /// own.
+  Tensor has_arrived(const Tensor& change, const Tensor& z, double roundings) {
+    if (tolerance_) return abs(change) <= *tolerance_ * size_of(largest_size(z));
+    return abs(change) <= roundings * epsilon_of(z) * size_of(abs(z));
   }
 
   /// Whether a change that no longer shrinks may be the function's own rounding errors.
-  Tensor is_noise(const Tensor& change, const Tensor& size) const {
-    const double epsilon = epsilon_of(size);
-    return change <= (tolerance_ ? *tolerance_ * size : std::sqrt(epsilon) * size + 8 * epsilon);
+  static Tensor is_noise(const Tensor& change, const Tensor& size) {
+    return abs(change) <= std::pow(epsilon_of(size), 2.0 / 3) * size + 8 * epsilon_of(size);
   }
 
  private:
+  /// A solution of zero has no size of its own.
+  Tensor size_of(const Tensor& size) {
+    largest_ = largest_.defined() ? maximum(largest_, size) : size;
+    return maximum(size, epsilon_of(size) * largest_);
+  }
+
   std::optional<double> tolerance_;
   Tensor largest_;
+};
+
+/// Counts the iterations since either of two measures of the change reached a new low. The second
+/// sees the small elements too.
+class Progress {
+ public:
+  Tensor has_stalled(const Tensor& change, const Tensor& z, Size count) {
+    const Tensor now = stack({largest_size(change), sum(quotient(change, change + abs(z)))});
+    idle_ = count == 1 ? zeros_like(now[0]) : where(any(now < lows_), 0, idle_ + 1);
+    lows_ = count == 1 ? now : minimum(now, lows_);
+    // A slow iteration may go on for a while between its gains.
+    return idle_ > 2 + count / 8;
+  }
+
+ private:
+  Tensor lows_, idle_;
 };
 
 Tensor iterated(const CheckedFunction& f, Tensor z, const Options& options) {
   const Size limit = iteration_limit(f.op, options, 10'000);
   const Searching searching;
   Convergence convergence(options.tolerance);
-  Tensor change, least_change, idle;
+  Progress progress;
+  Tensor residual;
   for (Size count = 1; count <= limit; ++count) {
     // It is recorded, since `f` may take a gradient in its argument.
     const Tensor next = value_of(Linearization(f.op, f, z).result());
-    change = largest_size(next - std::exchange(z, next));
-    const Tensor size = largest_size(z);
-    if (!holds_everywhere(isfinite(change)))
+    const Tensor change = abs(next - std::exchange(z, next));
+    residual = largest_size(change);
+    if (!holds_everywhere(isfinite(residual)))
       fail("{}: it did not converge: the result of iteration {} is not finite", f.op, count);
-    idle = count == 1 ? zeros_like(change) : where(change < least_change, 0, idle + 1);
-    least_change = count == 1 ? change : minimum(change, least_change);
-    // A slow iteration may go on for a while between its gains.
-    const Tensor has_stalled = idle > 3 + count / 8;
-    if (holds_everywhere(convergence.has_arrived(change, size, 2) |
-                         (has_stalled & convergence.is_noise(change, size))))
-      return z;
+    const Tensor is_noise =
+        progress.has_stalled(change, z, count) & Convergence::is_noise(residual, largest_size(z));
+    if (holds_everywhere(all(convergence.has_arrived(change, z, 2)) | is_noise)) return z;
   }
   fail(
-      "{}: it did not converge: after {} iterations the residual, the largest element of f(z) - z, "
-      "is "
-      "{:.3g}. If f is no contraction, use find_root on f(z) - z",
-      f.op, limit, worst_of(change));
+      "{}: it did not converge: after {} iterations, the largest element of the residual f(z) - z "
+      "is {:.3g}. If f is no contraction, use find_root on f(z) - z",
+      f.op, limit, worst_of(residual));
 }
 
 class Newton {
@@ -85,13 +101,12 @@ class Newton {
       const Tensor z = at_.argument();
       if (holds_everywhere(at_.result() == 0)) return value_of(z);
       is_elementwise_ = at_.diagonal().defined();
-      const Tensor step = at_.solve(-at_.result(), false), change = size_of(step);
-      const Tensor has_arrived = convergence.has_arrived(change, size_of(z), 16);
+      const Tensor step = at_.solve(-at_.result(), false);
+      const Tensor has_arrived = together(convergence.has_arrived(step, z, 16));
       if (holds_everywhere(has_arrived)) return z + step;
-      const Tensor is_stuck = advance(step, has_arrived | convergence.is_noise(change, size_of(z)));
+      const auto [is_stuck, is_noise] = advance(step, has_arrived);
       if (!holds_everywhere(is_stuck | has_arrived)) continue;
-      if (holds_everywhere(has_arrived | convergence.is_noise(change, size_of(z))))
-        return value_of(at_.argument());
+      if (holds_everywhere(is_noise)) return value_of(at_.argument());
       give_up("no step makes the residual smaller, so there may be no root near here");
     }
     give_up(fmt::format("{} iterations have passed", limit));
@@ -99,21 +114,34 @@ class Newton {
 
  private:
   /// Unknowns that do not affect each other are judged, and shortened, each by itself.
-  Tensor size_of(const Tensor& x) const { return is_elementwise_ ? abs(x) : largest_size(x); }
+  Tensor together(const Tensor& mask) const { return is_elementwise_ ? mask : all(mask); }
   Tensor misfit_of(const Tensor& r) const { return is_elementwise_ ? abs(r) : vector_norm(r); }
 
-  /// Takes as much of `step` as makes the residual smaller, and returns where none does. A step
-  /// that `is_tiny` is taken whole or not at all.
-  Tensor advance(const Tensor& step, const Tensor& is_tiny) {
+  /// Whether rounding alone explains the step from a point, or the residual there.
+  Tensor is_noise_at(const Linearization& point, const Tensor& step) const {
+    const Tensor size = abs(point.argument());
+    Tensor reach = zeros_like(size);
+    // One probe may happen to cancel in some equation.
+    for (int seed = 0; seed < 4; ++seed)
+      reach = maximum(reach, abs(point.push((size + 0.5) * probe_like(size, seed))));
+    return together(Convergence::is_noise(step, size)) |
+           together(abs(point.result()) <= 16 * epsilon_of(size) * reach);
+  }
+
+  /// Takes as much of `step` as makes the residual smaller. Returns where none does, and where none
+  /// need, since that is as near as rounding lets it come.
+  std::pair<Tensor, Tensor> advance(const Tensor& step, Tensor is_noise) {
     constexpr int most_halvings = 60;
-    const Tensor z = at_.argument(), before = misfit_of(at_.result());
+    const Linearization from = at_;
+    const Tensor &z = from.argument(), before = misfit_of(from.result());
     Tensor share = ones_like(before);
     for (int halvings = 0;; ++halvings) {
       at_ = {f_.op, f_, where(share == 0, z, z + share * step)};
       const Tensor suits = (misfit_of(at_.result()) < (1 - 1e-4 * share) * before) | (share == 0);
-      if (holds_everywhere(suits) || halvings > most_halvings) return share == 0;
+      if (holds_everywhere(suits)) return {share == 0, is_noise};
+      if (halvings == 0) is_noise = is_noise | is_noise_at(from, step);
       share =
-          where(suits, share, where(is_tiny, 0, halvings < most_halvings ? share / 2 : 0 * share));
+          where(suits, share, where(is_noise, 0, halvings < most_halvings ? share / 2 : 0 * share));
     }
   }
 
@@ -150,7 +178,7 @@ Tensor fixed_point(const TensorFunction& f, const Tensor& start, const Options& 
   const CheckedFunction step{"fixed_point", f};
   return implicit_solution(
       "fixed_point", iterated(step, value_of(detail::as_floating(start)), options),
-      [&](const Tensor& z) { return step(z) - z; }, by_jacobian);
+      [&](const Tensor& z) { return step.with_effects(z) - z; }, by_jacobian);
 }
 
 Tensor find_root(const TensorFunction& f, const Tensor& start, const Options& options) {
@@ -159,7 +187,8 @@ Tensor find_root(const TensorFunction& f, const Tensor& start, const Options& op
     const Searching searching;
     return Newton(residual, detail::as_floating(start)).run(options);
   }();
-  return implicit_solution("find_root", root, residual, by_jacobian);
+  return implicit_solution(
+      "find_root", root, [&](const Tensor& r) { return residual.with_effects(r); }, by_jacobian);
 }
 
 Tensor cg(const TensorFunction& apply, const Tensor& b, const Options& options) {
@@ -172,7 +201,7 @@ Tensor cg(const TensorFunction& apply, const Tensor& b, const Options& options) 
     return by_conjugate_gradients(product, to(side, product(side).dtype()), options);
   }();
   return implicit_solution(
-      "cg", solution, [&](const Tensor& w) { return product(w) - b; },
+      "cg", solution, [&](const Tensor& w) { return product.with_effects(w) - b; },
       [options](const Linearization& residual, const Tensor& dw) {
         return by_conjugate_gradients([&](const Tensor& x) { return residual.pull(x); }, dw,
                                       options);

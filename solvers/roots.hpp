@@ -4,13 +4,13 @@
 
 /// Solvers whose results are differentiable, to every order, in each Parameter and tracked tensor
 /// that their function reads. Each throws if it does not converge. Within one solve, every call of
-/// the function draws the same random numbers.
+/// the function draws the same random numbers, and only one may change Buffers.
 namespace spool::solvers {
 
 /// For `fixed_point`, `find_root` and `cg`.
 struct Options {
-  /// Relative to the size of the solution or, for `cg`, of `b`. By default, as near as the dtype
-  /// lets it come.
+  /// Relative to the size of the solution or, for `cg`, of `b`. By default, each element comes as
+  /// near as rounding lets it.
   std::optional<double> tolerance = {};
   /// By default, 10,000 for `fixed_point`, 200 for `find_root`, and ten for each unknown for `cg`.
   std::optional<Size> max_iterations = {};

@@ -20,6 +20,7 @@ Tensor real_part_of_solution(const Complex& a, const Complex& b) {
 
 /// What the gradient of the vectors adds to that of the matrix, in the basis of the vectors.
 Complex through_vectors(const Complex& values, const Complex& v, Complex dv) {
+  const Tensor is_unused = all((dv.real == 0) & (dv.imag == 0), -2, {.keepdim = true});
   // Each vector keeps its length, and is turned so that its largest element stays real.
   const Complex along =
       each_part(conj(v) * dv, [](const Tensor& x) { return sum(x, -2, {.keepdim = true}); });
@@ -30,9 +31,11 @@ Complex through_vectors(const Complex& values, const Complex& v, Complex dv) {
   dv.imag -= where(is_anchor, along.imag / where(is_anchor, v.real, 1), 0);
   const Complex turns = matmul(adjoint_of(v), dv);
   Complex gaps = conj(each_part(values, [](const Tensor& x) { return as_row(x) - as_column(x); }));
-  const Tensor is_own = detail::DeviceOf(v.real).eye(v.real.size(-1), DType::boolean);
-  gaps.real = where(is_own, 1, gaps.real);
-  return each_part(turns / gaps, [&](const Tensor& x) { return where(is_own, 0, x); });
+  // A vector that the loss does not use may turn freely among those of the same value.
+  const Tensor is_idle = detail::DeviceOf(v.real).eye(v.real.size(-1), DType::boolean) |
+                         ((gaps.real == 0) & (gaps.imag == 0) & is_unused);
+  gaps.real = where(is_idle, 1, gaps.real);
+  return each_part(turns / gaps, [&](const Tensor& x) { return where(is_idle, 0, x); });
 }
 
 Tensors eig_backward(const Tensors& dys, const Tensors& ys, const Needs& needs) {

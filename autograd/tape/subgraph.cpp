@@ -58,10 +58,15 @@ Tensors Interior::record(const OpName& op, Tensors values, TensorList others,
   }
   values =
       record_joint(op, std::move(values), inputs, {.runs_users_code = true, .subgraph = subgraph});
-  if (values.empty() || !values[0].tracked() || entry_of(values[0])->edges().empty()) return values;
-  for (Edge& edge : entry_of(values[0])->edges()[0].input().edges().first(sources_.size()))
-    edge.is_stale = std::ranges::count(stale_, edge.target) > 0;
+  if (!values.empty()) mark_stale_sources(values[0], sources_.size(), stale_);
   return values;
+}
+
+void mark_stale_sources(const Tensor& result, std::size_t count,
+                        std::span<const Entry* const> stale) {
+  if (!result.tracked() || entry_of(result)->edges().empty()) return;
+  for (Edge& edge : entry_of(result)->edges()[0].input().edges().first(count))
+    edge.is_stale = std::ranges::count(stale, edge.target) > 0;
 }
 
 InternalPaths::InternalPaths(const Tensor& y, TensorList xs) : targets_(xs.begin(), xs.end()) {

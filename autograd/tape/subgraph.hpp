@@ -30,6 +30,8 @@ class Interior {
   bool contains(std::uint64_t number) const;
   /// Where the ops take their inputs: at older entries and at Parameters. Oldest first.
   const Tensors& sources() const { return sources_; }
+  /// The Parameters of which some op took an outdated value.
+  std::span<const Entry* const> stale() const { return stale_; }
 
   /// Puts `values` on the tape as one op, whose inputs are the sources and `others`.
   Tensors record(const OpName& op, Tensors values, TensorList others,
@@ -40,9 +42,13 @@ class Interior {
   /// By the entries' numbers, from `first_` on.
   pool::Vector<bool> is_inside_;
   Tensors sources_;
-  /// The Parameters of which some op took an outdated value.
   std::vector<const Entry*> stale_;
 };
+
+/// For a joint op whose first inputs are so many stand-ins, which would all pass for outdated
+/// values.
+void mark_stale_sources(const Tensor& result, std::size_t count,
+                        std::span<const Entry* const> stale);
 
 /// Lets `grad` see the ways from one output of a Subgraph to another, which are not on the tape.
 class InternalPaths {

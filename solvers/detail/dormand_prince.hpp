@@ -24,6 +24,11 @@ struct Step {
   double from, to;
 };
 
+/// By how much to lengthen a step whose error, in units of what is allowed, was this.
+inline double growth_for(double error) {
+  return std::isnan(error) ? 0.2 : std::clamp(0.9 * std::pow(error, -0.2), 0.2, 10.0);
+}
+
 /// One step of Dormand and Prince's method.
 class Stages {
  public:

@@ -4,8 +4,10 @@
 
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/parameters/overlay.hpp>
 #include <spool/autograd/tape/forward/tangent_level.hpp>
 #include <spool/tensor/create.hpp>
+#include <spool/tensor/primitives/arithmetic.hpp>
 #include <spool/tensor/random.hpp>
 
 /// What the solvers share. Their numbers, such as a residual, are tensors with no axes, so that
@@ -45,11 +47,24 @@ class Searching {
   Setting<bool> paused_{recorder.paused, true};
 };
 
-/// A user's function, whose result must be a float with the shape of its last argument. It draws
-/// the same random numbers at each call.
+/// Numbers near 1 and -1, in the form of `x`. They are the same for every example.
+inline Tensor probe_like(const Tensor& x, std::uint64_t seed = 0) {
+  Generator draws(seed);
+  const auto once_for_all = OpenLevels::none();
+  return primitives::around_either_one(rand_like(DeviceOf(x).zeros(x.shape(), x.dtype()), draws));
+}
+
+/// A user's function, whose result must be a float with the shape of its last argument. It is the
+/// same function at every call: it draws the same random numbers, and changes no Buffer.
 template <class Function>
 struct Checked {
   Tensor operator()(const auto&... arguments) const {
+    const Overlay unchanged({}, std::identity{});
+    return with_effects(arguments...);
+  }
+
+  /// The one call that may change Buffers.
+  Tensor with_effects(const auto&... arguments) const {
     default_generator() = start;
     const Tensor result = f(arguments...);
     const Tensor& x = std::get<sizeof...(arguments) - 1>(std::tie(arguments...));

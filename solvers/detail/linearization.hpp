@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/autograd/derivatives.hpp>
+#include <spool/autograd/tape/subgraph.hpp>
 #include <spool/solvers/detail/krylov.hpp>
 
 namespace spool::detail::solving {
@@ -14,8 +15,8 @@ class Linearization {
 
   const Tensor& argument() const { return argument_; }
   const Tensor& result() const { return result_; }
-  /// All else that is tracked, and that the result depends on.
-  Tensors sources() const;
+  /// Its sources are all else that is tracked, and that the result depends on.
+  Interior interior() const { return {{result_}, first_}; }
 
   // These run while `Searching`.
 
@@ -25,10 +26,13 @@ class Linearization {
   Tensor solve(const Tensor& b, bool is_transposed) const;
   /// `Jᵀ dy`.
   Tensor pull(const Tensor& dy) const;
+  /// `J dx`.
+  Tensor push(const Tensor& dx) const;
 
   std::string_view op;
 
  private:
+  bool is_symmetric() const;
   Tensor solve_densely(const Tensor& b, bool is_transposed) const;
 
   std::uint64_t first_ = next_entry_number();

@@ -21,8 +21,16 @@ BOOST_AUTO_TEST_CASE(a_mixture_draws_each_component_as_often_as_it_should) {
       "[3]", "Independent");
 }
 
+BOOST_AUTO_TEST_CASE(a_component_that_cannot_give_a_value_spoils_no_gradient) {
+  const auto inflated = [](const Tensor& rates) {
+    return MixtureSameFamily(Categorical::from_logits(zeros({2})), Poisson(rates))
+        .log_prob(tensor(2.0));
+  };
+  BOOST_TEST(close(slope(inflated, tensor({0.0, 3.0})), tensor({0.0, 2.0 / 3 - 1})));
+}
+
 BOOST_AUTO_TEST_CASE(a_slope_that_is_left_out_is_worked_out) {
-  const Tensor y = tensor({-1.0, 0.2, 3.0});
+  const Tensor y = tensor({-1.0, 0.0, 0.2, 3.0});
   const auto mapped = [](const Tensor& centre) {
     return TransformedDistribution(Normal(centre, 2),
                                    Bijection::elementwise([](const Tensor& x) { return exp(x); },

@@ -101,6 +101,10 @@ BOOST_AUTO_TEST_CASE(a_cauchy_sample_has_its_quartiles_a_scale_from_the_centre) 
   BOOST_TEST(has_mean(1.0 * (x < tensor({-1.0, 1.0, 3.0})), tensor({0.25, 0.5, 0.75})));
 }
 
+BOOST_AUTO_TEST_CASE(a_heavy_tail_does_not_overflow) {
+  BOOST_TEST(close(StudentT(2).log_prob(tensor(1e20)), tensor(-60 * std::numbers::ln10)));
+}
+
 BOOST_AUTO_TEST_CASE(poisson_counts_have_their_chances_by_either_method) {
   const Tensor rates = tensor({0.0, 0.2, 4.0, 9.9, 10.0, 37.0, 1e6});
   const Tensor x = Poisson(rates).sample({sample_count}), mode = floor(rates);

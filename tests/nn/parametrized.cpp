@@ -75,7 +75,7 @@ BOOST_AUTO_TEST_CASE(a_weight_deep_inside_a_module_is_reached_by_its_path) {
 BOOST_AUTO_TEST_CASE(a_weight_of_zeros_stays_finite) {
   const nn::Linear plain(3, 2, {.weight_init = nn::init::zeros});
   const Tensor x = randn({3});
-  BOOST_TEST(same(nn::weight_norm(plain)(x), plain(x)));
+  CHECK_ERROR(nn::weight_norm(plain), "all zeros");
   BOOST_TEST(all(isfinite(backward(sum(nn::spectral_norm(plain)(x)))[plain.weight])).item() == 1);
 }
 

@@ -101,6 +101,50 @@ BOOST_AUTO_TEST_CASE(a_state_at_rest_has_the_derivatives_of_its_neighbours) {
   BOOST_TEST(close(slope(swing, zeros({2})), tensor({std::cos(20.0), std::sin(20.0)}), 1e-5));
 }
 
+BOOST_AUTO_TEST_CASE(steps_suit_the_derivatives_where_any_would_suit_the_values) {
+  for (const DType narrow : {DType::f32, DType::f64}) {
+    const DefaultDType chosen(narrow);
+    const Tensor times = tensor({0.0, 5.0});
+    const auto beside_a_cart = [&](const Tensor& start) {
+      const auto f = [](const Tensor&, const Tensor& y) {
+        return stack({-0.3 * y[0], 10 * y[2], -10 * y[1]});
+      };
+      return solvers::odeint(f, start, times)[1][1];
+    };
+    const auto driven = [&](const Tensor& weight) {
+      return solvers::odeint([&](const Tensor& t, const Tensor&) { return weight * cos(20 * t); },
+                             zeros({}), times)[1];
+    };
+    const AllcloseOptions near{.rtol = 0, .atol = narrow == DType::f32 ? 1e-2 : 1e-5};
+    BOOST_TEST(allclose(slope(beside_a_cart, tensor({1.0, 0.0, 0.0})),
+                        tensor({0.0, std::cos(50.0), std::sin(50.0)}), near));
+    BOOST_TEST(allclose(20 * slope(driven, zeros({})), tensor(std::sin(100.0)), near));
+    BOOST_TEST(
+        allclose(20 * jvp(driven, zeros({}), ones({})).tangent, tensor(std::sin(100.0)), near));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(a_layer_with_buffers_trains_through_the_adjoint) {
+  const nn::Sequential field{nn::spectral_norm(nn::Linear(3, 3)), nn::BatchNorm1d(3), relu};
+  const Tensor start = randn({4, 3});
+  optim::Adam adam({.lr = 0.05});
+  const auto loss = [&] {
+    return mean(
+        square(solvers::odeint([&](const Tensor&, const Tensor& y) { return field(y); }, start,
+                               tensor({0.0, 0.2}), {.rtol = 1e-5, .adjoint = true})));
+  };
+  const double before = loss().item();
+  for (int step = 0; step < 5; ++step) adam.step(field, backward(loss()));
+  BOOST_TEST(loss().item() < before);
+  BOOST_TEST(nn::state_dict(field).at("1.num_batches_tracked").item() == 7);
+}
+
+BOOST_AUTO_TEST_CASE(max_step_finds_a_pulse) {
+  const auto pulse = [](const Tensor& t, const Tensor&) { return exp(-square(t - 700)); };
+  BOOST_TEST(close(solvers::odeint(pulse, zeros({}), tensor({0.0, 1000.0}), {.max_step = 2})[1],
+                   tensor(std::sqrt(std::numbers::pi))));
+}
+
 BOOST_AUTO_TEST_CASE(f32_stays_f32_even_at_late_times) {
   const Tensor y = solvers::odeint([](const Tensor&, const Tensor& x) { return -x; },
                                    ones({}, DType::f32), tensor({1e9, 1e9 + 1}));

@@ -164,6 +164,57 @@ BOOST_AUTO_TEST_CASE(a_solution_of_zero_or_of_any_size_is_found) {
   }
 }
 
+BOOST_AUTO_TEST_CASE(a_layer_inside_trains_and_an_outdated_weight_is_reported) {
+  const nn::Linear layer(3, 3);
+  const Tensor x = randn({3}), old = layer.weight;
+  optim::SGD sgd({.lr = 0.1});
+  sgd.step(
+      layer,
+      backward(sum(solvers::fixed_point([&](const Tensor& z) { return 0.3 * layer(z) + x; }, x))));
+  BOOST_TEST(!same(layer.weight, old));
+  const Tensor z =
+      solvers::find_root([&](const Tensor& r) { return 0.3 * linear(r, old, layer.bias) - r; }, x);
+  BOOST_TEST(sgd.update(layer, backward(sum(z))).stale.size() == 1);
+}
+
+BOOST_AUTO_TEST_CASE(a_large_unknown_or_equation_does_not_excuse_a_small_one) {
+  const DefaultDType narrow(DType::f32);
+  const auto mixed = [](const Tensor& z) { return stack({z[0] - 1e5 - z[1], exp(20 * z[1]) - 2}); };
+  BOOST_TEST(close(solvers::find_root(mixed, tensor({1e5, 0.5}))[1], tensor(std::numbers::ln2 / 20),
+                   1e-4));
+  const auto apart = [](const Tensor& z) { return tensor({0.1, 0.9}) * z + tensor({1e6, 1e-3}); };
+  BOOST_TEST(close(100 * solvers::fixed_point(apart, zeros({2}))[1], ones({})));
+  for (const Size n : {2, 40}) {
+    const Tensor units = where(arange(n) == 0, 1e7, 1.0), matrix = eye(n) + rand({n, n}) / n;
+    const auto root = [&](const Tensor& p) {
+      return solvers::find_root([&](const Tensor& z) { return units * (matmul(matrix, z) - p); },
+                                zeros({n}));
+    };
+    BOOST_TEST(close(slope(root, rand({n})), linalg::solve(transpose(matrix), ones({n})), 1e-4));
+  }
+  CHECK_ERROR(solvers::fixed_point([](const Tensor& z) { return z + 1; }, tensor(5000.0)),
+              "converge");
+  CHECK_ERROR(
+      solvers::find_root([](const Tensor& z) { return square(z - 1e5) + 1; }, tensor(4000.3)),
+      "find_root");
+}
+
+BOOST_AUTO_TEST_CASE(a_fine_mesh_is_solved_to_its_own_rounding) {
+  const DefaultDevice quick(Device::cpu());
+  for (const auto& [narrow, n] : {std::pair(DType::f64, 3000), std::pair(DType::f32, 1500)}) {
+    const DefaultDType chosen(narrow);
+    const auto bending = [](const Tensor& u) {
+      return (2 * u - pad(u, {1, -1}) - pad(u, {-1, 1})) * ((u.numel() + 1) * (u.numel() + 1));
+    };
+    const Tensor x = slice(linspace(0, 1, n + 2), 0, 1, -1), exact = x * (1 - x) / 2;
+    const AllcloseOptions near{.rtol = 0, .atol = narrow == DType::f32 ? 1e-3 : 1e-10};
+    BOOST_TEST(allclose(solvers::cg(bending, ones({n})), exact, near));
+    BOOST_TEST(
+        allclose(solvers::find_root([&](const Tensor& u) { return bending(u) - 1; }, zeros({n})),
+                 exact, near));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(the_graph_is_freed) {
   const Size before = tape::size();
   for (const auto& [name, solve] : linear_solves) {

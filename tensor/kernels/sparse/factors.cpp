@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 
 #define EIGEN_MPL2_ONLY
@@ -24,8 +25,15 @@ using Matrix = Eigen::SparseMatrix<double>;
 /// Eigen counts in 32 bits.
 constexpr Size most_entries = Size{1} << 28;
 
-/// Past this, the rounding of a singular matrix cannot be told from a regular one.
-constexpr double worst_condition = 0x1p48;
+/// The condition number past which rounding its values might have made a singular matrix regular.
+/// If none of them fills the digits of f32, they were not rounded.
+double worst_condition_for(const Tensor& values) {
+  const auto is_rounded = [](float x) { return (std::bit_cast<std::uint32_t>(x) & 0xf) != 0; };
+  return values.dtype() == DType::f32 &&
+                 std::ranges::any_of(std::span(elements<float>(values), values.numel()), is_rounded)
+             ? 0x1p24
+             : 0x1p48;
+}
 
 Matrix matrix_of(Size order, const Tensor& rows, const Tensor& columns, const Tensor& values) {
   const Tensor wide = converted(values, DType::f64);
@@ -78,7 +86,7 @@ using SparseLU = Eigen::SparseLU<Matrix, FillOrdering>;
 /// Cholesky's if the matrix is symmetric and definite, and otherwise LU with pivoting.
 class EigenFactors final : public Factorization {
  public:
-  explicit EigenFactors(const Matrix& a) {
+  EigenFactors(const Matrix& a, double worst_condition) {
     if (a.rows() == 0 || !a.coeffs().allFinite()) return;
     const Matrix turned = a.transpose();
     const Eigen::VectorXd row_sizes = largest_in_columns(turned, "row");
@@ -87,8 +95,9 @@ class EigenFactors final : public Factorization {
     if (!((is_symmetric && try_cholesky(a)) || try_lu(a, row_sizes)) ||
         !(condition_of(a) < worst_condition)) {
       fail(
-          "solve: the sparse matrix is singular, or too nearly so for f64; the equations of a mesh "
-          "or a graph may lack a boundary value");
+          "solve: the sparse matrix is singular, or too nearly so for its dtype. The equations of "
+          "a "
+          "mesh or a graph may lack a boundary value");
     }
   }
 
@@ -159,7 +168,8 @@ std::shared_ptr<const Factorization> factor_sparse(Size order, const Tensor& row
     fail("solve: {} entries are past the limit of {}", values.numel(), most_entries);
   // The fill between distant unknowns decays, and would be slow to compute with in the end.
   const detail::FlushDenormals flush;
-  return std::make_shared<EigenFactors>(matrix_of(order, rows, columns, values));
+  return std::make_shared<EigenFactors>(matrix_of(order, rows, columns, values),
+                                        worst_condition_for(values));
 } catch (const std::bad_alloc&) {
   fail("solve: out of memory for the factors of {} rows; solvers::cg needs none", order);
 }

@@ -14,8 +14,8 @@ class Factorization {
   virtual Tensor solve(const Tensor& b, bool is_transposed) const = 0;
 };
 
-/// From packed entries in order of row. Throws if the matrix is singular, as far as f64 can tell.
-/// If it holds a NaN or an infinity, every solution is NaN.
+/// From packed entries in order of row. Throws if the matrix is singular, as far as its dtype can
+/// tell. If it holds a NaN or an infinity, every solution is NaN.
 std::shared_ptr<const Factorization> factor_sparse(Size order, const Tensor& rows,
                                                    const Tensor& columns, const Tensor& values);
 

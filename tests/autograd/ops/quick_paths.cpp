@@ -191,6 +191,12 @@ BOOST_AUTO_TEST_CASE(an_element_under_many_windows_keeps_the_digits_of_its_gradi
   BOOST_TEST(close(slope(spread, ones({1, 1, 1})), full({1, 1, 1}, 10'000.0)));
 }
 
+BOOST_AUTO_TEST_CASE(a_simple_eigenvector_has_a_gradient_beside_a_repeated_value) {
+  const auto leaning = [](const Tensor& a) { return linalg::eig(a).eigenvectors.real[0][2]; };
+  BOOST_TEST(close(slope(leaning, diag_embed(tensor({1.0, 1.0, 3.0}))),
+                   0.5 * eye(3)[2] * unsqueeze(eye(3)[0], 1)));
+}
+
 BOOST_AUTO_TEST_CASE(digamma_is_finite_beside_a_pole) {
   BOOST_TEST(
       close(digamma(full({}, -1 - 0x1p-52, DType::f64)), full({}, 0x1p52, DType::f64), 1e-12));

@@ -98,6 +98,9 @@ BOOST_AUTO_TEST_CASE(a_solve_matches_the_dense_one) {
 BOOST_AUTO_TEST_CASE(a_singular_system_is_refused_even_if_rounding_hides_it) {
   for (const Size n : {3, 100, 20'000})
     CHECK_ERROR(linalg::solve(second_difference(n, false), ones({n})), "singular");
+  const Sparse line = second_difference(100, false);
+  CHECK_ERROR(linalg::solve(line.with_values(to(line.values(), DType::f32)), ones({100})),
+              "singular");
   const Tensor free = to_dense(second_difference(30, false)) * (1 + rand({30, 1}, DType::f64));
   CHECK_ERROR(linalg::solve(Sparse::from_dense(free), ones({30})), "singular");
   CHECK_ERROR(linalg::solve(Sparse::from_dense(tensor({{1.0, 0.0}, {2.0, 0.0}})), ones({2})),
