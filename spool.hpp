@@ -1,6 +1,7 @@
 #pragma once
 
-// Everything but the opt-in headers: xtensor interop, nn/config.hpp, and those in train/.
+// Everything but the opt-in headers: those for xtensor, Eigen, DLPack and Python, nn/config.hpp,
+// and those in train/.
 
 #include <spool/autograd/backward.hpp>
 #include <spool/autograd/checkpoint.hpp>
@@ -39,10 +40,13 @@
 #include <spool/solvers/odeint.hpp>
 #include <spool/solvers/roots.hpp>
 #include <spool/tensor/allclose.hpp>
+#include <spool/tensor/borrow.hpp>
 #include <spool/tensor/build_info.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/device.hpp>
 #include <spool/tensor/io/files.hpp>
+#include <spool/tensor/io/images.hpp>
+#include <spool/tensor/io/tables.hpp>
 #include <spool/tensor/memory.hpp>
 #include <spool/tensor/random.hpp>
 #include <spool/tensor/threads.hpp>

@@ -82,14 +82,21 @@ def time_both_ways(case: dict[str, Any]) -> float:
     )
 
 
+def timings_of(case: dict[str, Any]) -> Iterator[Timing]:
+    family, name = case["family"], case["name"]
+    yield Timing(family, f"`{name}`, forward", case["forward"], time_forward(case))
+    if "backward" in case:
+        yield Timing(family, f"`{name}`, and back", case["backward"], time_both_ways(case))
+
+
 def timings(program: str, pattern: str) -> Iterator[Timing]:
     with subprocess.Popen([program, pattern], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as ours:
         assert ours.stdin and ours.stdout
         for case in map(json.loads, ours.stdout):
-            family, name = case["family"], case["name"]
-            yield Timing(family, f"`{name}`, forward", case["forward"], time_forward(case))
-            if "backward" in case:
-                yield Timing(family, f"`{name}`, and back", case["backward"], time_both_ways(case))
+            if "write" in case:
+                peer_functions.write_sample(case["write"], torch.from_numpy(np.load(case["from"])))
+            else:
+                yield from timings_of(case)
             ours.stdin.write(b"\n")
             ours.stdin.flush()
     if ours.returncode != 0:

@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+import pandas
 import scipy.sparse
 import scipy.sparse.linalg
 import torch
+from PIL import Image
 from torch import Tensor
 
 
@@ -74,3 +77,17 @@ def recurrence(gain: Tensor, drive: Tensor) -> Tensor:
     for factor, term in zip(gain[1:], drive[1:]):
         states.append(torch.addcmul(term, factor, states[-1]))
     return torch.stack(states)
+
+
+def write_sample(path: str, x: Tensor) -> None:
+    if path.endswith(".pt"):
+        torch.save({"x": x}, path)
+    elif path.endswith(".csv"):
+        pandas.DataFrame(x.numpy()).to_csv(path, index=False)
+    else:
+        pixels = x.mul(255).round().byte().permute(1, 2, 0).numpy()
+        Image.fromarray(pixels).save(path, quality=95, subsampling=0)
+
+
+def read_picture(path: str) -> Tensor:
+    return torch.from_numpy(np.array(Image.open(path))).permute(2, 0, 1).contiguous() / 255

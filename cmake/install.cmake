@@ -13,7 +13,7 @@ install(EXPORT spool-targets NAMESPACE spool:: DESTINATION "${spool_config_folde
 
 # The public headers, and the few internal ones that they include.
 file(GLOB headers RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS
-  spool.hpp tensor/*.hpp tensor/io/*.hpp autograd/*.hpp autograd/ops/*.hpp distributions/*.hpp
+  spool.hpp python.hpp tensor/*.hpp tensor/io/*.hpp autograd/*.hpp autograd/ops/*.hpp distributions/*.hpp
   solvers/*.hpp nn/*.hpp optim/*.hpp train/*.hpp)
 foreach(header IN LISTS headers ITEMS
     tensor/detail/array.hpp tensor/detail/function_ref.hpp tensor/detail/override.hpp tensor/detail/pool.hpp

@@ -2,7 +2,7 @@
 set(spool_folders tensor autograd distributions solvers nn optim train)
 set(spool_include "${PROJECT_BINARY_DIR}/include")
 file(MAKE_DIRECTORY "${spool_include}/spool")
-foreach(entry IN LISTS spool_folders ITEMS spool.hpp)
+foreach(entry IN LISTS spool_folders ITEMS spool.hpp python.hpp)
   file(CREATE_LINK "${PROJECT_SOURCE_DIR}/${entry}" "${spool_include}/spool/${entry}" SYMBOLIC)
 endforeach()
 
@@ -35,7 +35,7 @@ function(spool_source_options target)
   target_link_libraries(${target}
     PUBLIC xtensor Threads::Threads
     PRIVATE xtensor-blas "${SPOOL_OPENBLAS}" Boost::headers Eigen3::Eigen nlohmann_json::nlohmann_json
-            ZLIB::ZLIB PkgConfig::spool_libzip "${SPOOL_BACKTRACE}" ${CMAKE_DL_LIBS})
+            ZLIB::ZLIB PkgConfig::spool_codecs "${SPOOL_LIBCSV}" "${SPOOL_BACKTRACE}" ${CMAKE_DL_LIBS})
 endfunction()
 
 # One build of libspool. All have the same name and interface, so any can be loaded for another.

@@ -1,39 +1,46 @@
-// A variational autoencoder (Kingma and Welling, 2014) learns points that lie along a wave, and
-// then draws new ones.
+// A variational autoencoder (Kingma and Welling, 2014) learns pictures of a ring, and then draws
+// new ones. It saves a sheet of those as vae.png.
 
-#include "plot.hpp"
+#include <spool/spool.hpp>
 
 using namespace spool;
+using distributions::Bernoulli;
 using distributions::Normal;
 
 namespace {
 
-Tensor wave(const Tensor& x) { return 0.5 * sin(3 * x); }
+constexpr Size side = 14, pixels = side * side, factors = 3;
 
-Tensor data(Size count) {
-  const Tensor x = 3 * rand({count}) - 1.5;
-  return stack({x, wave(x)}, 1) + 0.05 * randn({count, 2});
+/// `[count, pixels]`, each with a centre and a radius of its own.
+Tensor rings(Size count) {
+  const std::vector<Tensor> place = meshgrid({linspace(-1, 1, side), linspace(-1, 1, side)});
+  const auto [down, across, size] = chunk<3>(rand({count, 3}) - 0.5, 1);
+  const Tensor distance = hypot(flatten(place[0]) - down / 2, flatten(place[1]) - across / 2);
+  return exp(-square((distance - 0.5 - size / 3) / 0.15));
 }
 
 nn::Sequential network(Size in, Size out) {
-  return {nn::Linear(in, 64), silu, nn::Linear(64, 64), silu, nn::Linear(64, out)};
+  return {nn::Linear(in, 96), silu, nn::Linear(96, 96), silu, nn::Linear(96, out)};
 }
 
 struct Autoencoder {
-  nn::Sequential encoder = network(2, 2), decoder = network(1, 2);
+  nn::Sequential encoder = network(pixels, 2 * factors), decoder = network(factors, pixels);
   SPOOL_FIELDS(encoder, decoder)
-
-  Normal decoded(const Tensor& code) const { return {decoder(code), 0.05}; }
 
   /// Minus the evidence lower bound.
   Tensor loss(const Tensor& x) const {
     const auto [centre, spread] = chunk<2>(encoder(x), 1);
     const Normal posterior(centre, softplus(spread - 3));
     return (sum(kl_divergence(posterior, Normal(0, 1))) -
-            sum(decoded(posterior.rsample()).log_prob(x))) /
+            sum(Bernoulli::from_logits(decoder(posterior.rsample())).log_prob(x))) /
            x.size(0);
   }
 };
+
+/// 64 pictures as one, of 8 by 8.
+Tensor sheet_of(const Tensor& pictures) {
+  return reshape(transpose(reshape(pictures, {8, 8, side, side}), 1, 2), {8 * side, 8 * side});
+}
 
 }  // namespace
 
@@ -41,17 +48,19 @@ int main() {
   manual_seed(0);
   const Autoencoder model;
   optim::Adam adam;
-  for (optim::Schedule schedule = optim::cosine(1e-2, 4000); schedule.position < 4000;) {
+  for (optim::Schedule schedule = optim::cosine(5e-3, 2000); schedule.position < 2000;) {
     adam.options.lr = schedule.next();
-    adam.step(model, backward(model.loss(data(128))));
+    adam.step(model, backward(model.loss(rings(64))));
   }
 
-  const Tensor drawn = model.decoded(randn({1000, 1})).sample();
-  Plot plot(2);
-  plot.add("data", "silver", data(1000));
-  plot.add("drawn by the model", "steelblue", drawn);
-  plot.save("vae.svg");
-  const double miss = median(abs(select(drawn, 1, 1) - wave(select(drawn, 1, 0)))).item();
-  std::cout << "half of the new points are within " << miss << " of the wave\n";
-  return miss < 0.08 ? 0 : 1;
+  const Tensor drawn = sigmoid(model.decoder(randn({64, factors}))), real = rings(2000);
+  io::save_image("vae.png", sheet_of(drawn));
+  const auto distance_to_real = [&](const Tensor& x) {
+    return median(amin(cdist(x, real), 1)).item();
+  };
+  const double miss = distance_to_real(drawn),
+               blur = distance_to_real(mean(real, 0, {.keepdim = true}));
+  std::cout << "a new picture is " << miss << " from the nearest real one; the mean picture is "
+            << blur << '\n';
+  return miss < blur / 2 ? 0 : 1;
 }

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include <spool/tensor/borrow.hpp>
 #include <spool/tensor/detail/xtensor_headers.hpp>
 #include <spool/tensor/tensor.hpp>
 
@@ -44,11 +45,7 @@ concept OwningArray =
 template <detail::Number T>
   requires std::same_as<T, detail::Stored<T>>
 auto as_xtensor(const Tensor& x) {
-  if (x.dtype() != detail::dtype_of<T>) {
-    detail::throw_error("as_xtensor: asked for " + to_string(detail::dtype_of<T>) +
-                        " but the tensor is " + to_string(x.dtype()) +
-                        "; convert it with to(x, dtype)");
-  }
+  detail::require_dtype("as_xtensor", x, detail::dtype_of<T>);
   detail::has_read_elements = true;
   const auto owner = std::make_shared<Tensor>(detail::packed(x));
   using Buffer = xt::xbuffer_adaptor<const T*, xt::smart_ownership, std::shared_ptr<Tensor>>;

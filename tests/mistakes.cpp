@@ -24,6 +24,11 @@ struct Layer {
 #elif defined(SPAN_INPUT)
 const auto result = gradcheck([](std::span<Tensor> xs) { return xs[0]; }, std::span<Tensor>());
 
+#elif defined(NUMBER_IN_EXAMPLE)
+#include <spool/train/loader.hpp>
+Batches batches(4, 2);
+const Loader loader(batches, [](Size index) { return std::pair(ones({2}), index); });
+
 #elif defined(OPAQUE_RESULT)
 struct Hidden {
   explicit Hidden(const Tensor& x) : value(x) {}

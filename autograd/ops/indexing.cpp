@@ -34,24 +34,24 @@ Tensor gathered(const Tensor& x, Size axis, const Tensor& indices);
 Tensor spread_gathered(const Tensor& values, Size axis, const Tensor& indices, const Shape& shape) {
   Tensor result = detail::DeviceOf(values).zeros(shape, values.dtype());
   primitives::scatter_add_elements(result, axis, indices, values);
-  detail::note_selector(indices);
+  const Tensor kept = detail::kept_selector(indices);
   return record("scatter_add", std::move(result),
                 wrt(
-                    values, [=](const Tensor& dy) { return gathered(dy, axis, indices); },
+                    values, [=](const Tensor& dy) { return gathered(dy, axis, kept); },
                     [=](const Tensor& dx) {
-                      return spread_gathered(dx, axis, indices, detail::result_shape());
+                      return spread_gathered(dx, axis, kept, detail::result_shape());
                     }));
 }
 
 Tensor gathered(const Tensor& x, Size axis, const Tensor& indices) {
-  detail::note_selector(indices);
-  return record("gather", primitives::gather_elements(x, axis, indices),
+  const Tensor kept = detail::kept_selector(indices);
+  return record("gather", primitives::gather_elements(x, axis, kept),
                 wrt(
                     x,
                     [=, shape = x.shape()](const Tensor& dy) {
-                      return spread_gathered(dy, axis, indices, shape);
+                      return spread_gathered(dy, axis, kept, shape);
                     },
-                    [=](const Tensor& dx) { return gathered(dx, axis, indices); }));
+                    [=](const Tensor& dx) { return gathered(dx, axis, kept); }));
 }
 
 /// `[rows, columns]`: how far each element of a matrix of `x` is above the main diagonal.
@@ -64,23 +64,23 @@ Tensor heights(std::string_view op, const Tensor& x) {
 }  // namespace
 
 Tensor detail::taken(const Tensor& x, Size axis, const Tensor& indices) {
-  note_selector(indices);
-  return record("index_select", primitives::take(x, axis, indices),
+  const Tensor kept = kept_selector(indices);
+  return record("index_select", primitives::take(x, axis, kept),
                 wrt(
-                    x, [=](const Tensor& dy) { return TakenGradient{dy, axis, indices}; },
-                    [=](const Tensor& dx) { return taken(dx, axis, indices); }));
+                    x, [=](const Tensor& dy) { return TakenGradient{dy, axis, kept}; },
+                    [=](const Tensor& dx) { return taken(dx, axis, kept); }));
 }
 
 Tensor detail::spread_taken(const Tensor& values, Size axis, const Tensor& indices,
                             const Shape& shape) {
   Tensor result = detail::DeviceOf(values).zeros(shape, values.dtype());
   primitives::add_at(result, axis, indices, values);
-  note_selector(indices);
+  const Tensor kept = kept_selector(indices);
   return record(
       "index_add", std::move(result),
       wrt(
-          values, [=](const Tensor& dy) { return taken(dy, axis, indices); },
-          [=](const Tensor& dx) { return spread_taken(dx, axis, indices, result_shape()); }));
+          values, [=](const Tensor& dy) { return taken(dy, axis, kept); },
+          [=](const Tensor& dx) { return spread_taken(dx, axis, kept, result_shape()); }));
 }
 
 Tensor index_select(const Tensor& x, Size axis, const Tensor& indices) {
@@ -138,17 +138,17 @@ Tensor embedding(const Tensor& ids, const Tensor& weight, const EmbeddingLookupO
       fail("embedding: padding_idx {} is outside [{}, {})", *row, -vocabulary, vocabulary);
     is_padding = unsqueeze(ids == (*row + vocabulary) % vocabulary, -1);
   }
-  detail::note_selector(ids);
+  const Tensor kept = detail::kept_selector(ids);
   return record(
       "embedding",
-      detail::converted(primitives::take(weight, 0, ids), detail::widened(weight.dtype())),
+      detail::converted(primitives::take(weight, 0, kept), detail::widened(weight.dtype())),
       wrt(
           weight,
-          [ids, is_padding](const Tensor& dy) {
-            return TakenGradient{is_padding.defined() ? where(is_padding, 0, dy) : dy, 0, ids};
+          [kept, is_padding](const Tensor& dy) {
+            return TakenGradient{is_padding.defined() ? where(is_padding, 0, dy) : dy, 0, kept};
           },
-          [ids, is_padding](const Tensor& dx) {
-            const Tensor rows = detail::taken(dx, 0, ids);
+          [kept, is_padding](const Tensor& dx) {
+            const Tensor rows = detail::taken(dx, 0, kept);
             return is_padding.defined() ? where(is_padding, 0, rows) : rows;
           }));
 }

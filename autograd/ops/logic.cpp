@@ -95,11 +95,11 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
     // The compiler vectorises a choice on a byte, but not on a bool.
     return primitives::map_elements<T, std::uint8_t, T, T>(choose, condition, both.a(), both.b());
   });
-  detail::note_selector(condition);
+  const Tensor kept = detail::kept_selector(condition);
   return detail::record_pointwise(
       "where", std::move(value),
-      wrt(both.a(), [condition](const Tensor& dy) { return where(condition, dy, 0); }),
-      wrt(both.b(), [condition](const Tensor& dy) { return where(condition, 0, dy); }));
+      wrt(both.a(), [kept](const Tensor& dy) { return where(kept, dy, 0); }),
+      wrt(both.b(), [kept](const Tensor& dy) { return where(kept, 0, dy); }));
 }
 
 Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value) {

@@ -75,16 +75,15 @@ void check_labels(std::string_view op, const Tensor& scores, const Tensor& label
 /// Each row's loss, in one pass forward and one back.
 Tensor fused_cross_entropy(const Tensor& logits, const Tensor& labels, Size ignored) {
   const Tensor log_probabilities = primitives::log_softmax_rows(logits);
-  detail::note_selector(labels);
-  return record(
-      "cross_entropy", primitives::label_losses(log_probabilities, labels, ignored),
-      wrt(logits, [=](const Tensor& dy) {
-        if (!detail::creates_graph())
-          return primitives::cross_entropy_backward(dy, log_probabilities, labels, ignored);
-        return unsqueeze(where(labels == ignored, 0, dy), -1) *
-               (softmax(logits) -
-                (unsqueeze(labels, -1) == detail::DeviceOf(logits).arange(logits.size(-1))));
-      }));
+  const Tensor kept = detail::kept_selector(labels);
+  return record("cross_entropy", primitives::label_losses(log_probabilities, kept, ignored),
+                wrt(logits, [=](const Tensor& dy) {
+                  if (!detail::creates_graph())
+                    return primitives::cross_entropy_backward(dy, log_probabilities, kept, ignored);
+                  return unsqueeze(where(kept == ignored, 0, dy), -1) *
+                         (softmax(logits) - (unsqueeze(kept, -1) ==
+                                             detail::DeviceOf(logits).arange(logits.size(-1))));
+                }));
 }
 
 Tensor label_loss(std::string_view op, const Tensor& log_probabilities, const Tensor& labels,

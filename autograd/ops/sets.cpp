@@ -35,7 +35,8 @@ struct Scattering {
 };
 
 /// `target`, with `terms` at the `indices` of an axis. Where a place is repeated, the last wins.
-Tensor scattered(const Tensor& target, Size axis, const Tensor& indices, const Tensor& terms) {
+Tensor scattered(const Tensor& target, Size axis, const Tensor& given, const Tensor& terms) {
+  const Tensor indices = detail::kept_selector(given);
   Tensor result = value_of(target);
   primitives::make_writable(result);
   primitives::put_elements(result, axis, indices, terms);
@@ -53,7 +54,6 @@ Tensor scattered(const Tensor& target, Size axis, const Tensor& indices, const T
     return where(primitives::gather_elements(writers, axis, indices) == turns,
                  gather(dy, axis, indices), 0);
   };
-  detail::note_selector(indices);
   return record("scatter", std::move(result), wrt(target, elsewhere, detail::self_adjoint),
                 wrt(terms, of_winners));
 }

@@ -84,7 +84,7 @@ Tensor Cell::adopt(Tensor x) const {
 void Cell::store(Tensor x) {
   if (!value_.defined() && identity_) identity_.leaf()->set_sizes(x.shape());
   if (shape_ != x.shape()) shape_ = x.shape();
-  array_of(x).held_by_parameter.store(true, std::memory_order_relaxed);
+  array_of(x).holder.store(Array::Holder::parameter, std::memory_order_relaxed);
   if (value_.defined() && &array_of(value_) != &array_of(x)) identity_.note_change();
   identity_.put_on(x);
   awaits_load_ = false;

@@ -161,14 +161,14 @@ class Recording {
     free_ += sizeof(Stored);
   }
 
-  /// Gives `value` its tangents, if the inputs have any.
+  /// Gives `value` its tangents if the inputs have any, and a guard if they are borrowed.
   void finish(Tensor& value) const {
-    if (may_have_tangents_) [[unlikely]]
-      push_tangents(value);
+    if (has_more_to_do_) [[unlikely]]
+      finish_the_rest(value);
   }
 
  private:
-  static void push_tangents(Tensor& value);
+  void finish_the_rest(Tensor& value) const;
 
   template <class Rule>
   void note_captures([[maybe_unused]] const Rule& rule) {
@@ -178,7 +178,9 @@ class Recording {
     }
   }
 
-  bool may_have_tangents_ = false;
+  bool has_more_to_do_ = false, may_have_tangents_ = false;
+  /// Empty unless some may be borrowed.
+  Inputs borrowed_inputs_;
   Edge* edge_ = nullptr;
   std::byte* free_ = nullptr;
   /// The value of a user's op, if a backward function may have captured it.

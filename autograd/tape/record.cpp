@@ -3,6 +3,7 @@
 #include <spool/autograd/record.hpp>
 #include <spool/autograd/tape/backward_error.hpp>
 #include <spool/autograd/tape/forward/tangent_level.hpp>
+#include <spool/autograd/tape/loans.hpp>
 #include <spool/autograd/tape/recorder.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/primitives/routing.hpp>
@@ -19,8 +20,17 @@ namespace {
   notify(&Observer::on_record, op, inputs, values);
 }
 
-bool are_on_cpu(const auto& inputs) {
-  return std::ranges::all_of(inputs, [](const Tensor* x) { return primitives::are_on_cpu(*x); });
+/// On the CPU, and not borrowed.
+bool are_ordinary(const auto& inputs) {
+  return std::ranges::all_of(inputs, [](const Tensor* x) {
+    return !x->defined() || (array_of(*x).is_on_cpu() && !array_of(*x).is_borrowed());
+  });
+}
+
+bool has_loan(Inputs inputs) {
+  return std::ranges::any_of(inputs, [](const Tensor* x) {
+    return x->defined() && array_of(all_examples(*x)).is_borrowed();
+  });
 }
 
 /// Moves an op's values to the device of its inputs, if they were made elsewhere, and gives them
@@ -101,7 +111,8 @@ template <std::size_t Count>
                                       std::span<const Tensor* const, Count> inputs,
                                       std::size_t bytes, bool keeps_result) {
   if (recorder.observer != nullptr || !value.defined() || value.tracked() ||
-      !array_of(value).is_on_cpu() || !are_on_cpu(inputs)) [[unlikely]] {
+      !array_of(value).is_on_cpu() || !are_ordinary(inputs)) [[unlikely]] {
+    if (has_loan(inputs)) borrowed_inputs_ = inputs;
     bring_home(op, {&value, 1}, inputs);
     present(op, {&value, 1}, inputs);
   }
@@ -114,12 +125,15 @@ template <std::size_t Count>
   edge_ = entry.edges().data();
   free_ = reinterpret_cast<std::byte*>(edge_ + edges);
   may_have_tangents_ = connect_tracked(entry, inputs);
+  has_more_to_do_ = may_have_tangents_ || !borrowed_inputs_.empty();
 }
 
-void Recording::push_tangents(Tensor& value) {
+void Recording::finish_the_rest(Tensor& value) const {
   Entry& entry = *entry_of(value);
-  if (!TangentLevel::push(entry)) return TensorAccess::set_link(value, {});
-  if (entry.kind == Entry::Kind::carrier) entry.release();
+  if (may_have_tangents_ && !TangentLevel::push(entry)) return TensorAccess::set_link(value, {});
+  if (entry.kind == Entry::Kind::carrier) return entry.release();
+  if (!borrowed_inputs_.empty() && std::ranges::any_of(entry.edges(), &Edge::has_captures))
+    guard_loans(entry.op, {&value, 1}, borrowed_inputs_);
 }
 
 template Recording::Recording(const OpName&, Tensor&, InputsOf<1>, std::size_t, bool);
@@ -144,7 +158,9 @@ Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, Joint 
   Entry& entry = *entry_of(owner);
   entry.joint = std::move(kept);
   if (connect_tracked(entry, pointers) && !TangentLevel::push(entry)) return values;
-  return entry.as_outputs(std::move(values));
+  values = entry.as_outputs(std::move(values));
+  if (has_loan(pointers)) guard_loans(op, values, pointers);
+  return values;
 }
 
 Tensors record_joint(const OpName& op, Tensors values, TensorList inputs, JointBackward backward,
@@ -177,7 +193,8 @@ Tensor without_derivative(Tensor value, TensorList inputs, const OpName& op, con
   const auto refuse = [op, reason](const Tensor&) -> Tensor {
     throw MissingDerivative(op, -1, reason);
   };
-  Recording recording(op, value, Inputs(pointers_to(inputs)),
+  const auto pointers = pointers_to(inputs);
+  Recording recording(op, value, Inputs(pointers),
                       inputs.size() * closure_bytes<decltype(refuse), SelfAdjoint>, false);
   for (const Tensor& input : inputs) recording.add(input, refuse, self_adjoint);
   recording.finish(value);

@@ -12,6 +12,7 @@
 #include <spool/tensor/detail/denormals.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/primitives/backend.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 #include <spool/tensor/primitives/device_of.hpp>
 #include <spool/tensor/primitives/fusion/pending.hpp>
 
@@ -137,6 +138,10 @@ class Sweep {
   }
 
   [[gnu::noinline]] void keep(const Slot& slot, Gradient gradient) {
+    for (Tensor* part : {&gradient.values, &gradient.rows}) {
+      if (part->defined() && array_of(*part).is_borrowed()) [[unlikely]]
+        *part = primitives::copied(*part);
+    }
     if (gradient.values.defined()) results_.push_back({slot.link, std::move(gradient)});
   }
 

@@ -1,5 +1,7 @@
 #include <fstream>
 
+#include <nlohmann/json.hpp>
+
 #include "cases.hpp"
 
 using namespace distributions;
@@ -37,6 +39,17 @@ std::filesystem::path saved_as(const std::string& format, const Tensor& x) {
     for (const Size byte : x.to_vector<Size>()) file.put(static_cast<char>(byte));
   }
   return path;
+}
+
+/// The peer writes it, when it is asked on the standard output.
+std::filesystem::path peer_file(const std::string& name, const Tensor& x) {
+  io::save_npy(scratch_file("sample.npy"), x);
+  std::cout << nlohmann::json{{"write", scratch_file(name)}, {"from", scratch_file("sample.npy")}}
+            << '\n'
+            << std::flush;
+  std::string line;
+  std::getline(std::cin, line);
+  return scratch_file(name);
 }
 
 }  // namespace
@@ -165,7 +178,13 @@ void add_modules(Cases& cases) {
   CASE_WITH(file = saved_as("npy", inputs[0]), arrays, "np.save(path, x.numpy()); torch.from_numpy(np.load(path + '.npy'))", io::load_npy(file));
   CASE_WITH(file = saved_as("npz", inputs[0]), arrays, "np.savez(path, x=x.numpy()); torch.from_numpy(np.load(path + '.npz')['x'])", io::load_npz(file).at("x"));
   CASE_WITH(file = saved_as("safetensors", inputs[0]), arrays, "safetensors.save_file({'x': x}, path); safetensors.load_file(path)['x'].clone()", io::load_safetensors(file).tensors.at("x"));
-  CASE_WITH(file = saved_as("safetensors", inputs[0]), arrays, "torch.save({'x': x}, path); torch.load(path)", io::load(file).tensors.at("x"));
+  CASE_WITH(file = peer_file("x.pt", inputs[0]), arrays + ON(constant(f32({5003, 5003}))), "torch.save({'x': x}, path); torch.load(path)", io::load(file).tensors.at("x"));
+  CASE_WITH(file = peer_file("x.csv", inputs[0]), ON(constant(f64({1'000'000, 4}))) + ON(constant(i64({1'000'000, 4}))) + ON(constant(f64({100, 4}))), "write_sample(path + '.csv', x); pandas.read_csv(path + '.csv')", io::load_csv(file).at("0"));
+  const Forms picture = ON(constant(f32({3, 503, 641})));
+  CASE_WITH(file = peer_file("x.png", inputs[0]), picture, "write_sample(path + '.png', x); read_picture(path + '.png')", io::load_image(file));
+  CASE_WITH(file = peer_file("x.jpg", inputs[0]), picture, "write_sample(path + '.jpg', x); read_picture(path + '.jpg')", io::load_image(file));
+  CASE(picture, "write_sample(path + '.png', x)", (io::save_image(scratch_file("x.png"), x), x));
+  CASE(picture, "write_sample(path + '.jpg', x)", (io::save_image(scratch_file("x.jpg"), x), x));
   CASE_WITH(file = saved_as("idx", inputs[0]), ON(below(256, {1'000'000})), "x.byte().numpy().tofile(path); torch.from_numpy(np.fromfile(path, np.uint8)).float()", io::load_idx(file, DType::f32));
 }
 // clang-format on

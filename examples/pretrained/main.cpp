@@ -1,17 +1,17 @@
 // The part of scripts/pretrained that runs the models. It reads tokens or pixels from NumPy's
-// files, and prints a line of JSON for each result.
+// files, or pictures from a folder, and prints a line of JSON for each result.
 
 #include <CLI/CLI.hpp>
 
 #include "language.hpp"
-#include "resnet.hpp"
+#include "pictures.hpp"
 
 using namespace pretrained;
 
 namespace {
 
 struct Request {
-  std::string folder, input, load_adapter, save_adapter;
+  std::string folder, input, load_adapter, save_to;
   bool bf16 = false;
   Size rank = 0, new_tokens = 0;
   Tuning tuning{};
@@ -42,8 +42,7 @@ void tune(auto model, const Request& request) {
   if (request.tuning.steps == 0) return;
   fine_tune(model, text, request.tuning);
   print({{"after", generate(model, prompt, request.new_tokens, ends)}});
-  if (!request.save_adapter.empty())
-    nn::save(model, request.save_adapter, {.trainable_only = true});
+  if (!request.save_to.empty()) nn::save(model, request.save_to, {.trainable_only = true});
 }
 
 void classify(const Request& request) {
@@ -52,6 +51,15 @@ void classify(const Request& request) {
   const Tensor shares = softmax(model(io::load_npy(request.input))[0]);
   const auto [best, classes] = topk(shares, std::min<Size>(5, shares.numel()));
   print({{"classes", classes.to_vector<Size>()}, {"shares", best.to_vector<double>()}});
+}
+
+void teach_classes(const Request& request) {
+  const PictureFolder data(request.input);
+  auto model = load<ResNet>(request.folder);
+  const double accuracy = fine_tune(model, data, Cropper(Config(request.folder)),
+                                    request.tuning.steps, request.tuning.batch, request.tuning.lr);
+  if (!request.save_to.empty()) nn::save(model, request.save_to);
+  print({{"classes", data.classes}, {"accuracy", accuracy}});
 }
 
 }  // namespace
@@ -64,21 +72,25 @@ int main(int argc, char** argv) try {
   app.add_option("--input", request.input)->required();
   app.add_flag("--bf16", request.bf16);
   app.add_subcommand("classify");
-  CLI::App& tuning = *app.add_subcommand("tune");
-  tuning.add_option("--steps", request.tuning.steps)->required()->check(CLI::NonNegativeNumber);
-  tuning.add_option("--batch", request.tuning.batch)->required()->check(CLI::PositiveNumber);
+  CLI::App &tuning = *app.add_subcommand("tune"), &teaching = *app.add_subcommand("teach");
+  for (CLI::App* either : {&tuning, &teaching}) {
+    either->add_option("--steps", request.tuning.steps)->required()->check(CLI::NonNegativeNumber);
+    either->add_option("--batch", request.tuning.batch)->required()->check(CLI::PositiveNumber);
+    either->add_option("--lr", request.tuning.lr)->required()->check(CLI::PositiveNumber);
+    either->add_option("--save", request.save_to);
+  }
   tuning.add_option("--length", request.tuning.length)->required()->check(CLI::PositiveNumber);
-  tuning.add_option("--lr", request.tuning.lr)->required()->check(CLI::PositiveNumber);
   tuning.add_option("--rank", request.rank)->required()->check(CLI::PositiveNumber);
   tuning.add_option("--new-tokens", request.new_tokens)->required()->check(CLI::NonNegativeNumber);
   tuning.add_option("--load", request.load_adapter);
-  tuning.add_option("--save", request.save_adapter);
   CLI11_PARSE(app, argc, argv);
 
   manual_seed(0);
   if (tuning.parsed()) {
     with_language_model(request.folder, request.dtype(),
                         [&](const auto& model) { tune(model, request); });
+  } else if (teaching.parsed()) {
+    teach_classes(request);
   } else {
     classify(request);
   }

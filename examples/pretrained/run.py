@@ -1,5 +1,6 @@
 """Runs a model from Hugging Face on spool. GPT-2 and Llama-style models are fine-tuned with LoRA
-on a text file, and write before and after. timm's ResNet-18 and ResNet-34 classify a picture."""
+on a text file, and write before and after. timm's ResNet-18 and ResNet-34 classify a picture, or
+are fine-tuned on a folder that has a folder of pictures for each class."""
 
 import argparse
 import codecs
@@ -90,7 +91,7 @@ def tune(arguments: argparse.Namespace, folder: Path, scratch: Path) -> None:
 def classify(arguments: argparse.Namespace, folder: Path, scratch: Path, recipe: Any) -> None:
     """Crops and scales the picture as in the model's training."""
     if arguments.save or arguments.load:
-        sys.exit("--save and --load are for language models; a picture is only classified")
+        sys.exit("--save and --load are for fine-tuning; a picture is only classified")
     side = recipe["input_size"][-1]
     picture = ImageOps.exif_transpose(Image.open(arguments.file))
     if picture.mode.startswith("I"):
@@ -106,25 +107,37 @@ def classify(arguments: argparse.Namespace, folder: Path, scratch: Path, recipe:
             print(f"class {number:<4} {share:6.1%}")
 
 
+def teach(arguments: argparse.Namespace, folder: Path) -> None:
+    if arguments.load or arguments.bf16:
+        sys.exit("--load and --bf16 are not for a folder of pictures")
+    flags = [f"--steps={arguments.steps}", f"--batch={arguments.batch}", f"--lr={arguments.lr}"]
+    flags += [f"--save={arguments.save}"] if arguments.save else []
+    for result in results(arguments, "teach", "--folder", folder, "--input", arguments.file, *flags):
+        print(f"classes: {', '.join(result['classes'])}")
+        print(f"right on {result['accuracy']:.1%} of the pictures that were held out")
+
+
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/pretrained", description=__doc__)
     add = parser.add_argument
     add("model", help="a folder, or a name such as distilbert/distilgpt2")
-    add("file", type=Path, help="the text to learn, or the picture to classify")
+    add("file", type=Path, help="a text or a folder of pictures to learn, or a picture")
     add("--bf16", action="store_true", help="keep the model's weights in half the memory")
     add("--prompt", help="the text to continue; by default, the file's first eight tokens")
     add("--new-tokens", type=int, default=40, help="to generate (default: %(default)s)")
     add("--steps", type=int, default=60, help="with 0, only generate (default: %(default)s)")
-    add("--batch", type=int, default=2, help="stretches of text in a step (default: %(default)s)")
+    add("--batch", type=int, help="in a step (default: 2 stretches of text, or 16 pictures)")
     add("--length", type=int, default=64, help="tokens in each (default: %(default)s)")
     add("--lr", type=float, default=2e-3, help="the peak learning rate (default: %(default)s)")
     add("--rank", type=int, default=8, help="of the adapters (default: %(default)s)")
-    add("--save", type=Path, metavar="FILE", help="write the adapters here, as safetensors")
+    add("--save", type=Path, metavar="FILE", help="write the adapters, or the ResNet, here")
     add("--load", type=Path, metavar="FILE", help="start from saved adapters of the same rank")
     add("--program", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if not arguments.file.is_file():
-        parser.error(f"{arguments.file} is not a file")
+    if not arguments.file.exists():
+        parser.error(f"there is no {arguments.file}")
+    if arguments.batch is None:
+        arguments.batch = 16 if arguments.file.is_dir() else 2
     if arguments.save and (arguments.save.is_dir() or not arguments.save.parent.is_dir()):
         parser.error(f"--save needs a file in a folder that exists, not {arguments.save}")
     if arguments.save and arguments.save.exists():
@@ -150,7 +163,9 @@ def main() -> None:
     try:
         config = json.loads((folder / "config.json").read_bytes())
         with tempfile.TemporaryDirectory() as scratch:
-            if "pretrained_cfg" in config:
+            if "pretrained_cfg" in config and arguments.file.is_dir():
+                teach(arguments, folder)
+            elif "pretrained_cfg" in config:
                 classify(arguments, folder, Path(scratch), config["pretrained_cfg"])
             else:
                 tune(arguments, folder, Path(scratch))

@@ -64,6 +64,7 @@ Shared<Array> make_view(Array& source, const Shape& shape, const Strides& stride
   if (numel == 0) offset = 0;
   new (block + sizeof(Array)) Placement{strides, source.start() + offset};
   view->base = Shared<Array>::join(&source.owner());
+  if (source.is_borrowed()) view->holder.store(Array::Holder::lender, std::memory_order_relaxed);
   view->contiguous = source.is_on_cpu() && (contiguous || numel == 0);
   if (source.is_on_cpu()) view->data = source.data + offset * item_size(source.dtype);
   return Shared(view);

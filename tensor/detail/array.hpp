@@ -41,12 +41,16 @@ struct Placement {
 /// The value of a tensor, in one pooled block. What follows this header is the elements if the
 /// array owns them, a `Placement` if it is a view, and otherwise a pointer to its `Storage`.
 struct alignas(64) Array : Counted {
+  /// Who has a claim on the elements, besides the tensors that show them. A view of borrowed ones
+  /// has that mark too.
+  enum class Holder : std::uint8_t { nobody, parameter, lender };
+
   Array(const Shape& sizes, Size count, DType type) : dtype(type), numel(count), shape(sizes) {}
 
   DType dtype;
   /// Never so off the CPU, which keeps those arrays out of every fast path at no cost.
   bool contiguous = true;
-  std::atomic<bool> held_by_parameter{false};
+  std::atomic<Holder> holder{Holder::nobody};
   /// How many kernels have read a weight since it was written, up to a few.
   std::atomic<std::uint8_t> reads{0};
   Size numel;
@@ -58,7 +62,10 @@ struct alignas(64) Array : Counted {
   Shape shape;
 
   /// A weight is likely to be multiplied again.
-  bool is_weight() const { return held_by_parameter.load(std::memory_order_relaxed); }
+  bool is_weight() const { return holder.load(std::memory_order_relaxed) == Holder::parameter; }
+  /// Its elements may change at any time, and spool must not change them.
+  bool is_borrowed() const { return holder.load(std::memory_order_relaxed) == Holder::lender; }
+  bool is_held() const { return holder.load(std::memory_order_relaxed) != Holder::nobody; }
   bool is_on_cpu() const { return data != nullptr; }
   bool is_batched() const { return !is_on_cpu() && storage().kind == Storage::Kind::batch; }
   bool is_pending() const { return !is_on_cpu() && storage().kind == Storage::Kind::pending; }

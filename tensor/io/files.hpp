@@ -35,7 +35,7 @@ void save_npz(const std::filesystem::path& path, const TensorMap& tensors);
 struct Archive {
   /// By name.
   TensorMap tensors;
-  /// Empty for NumPy's formats.
+  /// Empty for the other formats.
   Metadata metadata = {};
 };
 
@@ -45,8 +45,9 @@ Archive load_safetensors(const std::filesystem::path& path, const ReadOptions& o
 void save_safetensors(const std::filesystem::path& path, const TensorMap& tensors,
                       const Metadata& metadata = {});
 
-/// Any of the three, whatever its extension. The one tensor of an `.npy` file has the name "". It
-/// also takes a `model.safetensors.index.json` with its shards, or a Hugging Face model's folder.
+/// Any of the three, or what `torch.save` wrote, whatever its extension. A lone tensor has the name
+/// "". It also takes an index such as `model.safetensors.index.json` with its shards, or a Hugging
+/// Face model's folder.
 Archive load(const std::filesystem::path& path, const ReadOptions& options = {});
 
 /// MNIST's IDX format, gzipped or not. Its values are converted to `dtype`.

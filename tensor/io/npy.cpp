@@ -24,10 +24,7 @@ Encoding encoding_of(std::string_view text) {
       kind_letters.find(text[1]) != std::string::npos) {
     const Encoding encoding{static_cast<Kind>(kind_letters.find(text[1])), text[2] - '0',
                             text[0] == '>' ? std::endian::big : std::endian::little};
-    const std::string_view widths = encoding.kind == Kind::boolean      ? "1"
-                                    : encoding.kind == Kind::ieee_float ? "248"
-                                                                        : "1248";
-    if (widths.find(text[2]) != std::string::npos) return encoding;
+    if (encoding.is_known()) return encoding;
   }
   fail("its dtype is '{}'; spool reads booleans, integers and floats of up to 64 bits",
        text.substr(0, 40));

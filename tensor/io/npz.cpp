@@ -68,7 +68,6 @@ Catalogue open_npz(const std::filesystem::path& path) {
     Catalogue catalogue;
     for (const auto& member : zip->members()) {
       std::string name = member.first;
-      if (name.ends_with("data.pkl")) refuse_pickle();
       if (name.ends_with(io::extension)) name.resize(name.size() - io::extension.size());
       if (catalogue.readers.contains(name)) fail("it holds \"{}\" twice", name);
       catalogue.readers[name] = [=](Conversion conversion) {

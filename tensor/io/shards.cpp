@@ -24,7 +24,9 @@ Catalogue open_shard(const fs::path& folder, const fs::path& name) {
     fail("the shard {} lies outside its folder", name.string());
   if (!fs::exists(folder / name))
     fail("the shard {} is missing; download the whole model again", name.string());
-  return open_safetensors(folder / name);
+  const fs::path shard = folder / name;
+  return naming(shard, [&] { return format_of(shard); }) == Format::torch ? open_torch(shard)
+                                                                          : open_safetensors(shard);
 }
 
 /// As in `model-00001-of-00002.safetensors`.
@@ -84,9 +86,9 @@ fs::path weights_in(const fs::path& folder) {
     }
   }
   for (const char* name : {"pytorch_model.bin", "pytorch_model.bin.index.json"}) {
-    if (fs::exists(folder / name)) naming(name, refuse_pickle);
+    if (fs::exists(fs::symlink_status(folder / name))) return folder / name;
   }
-  fail("it is a folder with no safetensors file");
+  fail("it is a folder with no safetensors file, and no pytorch_model.bin");
 }
 
 }  // namespace spool::detail

@@ -14,7 +14,7 @@ inline bool is_dense(const Array& array) {
 /// Whether `x` is dense, and nobody else can see its elements.
 inline bool is_exclusive(const Tensor& x) {
   const Array& array = array_of(x);
-  return array.has_one_owner() && is_dense(array) &&
+  return array.has_one_owner() && is_dense(array) && !array.is_borrowed() &&
          (array.base ? array.base->has_one_owner() : !array.is_pending());
 }
 
@@ -22,8 +22,8 @@ inline bool is_exclusive(const Tensor& x) {
 inline bool is_spare(const Tensor& x) {
   const Array& array = array_of(x);
   if (!array.has_one_owner()) return false;
-  if (!array.base) return !array.is_weight() && !array.is_pending();
-  return array.base->has_one_owner() && !array.base->is_weight() &&
+  if (!array.base) return !array.is_held() && !array.is_pending();
+  return array.base->has_one_owner() && !array.base->is_held() &&
          (array.contiguous || (array.numel == array.base->numel && !has_repeats(array)));
 }
 

@@ -9,6 +9,11 @@ namespace spool::detail::primitives {
 /// A tensor that keeps no larger one alive, and shares no elements that could be written.
 Tensor copied(const Tensor& x);
 
+/// `x` to keep: a copy if it is borrowed.
+inline Tensor lasting(const Tensor& x) {
+  return x.defined() && array_of(x).is_borrowed() ? copied(x) : x;
+}
+
 /// Makes `x` a destination: it is replaced by a copy unless nobody else can see it. Under `vmap`,
 /// that is left to the primitive that writes.
 inline void make_writable(Tensor& x) {

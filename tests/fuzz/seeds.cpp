@@ -28,9 +28,13 @@ int main(int argc, char** argv) {
   io::save_safetensors(next_in("safetensors"), tensors, {{"format", "pt"}});
   std::ofstream(next_in("idx")) << "\0\0\x08\2\0\0\0\2\0\0\0\2wxyz"s;
   std::ofstream(next_in("idx")) << "\0\0\x0d\1\0\0\0\1\x3f\x80\0\0"s;
-  for (const auto& file :
-       std::filesystem::directory_iterator(SPOOL_SOURCE_DIR "/tests/data/sparse"))
-    std::ofstream(next_in("sparse")) << std::ifstream(file.path()).rdbuf();
+  for (const auto& [target, folder] :
+       {std::pair("sparse", "sparse"), {"torch", "torch"}, {"image", "images"}}) {
+    for (const auto& file :
+         std::filesystem::directory_iterator(SPOOL_SOURCE_DIR "/tests/data/"s + folder))
+      std::ofstream(next_in(target)) << std::ifstream(file.path()).rdbuf();
+  }
+  std::ofstream(next_in("csv")) << ",a,\"b\"\r\n0,1.5,NA\r\n1,TRUE,\"-2e3\"\r\n";
   for (const char* equation :
        {"ij,jk->ik;23;32", "...ii->...i;233", "bi,ij,bj;23;32;22", "a...,...->;213;3"})
     std::ofstream(next_in("einsum")) << equation;

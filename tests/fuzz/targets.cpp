@@ -35,6 +35,19 @@ void touch(const Tensor& x) { static_cast<void>(any(x != 0)); }
   touch(transpose(Sparse::load(as_file(bytes))).values());
 }
 
+[[maybe_unused]] void fuzz_torch(std::string_view bytes) {
+  for (const auto& [name, x] : io::load(as_file(bytes)).tensors) {
+    // A few bytes may describe a huge broadcast.
+    if (x.numel() < 1 << 20) touch(x);
+  }
+}
+
+[[maybe_unused]] void fuzz_csv(std::string_view bytes) {
+  for (const auto& [name, x] : io::load_csv(as_file(bytes))) touch(x);
+}
+
+[[maybe_unused]] void fuzz_image(std::string_view bytes) { touch(io::load_image(as_file(bytes))); }
+
 [[maybe_unused]] void fuzz_config(std::string_view bytes) {
   static_cast<void>(nn::summary(nn::from_config(bytes)));
 }

@@ -39,9 +39,7 @@ int main(int argc, char** argv) {
   MetricLog log(folder / "log");
   log.scalar("größe/loss", 0.5, 3);
   log.histogram("weights", arange(100), 4);
-  try {
-    nn::load(Tagger{}, folder / "pickled.pt");
-  } catch (const Error& error) {
-    std::cout << error.what() << '\n';
-  }
+  const Tagger pickled;
+  nn::load(pickled, folder / "pickled.pt");
+  nn::save(pickled, folder / "unpickled.safetensors");
 }

@@ -41,7 +41,7 @@ def check(folder):
     np.savez_compressed(folder / "arrays.npz", **arrays)
     torch.save(models["tagger"][0].state_dict(), folder / "pickled.pt")
 
-    printed = subprocess.run([sys.argv[1], folder], check=True, stdout=subprocess.PIPE, text=True)
+    subprocess.run([sys.argv[1], folder], check=True)
 
     for name, (model, x) in models.items():
         outputs = np.load(folder / name / "outputs.npz")
@@ -52,7 +52,8 @@ def check(folder):
         assert max(to_spool, to_torch) < 1e-5
     echo = np.load(folder / "echo.npz")
     assert all(np.array_equal(echo[name], array) for name, array in arrays.items())
-    assert "save_file(torch.load" in printed.stdout
+    unpickled = load_file(folder / "unpickled.safetensors")
+    assert all(x.equal(unpickled[name]) for name, x in torch.load(folder / "pickled.pt").items())
 
     log = EventAccumulator(str(folder / "log")).Reload()
     assert [(e.step, e.value) for e in log.Scalars("größe/loss")] == [(3, 0.5)]

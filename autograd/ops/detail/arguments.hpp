@@ -33,13 +33,18 @@ void require_rank(std::string_view op, const Tensor& x, Size least);
 void require_floating(std::string_view op, const Tensor& x);
 void require_boolean(std::string_view op, const Tensor& mask);
 
-/// Comes just before the `record` of an op whose gradient depends on a mask or on indices.
-inline void note_selector(const Tensor& selector) { notify(&Observer::on_selector, selector); }
-/// The same for numbers, such as a position or a slope.
+/// Comes just before the `record` of an op whose gradient depends on a mask or on indices. Returns
+/// them in a form that its backward function may keep.
+[[nodiscard]] inline Tensor kept_selector(const Tensor& selector) {
+  notify(&Observer::on_selector, selector);
+  return primitives::lasting(selector);
+}
+/// Comes there for numbers, such as a position or a slope.
 template <class... Numbers>
 void note_numbers(Numbers... numbers) {
   if (recorder.observer != nullptr) [[unlikely]]
-    (note_selector(DeviceOf(Device::cpu()).full({}, static_cast<double>(numbers), DType::f64)),
+    (notify(&Observer::on_selector,
+            DeviceOf(Device::cpu()).full({}, static_cast<double>(numbers), DType::f64)),
      ...);
 }
 

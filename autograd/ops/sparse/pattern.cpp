@@ -15,7 +15,7 @@ SharedPattern Pattern::make(const Shape& shape, const Tensor& rows, const Tensor
   pair->given.count_ = pair->turned.count_ = rows.numel();
   pair->given.shape_ = shape;
   pair->turned.shape_ = {shape[1], shape[0]};
-  pair->given.copies_ = {{packed(rows), packed(columns)}};
+  pair->given.copies_ = {{primitives::lasting(packed(rows)), primitives::lasting(packed(columns))}};
   return {pair, &pair->given};
 }
 

@@ -72,7 +72,7 @@ struct SparseSystem {
 std::shared_ptr<const SparseFactors> factors_of(const Sparse& a) {
   KeptFactors& kept = SparseAccess::factors(a);
   const std::scoped_lock lock(kept.mutex);
-  if (!kept.factors)
+  if (!kept.factors || array_of(all_examples(a.values())).is_borrowed())
     kept.factors = std::make_shared<SparseFactors>(*SparseAccess::pattern(a), value_of(a.values()));
   return kept.factors;
 }

@@ -1,6 +1,7 @@
 #include <spool/tensor/backends/gpu/queue.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/primitives/backend.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool::detail::gpu {
 namespace {
@@ -46,8 +47,10 @@ void Queue::upload(const Tensor& source, const Memory& target) {
   if (source.numel() == 0) return;
   exclusively([&] {
     send_bundle();
-    driver().upload(bytes_of(source), target);
-    add_milestone(source);
+    // The driver reads it later, by when borrowed memory may have changed.
+    const Tensor kept = array_of(source).is_borrowed() ? primitives::copied(source) : source;
+    driver().upload(bytes_of(kept), target);
+    add_milestone(kept);
   });
 }
 

@@ -21,6 +21,7 @@ struct Catalogue {
 
 Catalogue open_npz(const std::filesystem::path& path);
 Catalogue open_safetensors(const std::filesystem::path& path);
+Catalogue open_torch(const std::filesystem::path& path);
 /// A `model.safetensors.index.json` and the files that it names.
 Catalogue open_shards(const std::filesystem::path& index);
 /// Whatever `io::load` takes.

@@ -41,6 +41,12 @@ Encoding Encoding::of(DType dtype) {
           detail::item_size(dtype)};
 }
 
+bool Encoding::is_known() const {
+  if (kind == Kind::boolean) return bytes == 1;
+  if (kind == Kind::brain_float) return bytes == 2;
+  return bytes == 2 || bytes == 4 || bytes == 8 || (bytes == 1 && kind != Kind::ieee_float);
+}
+
 DType Encoding::dtype() const {
   if (kind == Kind::boolean) return DType::boolean;
   if (kind == Kind::signed_integer || kind == Kind::unsigned_integer) return DType::i64;

@@ -3,25 +3,21 @@
 #include <bit>
 #include <string_view>
 
-#include <spool/tensor/tensor.hpp>
+#include <spool/tensor/borrow.hpp>
 
 namespace spool::detail {
 
 /// How a file stores its elements.
 struct Encoding {
-  enum class Kind : std::uint8_t {
-    boolean,
-    signed_integer,
-    unsigned_integer,
-    ieee_float,
-    brain_float
-  };
+  using Kind = Foreign::Kind;
 
   Kind kind;
   int bytes;
   std::endian order = std::endian::little;
 
   static Encoding of(DType dtype);
+  /// Whether there are such elements.
+  bool is_known() const;
   /// The narrowest that holds its values.
   DType dtype() const;
   bool operator==(const Encoding&) const = default;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdio>
 #include <map>
 #include <memory>
 
@@ -21,10 +22,14 @@ class ZipReader {
 
   /// Without the folders.
   const std::map<std::string, zip_stat_t>& members() const { return members_; }
-  /// Throws if there is no such member.
+  /// These two throw if there is no such member.
+  const zip_stat_t& member(const std::string& name) const;
   std::unique_ptr<Input> open(const std::string& name) const;
 
  private:
+  FileInput file_;
+  /// The same file, as `zip_` reads it.
+  std::FILE* stream_;
   Zip zip_;
   std::map<std::string, zip_stat_t> members_;
 };

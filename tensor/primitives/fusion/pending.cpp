@@ -111,6 +111,9 @@ bool defers(std::span<const Tensor> inputs, DType dtype) {
   if (is_suspended || !is_fusible(dtype) ||
       !std::ranges::all_of(inputs, is_fusible, &Tensor::dtype))
     return false;
+  // Its memory may change before anybody asks for the result.
+  if (std::ranges::any_of(inputs, [](const Tensor& x) { return array_of(x).is_borrowed(); }))
+    return false;
   const Size numel = shape_of_all(inputs).numel();
   if (numel == 0 || (numel < fewest && std::ranges::none_of(inputs, is_owed_itself))) return false;
   const Device device = primitives::Operands(inputs).device();

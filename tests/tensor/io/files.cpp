@@ -90,7 +90,7 @@ BOOST_AUTO_TEST_CASE(bad_files_say_what_is_wrong) {
       "w: ", "offsets");
   CHECK_ERROR(load(safetensors(R"({"w":{"dtype":"U8","shape":[1],"data_offsets":[1,2]}})", "ab")),
               "starts at byte 1");
-  CHECK_ERROR(load("\x80\x02\x8a\x0al\xfc\x9c\x46\xf9 j"), "pickle", "save_file");
+  CHECK_ERROR(load("\x80\x02\x8a\x0al\xfc\x9c\x46\xf9 j"), "cut short", "pickle");
   CHECK_ERROR(load("version https://git-lfs.github.com/spec/v1"), "git lfs pull");
   CHECK_ERROR(io::load(folder / "absent"), "absent", "No such file");
   io::save_npz(folder / "z", {{"x", full({64}, 1, DType::boolean)}});
