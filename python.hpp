@@ -9,13 +9,24 @@
 
 #include <spool/spool.hpp>
 #include <spool/tensor/dlpack.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool::detail::python {
 
 namespace py = pybind11;
 
-/// How many arguments of this thread's running calls are PyTorch's.
-inline thread_local int torch_arguments = 0;
+/// Of this thread's running calls: how many arguments are PyTorch's, and how many are read-only.
+inline thread_local int torch_arguments = 0, read_only_arguments = 0;
+/// The owners of the elements of their results so far.
+inline thread_local std::vector<const Array*> results;
+
+inline void when_the_call_ends(void (*undo)()) {
+  const py::capsule reminder(undo);
+  try {
+    py::detail::loader_life_support::add_patient(reminder);
+  } catch (const py::cast_error&) {  // NOLINT(bugprone-empty-catch): then no call is running.
+  }
+}
 
 /// `value`, such that any thread may be the last to let go of it.
 template <class T>
@@ -28,13 +39,19 @@ std::shared_ptr<T> under_gil(T value) {
 }
 
 inline Tensor from_buffer(py::handle source) {
+  if (py::hasattr(source, "mask") && py::hasattr(source, "filled"))
+    throw py::type_error("spool would lose this array's mask; pass x.filled(value)");
   const auto buffer = under_gil(py::reinterpret_borrow<py::buffer>(source).request());
+  if (buffer->readonly) {
+    ++read_only_arguments;
+    when_the_call_ends([] { --read_only_arguments; });
+  }
   std::string_view format = buffer->format;
   if (format.find_first_of("@=<") == 0) format.remove_prefix(1);
   // In the order of the kinds.
   constexpr std::array<std::string_view, 4> letters{"?", "bhilqn", "BHILQN", "efd"};
   const auto* kind = std::ranges::find_if(letters, [&](std::string_view own) {
-    return format.size() == 1 && own.find(format[0]) != own.npos;
+    return format.size() == 1 && own.find(format[0]) != std::string_view::npos;
   });
   if (kind == letters.end()) {
     throw py::type_error(
@@ -53,9 +70,11 @@ inline Tensor from_protocol(py::handle source) {
   if (managed == nullptr) throw py::error_already_set();
   // The capsule is left unconsumed, and so frees the tensor itself.
   using Kept = std::pair<std::shared_ptr<py::object>, DLManagedTensor>;
-  auto* kept = new Kept(under_gil(capsule), {});
-  kept->second = {managed->dl_tensor, kept,
-                  [](DLManagedTensor* self) { delete static_cast<Kept*>(self->manager_ctx); }};
+  auto* kept = new Kept(under_gil(capsule), *managed);
+  kept->second.manager_ctx = kept;
+  kept->second.deleter = [](DLManagedTensor* self) {
+    delete static_cast<Kept*>(self->manager_ctx);
+  };
   return from_dlpack(&kept->second);
 }
 
@@ -68,16 +87,28 @@ inline Tensor from_torch(py::handle source, const py::object& torch) {
   if (py::bool_(source.attr("requires_grad")) && py::bool_(torch.attr("is_grad_enabled")())) {
     throw py::value_error(
         "this tensor requires a gradient, which would not flow through spool; call the function "
-        "from a "
-        "torch.autograd.Function, or pass x.detach()");
+        "from a torch.autograd.Function, or pass x.detach()");
   }
   ++torch_arguments;
-  const py::capsule until_the_call_ends(&torch_arguments, [](void*) { --torch_arguments; });
-  try {
-    py::detail::loader_life_support::add_patient(until_the_call_ends);
-  } catch (const py::cast_error&) {  // NOLINT(bugprone-empty-catch): then no call is running.
-  }
+  when_the_call_ends([] { --torch_arguments; });
   return from_protocol(source.attr("detach")().attr("resolve_neg")());
+}
+
+/// Python may write to a result, as PyTorch does to a gradient. So it is copied if it repeats
+/// elements, shares them with another result, or may not be written.
+inline Tensor as_result(const Tensor& x) {
+  Tensor value = exportable("a result for Python", x);
+  Array& array = array_of(value);
+  // NumPy is told that it is read-only.
+  if (array.is_borrowed() && torch_arguments == 0) return value;
+  bool needs_copy = std::ranges::count(results, &array.owner()) > 0 ||
+                    (array.is_borrowed() && read_only_arguments > 0);
+  for (Size axis = 0; axis < value.rank(); ++axis)
+    needs_copy |= value.size(axis) > 1 && array.strides()[axis] == 0;
+  if (needs_copy) return primitives::copied(value);
+  results.push_back(&array.owner());
+  when_the_call_ends([] { results.pop_back(); });
+  return value;
 }
 
 inline py::object to_torch(const Tensor& x) {
@@ -137,6 +168,8 @@ struct pybind11::detail::type_caster<spool::Tensor> {
   static handle cast(const spool::Tensor& x, return_value_policy /*policy*/, handle /*parent*/) {
     namespace bridge = spool::detail::python;
     if (!x.defined()) return none().release();
-    return (bridge::torch_arguments > 0 ? bridge::to_torch(x) : bridge::to_numpy(x)).release();
+    const spool::Tensor result = bridge::as_result(x);
+    return (bridge::torch_arguments > 0 ? bridge::to_torch(result) : bridge::to_numpy(result))
+        .release();
   }
 };

@@ -70,7 +70,7 @@ JointTangent joint_tangent([[maybe_unused]] T tangent, [[maybe_unused]] auto as_
   if constexpr (std::same_as<T, NoTangentRule>) {
     return {};
   } else {
-    return [tangent = std::move(tangent), as_given](const Tensors& dxs, const Tensors& ys) {
+    return [=, tangent = std::move(tangent)](const Tensors& dxs, const Tensors& ys) {
       if constexpr (takes_results<T, Tensors>) {
         return Tensors{tangent(dxs, as_given(ys))};
       } else {

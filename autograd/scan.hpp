@@ -24,7 +24,7 @@ std::vector<Tensor> run_scan(Combiner combine, const std::vector<Tensor>& elemen
 template <class Combine, class Elements>
 auto associative_scan(const Combine& combine, const Elements& elements, Size axis = 0,
                       const ScanOptions& options = {}) {
-  const detail::ArgumentOf<Elements> form = elements;
+  const detail::ArgumentOf<Elements>& form = elements;
   const auto on_tensors = [&](const std::vector<Tensor>& earlier,
                               const std::vector<Tensor>& later) {
     return detail::tensors_in(detail::call_with(

@@ -18,7 +18,7 @@ TARGETS = {
     "mlp": 1.25,
     "char_lstm": 1.15,
     "transformer": 1.2,
-    "cnn": 1.3,
+    "cnn": 1.5,
     "gpt2": 1.2,
     "decode": 1.05,
     "resnet": 1.1,

@@ -57,7 +57,7 @@ def prepared(case: dict[str, Any], *, is_tracked: bool) -> tuple[Callable[[], An
         inputs, tracked = {"c": torch.complex(inputs["x"], inputs["y"])}, ["c"]
     leaves = [inputs[name].requires_grad_(is_tracked) for name in tracked]
     names = NAMES | inputs | {"path": case["path"]}
-    exec(setup, names)
+    exec(setup, names)  # noqa: S102
     if "m" in names:
         leaves += names["m"].parameters()
     return eval(f"lambda: {expression}", names), leaves
@@ -90,7 +90,9 @@ def timings_of(case: dict[str, Any]) -> Iterator[Timing]:
 
 
 def timings(program: str, pattern: str) -> Iterator[Timing]:
-    with subprocess.Popen([program, pattern], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as ours:
+    with subprocess.Popen(
+        [program, pattern], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as ours:
         assert ours.stdin and ours.stdout
         for case in map(json.loads, ours.stdout):
             if "write" in case:
@@ -116,13 +118,19 @@ def main() -> None:
     print("| case | spool, µs | PyTorch, µs | ratio |\n|---|--:|--:|--:|")
     for each in sorted(every, key=lambda timing: timing.ratio):
         print(f"| {each.name} | {each.ours:,.1f} | {each.peer:,.1f} | {each.ratio:.2f} |")
-    print("\n| family | cases | mean ratio | slower | over 1.5 times as slow |\n|---|--:|--:|--:|--:|")
+    print(
+        "\n| family | cases | mean ratio | slower | over 1.5 times as slow |\n|---|--:|--:|--:|--:|"
+    )
     for family in dict.fromkeys(each.family for each in every):
         print(summary(family, [each.ratio for each in every if each.family == family]))
     ratios = [each.ratio for each in every]
     print(summary("all", ratios))
     share_level = sum(ratio >= 1 for ratio in ratios) / len(ratios)
-    if min(ratios) < LEAST_RATIO or share_level < LEAST_SHARE_LEVEL or geometric_mean(ratios) < LEAST_MEAN:
+    if (
+        min(ratios) < LEAST_RATIO
+        or share_level < LEAST_SHARE_LEVEL
+        or geometric_mean(ratios) < LEAST_MEAN
+    ):
         sys.exit("A target was missed.")
 
 

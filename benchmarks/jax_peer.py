@@ -54,7 +54,7 @@ def laplacian() -> Callable[[], object]:
     def loss(layers: Layers, points: jax.Array, source: jax.Array) -> jax.Array:
         return jnp.mean(jnp.square(jax.vmap(at, in_axes=(None, 0))(layers, points) - source))
 
-    @jax.jit
+    @jax.jit  # type: ignore[untyped-decorator]
     def step(layers: Layers, points: jax.Array, source: jax.Array) -> object:
         gradients = jax.grad(loss)(layers, points, source)
         return jax.tree.map(lambda weight, slope: weight - 1e-6 * slope, layers, gradients)

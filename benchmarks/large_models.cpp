@@ -175,14 +175,34 @@ Step pinn(Size scale) {
   };
 }
 
+Step wide_layers(Size scale) {
+  nn::Sequential net;
+  while (net.layers.size() < 4)
+    net.layers.emplace_back(nn::Sequential{nn::Linear(1024, 1024), gelu});
+  return training(net,
+                  [x = randn({512 * scale, 1024})](const auto& m) { return mean(square(m(x))); });
+}
+
+template <auto Make>
+Step in_bf16(Size scale) {
+  return [step = Make(scale)] {
+    default_device().allow_bf16();
+    step();
+    default_device().allow_bf16(false);
+  };
+}
+
 }  // namespace
 
-const std::array<Workload, 9> large_workloads{{{"gpt2", gpt2},
-                                               {"decode", decode<DType::f32>},
-                                               {"decode_bf16", decode<DType::bf16>},
-                                               {"resnet", resnet},
-                                               {"mobile", mobile},
-                                               {"long_attention", long_attention},
-                                               {"scan", scan},
-                                               {"stencil", stencil},
-                                               {"pinn", pinn}}};
+const std::array<Workload, 12> large_workloads{{{"gpt2", gpt2},
+                                                {"decode", decode<DType::f32>},
+                                                {"decode_bf16", decode<DType::bf16>},
+                                                {"resnet", resnet},
+                                                {"mobile", mobile},
+                                                {"long_attention", long_attention},
+                                                {"scan", scan},
+                                                {"stencil", stencil},
+                                                {"pinn", pinn},
+                                                {"bf16", in_bf16<wide_layers>},
+                                                {"gpt2_bf16", in_bf16<gpt2>},
+                                                {"resnet_bf16", in_bf16<resnet>}}};

@@ -21,7 +21,7 @@ std::pair<Cost, Cost> measure_both(const std::function<Step()>& first,
                                    const std::function<Step()>& second);
 
 /// The time of `make(argument)` over that of `make(usual)`.
-double time_ratio(const auto& make, auto argument, auto usual) {
+double time_ratio(const auto& make, const auto& argument, const auto& usual) {
   const auto [own, other] =
       measure_both([=] { return make(argument); }, [=] { return make(usual); });
   return own.microseconds / other.microseconds;

@@ -16,7 +16,7 @@ struct Workload {
 
 extern const std::array<Workload, 9> workloads;
 /// Models of the sizes that are published, and layers from research.
-extern const std::array<Workload, 9> large_workloads;
+extern const std::array<Workload, 12> large_workloads;
 /// Derivatives that rest on `vmap`.
 extern const std::array<Workload, 3> transform_workloads;
 

@@ -39,7 +39,7 @@ find_package(ZLIB 1.2.13 REQUIRED)
 # libzip's own CMake package also demands its command-line tools.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(spool_codecs REQUIRED IMPORTED_TARGET libzip>=1.7 libisal>=2.30
-  spng>=0.7 libturbojpeg>=2.1 libexif>=0.6)
+  spng>=0.7 libturbojpeg>=2.1 libexif>=0.6 libxxhash>=0.8)
 find_library(SPOOL_LIBCSV csv REQUIRED)
 
 find_library(SPOOL_OPENBLAS openblas REQUIRED)

@@ -24,7 +24,7 @@ struct Settings {
   std::string log;
   std::string device;
   Size epochs = 0;
-  bool resume = false;
+  bool resume = false, bf16 = false;
 };
 
 /// `[count, 28, 28]` with a mean near 0 and a variance near 1, and `[count]`.
@@ -96,6 +96,7 @@ volatile std::sig_atomic_t interrupted = 0;
 
 int train(const Settings& settings) {
   const Device device = settings.device.empty() ? default_device() : Device::named(settings.device);
+  device.allow_bf16(settings.bf16);
   const DefaultDevice there(device);
   std::cout << (device == Device::cpu() ? build_info() : device.description()) << '\n';
   manual_seed(0);
@@ -159,6 +160,7 @@ int main(int argc, char** argv) {
       ->check(CLI::Range(1, 1'000'000))
       ->default_str("");
   app.add_option("--device", settings.device, "Such as cuda, opencl or cuda:1");
+  app.add_flag("--bf16", settings.bf16, "Let products round their factors to bf16");
   app.add_option("--data", settings.data, "The folder with the four IDX files");
   app.add_option("--checkpoint", settings.checkpoint, "Where Ctrl-C saves the run");
   app.add_flag("--resume", settings.resume, "Go on from the checkpoint");

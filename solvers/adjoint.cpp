@@ -28,7 +28,7 @@ Tensor step_again(const Trajectory& run, const Step& step, const Tensor& y, bool
   const Setting<bool> paused(recorder.paused, !is_recorded);
   const Interval interval(run.times, step.interval, y.dtype());
   Tensor end = Stages(run.f, interval, step, y).end();
-  if (step.to == 1 && !repeats(value_of(end), run.path[step.interval + 1], 100)) {
+  if (step.to == 1 && repeats(value_of(end), run.path[step.interval + 1], 100).item() == 0) {
     fail(
         "the function gave other values when it ran again. With {{.adjoint = true}}, whatever it "
         "refers to must not change before the backward pass");

@@ -54,6 +54,9 @@ class Device {
 
   /// Lets a CUDA GPU round the factors of f32 products to 11 binary digits, which is much faster.
   void allow_tf32(bool allowed = true) const;
+  /// Lets f32 products, convolutions and attention round their factors to bf16, with its 8 binary
+  /// digits, and sum in f32. It holds for all threads, on a CPU with AVX512-BF16 or a CUDA GPU.
+  void allow_bf16(bool allowed = true) const;
 
   /// Computes what this thread has put off, and waits until all that the device was given has run.
   /// Throws if any of that had a bad index.

@@ -59,13 +59,13 @@ inline DLManagedTensor* to_dlpack(const Tensor& x) {
   struct Export {
     Tensor value;
     std::vector<std::int64_t> shape, strides;
-    DLManagedTensor managed;
+    DLManagedTensor managed{.dl_tensor = {.device = {kDLCPU, 0}}};
   };
   const Tensor value = detail::exportable("to_dlpack", x);
   const detail::Array& array = detail::array_of(value);
   const Shape strides = array.strides();
-  auto* own = new Export{
-      value, {array.shape.begin(), array.shape.end()}, {strides.begin(), strides.end()}, {}};
+  auto* own =
+      new Export{value, {array.shape.begin(), array.shape.end()}, {strides.begin(), strides.end()}};
   const int code = array.dtype == DType::bf16      ? int{kDLBfloat}
                    : array.dtype == DType::i64     ? int{kDLInt}
                    : array.dtype == DType::boolean ? int{detail::dlpack_boolean}

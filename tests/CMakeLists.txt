@@ -39,7 +39,7 @@ target_link_libraries(spool_tests PRIVATE
 spool_compile_in_units(spool_tests)
 foreach(file IN LISTS suites)
   file(STRINGS ${file} opening REGEX "_TEST_SUITE\\([a-z]")
-  string(REGEX REPLACE ".*\\(([a-z_]+).*" "\\1" suite "${opening}")
+  string(REGEX REPLACE ".*\\(([a-z0-9_]+).*" "\\1" suite "${opening}")
   add_test(NAME ${suite} COMMAND spool_tests --run_test=${suite})
   if(NOT suite STREQUAL fusion)
     spool_fused_test(${suite} spool_tests --run_test=${suite})

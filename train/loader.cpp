@@ -1,6 +1,5 @@
 #include <condition_variable>
 #include <deque>
-#include <future>
 #include <thread>
 
 #include <spool/autograd/needs.hpp>
@@ -8,6 +7,7 @@
 #include <spool/autograd/tracking.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/setting.hpp>
+#include <spool/tensor/primitives/derived.hpp>
 #include <spool/tensor/random.hpp>
 #include <spool/train/loader.hpp>
 
@@ -39,16 +39,39 @@ class Prefetcher::Workers {
       planned_ = batches_;
     }
     plan(depth_ + 1);
-    if (threads_.empty()) take_task()();
-    std::future<Tensors> result = std::move(results_.front());
+    if (threads_.empty()) take_task()->run();
+    const std::shared_ptr<Task> task = std::move(results_.front());
     results_.pop_front();
     ++batches_.position;
-    Tensors tensors = result.get();
+    task->is_done.wait(false);
+    if (task->failure) std::rethrow_exception(task->failure);
+    Tensors tensors = std::move(task->result);
     for (Tensor& x : tensors) x = moved(x, default_device());
     return tensors;
   }
 
  private:
+  /// A `std::future` would use libstdc++'s thread-local variables, and libspool could then not be
+  /// loaded by a program that has used them too, as Python has once it imports PyTorch.
+  struct Task {
+    explicit Task(std::function<Tensors()> its_work) : work(std::move(its_work)) {}
+
+    void run() {
+      try {
+        result = work();
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      is_done = true;
+      is_done.notify_one();
+    }
+
+    std::function<Tensors()> work;
+    Tensors result;
+    std::exception_ptr failure;
+    std::atomic<bool> is_done = false;
+  };
+
   static bool are_alike(const Batches& a, const Batches& b) {
     const auto settings = [](const Batches& x) {
       return std::tuple(x.count(), x.batch_size(), x.options().seed, x.options().shuffle,
@@ -65,7 +88,7 @@ class Prefetcher::Workers {
                             before = planned_.epoch() * planned_.count()](Size index) {
         return seed + 0xe7037ed1a0b428db * static_cast<std::uint64_t>(before + index + 1);
       };
-      Task task(
+      auto task = std::make_shared<Task>(
           [this, seed_of, indices = planned_.next().to_vector<Size>(), round = round_.load()] {
             std::vector<Tensors> examples;
             for (const Size index : indices) {
@@ -74,7 +97,7 @@ class Prefetcher::Workers {
             }
             return stacked(examples, indices);
           });
-      results_.push_back(task.get_future());
+      results_.push_back(task);
       const std::scoped_lock lock(mutex_);
       tasks_.push_back(std::move(task));
       has_task_.notify_one();
@@ -87,7 +110,7 @@ class Prefetcher::Workers {
     const DefaultDType as_the_caller(dtype_);
     const Setting own_draws(default_generator(), Generator(seed));
     Tensors tensors = example_(index);
-    for (Tensor& x : tensors) x = moved(x, Device::cpu());
+    for (Tensor& x : tensors) x = primitives::lasting(moved(x, Device::cpu()));
     return tensors;
   }
 
@@ -113,10 +136,8 @@ class Prefetcher::Workers {
     return stacks;
   }
 
-  using Task = std::packaged_task<Tensors()>;
-
-  Task take_task() {
-    Task task = std::move(tasks_.front());
+  std::shared_ptr<Task> take_task() {
+    auto task = std::move(tasks_.front());
     tasks_.pop_front();
     return task;
   }
@@ -124,9 +145,9 @@ class Prefetcher::Workers {
   void serve(const std::stop_token& stop) {
     for (std::unique_lock lock(mutex_); has_task_.wait(lock, stop, [&] { return !tasks_.empty(); });
          lock.lock()) {
-      Task task = take_task();
+      const auto task = take_task();
       lock.unlock();
-      task();
+      task->run();
     }
   }
 
@@ -144,12 +165,12 @@ class Prefetcher::Workers {
   std::function<Tensors(Size)> example_;
   Size depth_;
   DType dtype_ = default_dtype();
-  std::deque<std::future<Tensors>> results_;
+  std::deque<std::shared_ptr<Task>> results_;
   std::atomic<int> round_ = 0;
 
   std::mutex mutex_;
   std::condition_variable_any has_task_;
-  std::deque<Task> tasks_;
+  std::deque<std::shared_ptr<Task>> tasks_;
   /// Last, so that they are joined first.
   std::vector<std::jthread> threads_;
 };

@@ -226,6 +226,9 @@ void save_training(const Training& run, const std::filesystem::path& path) {
   if (run.batches != nullptr) {
     tensors["batches"] = tensor(run.batches->position);
     file.metadata["batches"] = describe(*run.batches);
+    // It changes no order, but a Loader draws from it.
+    if (const BatchOptions& options = run.batches->options(); !options.shuffle)
+      file.metadata["batches_seed"] = std::to_string(options.seed.value_or(0));
   }
   file.write(path);
 }
@@ -236,8 +239,10 @@ void load_training(const Training& run, const std::filesystem::path& path) {
     const Parts parts = OptimizerAccess::parts(run.optimizer);
     file.require_same("optimizer", name_of(parts));
     std::optional<Batches> batches;
-    if (run.batches != nullptr)
-      batches = detail::BatchesAccess::resumed(*run.batches, file.archive.metadata["batches"]);
+    if (run.batches != nullptr) {
+      const char* key = run.batches->options().shuffle ? "batches" : "batches_seed";
+      batches = detail::BatchesAccess::resumed(*run.batches, file.archive.metadata[key]);
+    }
     file.require_same("batches", batches ? describe(*batches) : "");
     auto states = take_states(file, run);
     std::vector<double> rates;

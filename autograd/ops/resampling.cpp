@@ -134,7 +134,7 @@ Tensor sampled(detail::Tensors operands, const GridSampleOptions& options) {
       std::max(shape[2], shape[3]) > 1 << 15 ||
       !std::ranges::all_of(operands, detail::takes_shortcut))
     return by_ops(operands);
-  detail::fusion::compute(std::array{&operands[0], &operands[1], &operands[2]});
+  detail::fusion::compute(std::array{operands.data(), &operands[1], &operands[2]});
   const auto are_finite = [](TensorList all) {
     return std::ranges::all_of(all, [](const Tensor& x) { return primitives::is_finite(x); });
   };

@@ -1,4 +1,4 @@
-#include <cstring>
+#include <xxhash.h>
 
 #include <spool/autograd/record.hpp>
 #include <spool/autograd/tape/loans.hpp>
@@ -8,23 +8,12 @@
 namespace spool::detail {
 namespace {
 
-/// It depends on each word and on its place, and takes no longer than reading them does.
 std::uint64_t checksum_of(const Tensor& x) {
   const Array& owner = array_of(x).owner();
   // A transposed matrix need not be put in order first.
   const Tensor dense = x.numel() < owner.numel ? packed(x) : Tensor();
   const Array& array = dense.defined() ? array_of(dense) : owner;
-  const std::size_t bytes = array.numel * item_size(array.dtype);
-  std::uint64_t total = 0;
-  const auto add = [&](std::size_t start, std::size_t count) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, array.data + start, count);
-    word += 0x9e3779b97f4a7c15 * start;
-    total += word + (word >> 32) * (word & 0xffffffff);
-  };
-  for (std::size_t start = 0; start + 8 <= bytes; start += 8) add(start, 8);
-  add(bytes / 8 * 8, bytes % 8);
-  return total;
+  return XXH3_64bits(array.data, array.numel * item_size(array.dtype));
 }
 
 }  // namespace

@@ -117,7 +117,9 @@ class Sweep {
       fail("backward: the seed is {} but the result is {}", gradient.shape(), output.shape());
     }
     if (!output.tracked()) return;
-    if (Accumulator* total = total_of(*entry_of(output))) total->add(Tensor(gradient));
+    // It may come out as a gradient, unchanged.
+    Tensor own = gradient.tracked() ? gradient : primitives::lasting(gradient);
+    if (Accumulator* total = total_of(*entry_of(output))) total->add(std::move(own));
   }
 
   [[gnu::flatten]] Gradients run() {

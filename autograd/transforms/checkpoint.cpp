@@ -65,18 +65,12 @@ struct Segment final : Subgraph {
     for (const std::size_t output : outputs) chosen.push_back(results.at(output));
     const auto identity = [](const Tensor& x) { return entry_of(x); };
     const double tolerance = num_threads() == threads ? 1 : 10;
-    const auto is_repeat = [&](const Tensor& now, const Tensor& before) {
-      return repeats(now, before, tolerance);
-    };
     const Interior interior(chosen, first);
     new_constants.keep_those_in(interior);
-    if (!std::ranges::equal(interior.sources(), inputs, {}, identity, identity) ||
-        !std::ranges::equal(chosen, values, is_repeat) ||
-        !constants.are_repeated_in(new_constants, tolerance)) {
-      fail(
-          "the function gave another result, or used other values, when it ran again; it must draw "
-          "only from the default generator, and what it refers to must not change");
-    }
+    require_repeat(std::ranges::equal(interior.sources(), inputs, {}, identity, identity));
+    for (std::size_t k = 0; k < chosen.size(); ++k)
+      require_repeat(repeats(chosen[k], values[k], tolerance));
+    constants.require_repeat_in(new_constants, tolerance);
     return chosen;
   }
 };

@@ -5,6 +5,7 @@
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/tracking.hpp>
 #include <spool/autograd/transforms/repetition.hpp>
+#include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 #include <spool/tensor/primitives/device_of.hpp>
 
@@ -12,6 +13,10 @@ namespace spool::detail {
 namespace {
 
 constexpr Size sample_size = 256;
+
+constexpr std::string_view not_repeated =
+    "the function gave another result, or used other values, when it ran again; it must draw "
+    "only from the default generator, and what it refers to must not change";
 
 /// Some of the elements, and a sum of all that depends on their positions.
 Tensor digest_of(const Tensor& x) {
@@ -28,6 +33,18 @@ Tensor digest_of(const Tensor& x) {
 bool have_same_bytes(const Array& a, const Array& b) {
   return &a == &b || (a.contiguous && b.contiguous && a.dtype == b.dtype &&
                       std::memcmp(a.data, b.data, a.numel * item_size(a.dtype)) == 0);
+}
+
+Tensor is_near(const Tensor& again, const Tensor& first, double tolerance) {
+  tolerance *= first.dtype() == DType::f64 ? 1e-12 : 1e-5;
+  const Tensor differs = (again != first) & !(isnan(again) & isnan(first));
+  const Tensor errors = where(differs, abs(again - first), 0),
+               sizes = where(differs, abs(first), 0);
+  // Far larger elements, such as those of a mask, excuse nothing.
+  const Tensor is_far = errors > tolerance * sizes;
+  const Tensor nearby = sizes <= 1e5 * amax(where(is_far, sizes + errors, 0));
+  return all(isfinite(errors)) &
+         (amax(where(is_far, errors, 0)) <= tolerance * amax(where(nearby, sizes, 0)));
 }
 
 }  // namespace
@@ -62,29 +79,32 @@ void Constants::thin_out() {
   }
 }
 
-bool Constants::are_repeated_in(const Constants& later, double tolerance) const {
-  return std::ranges::equal(all_, later.all_, [&](const Constant& first, const Constant& again) {
-    return repeats(first.is_digest ? digest_of(again.value) : again.value, first.value, tolerance);
-  });
+void Constants::require_repeat_in(const Constants& later, double tolerance) const {
+  require_repeat(all_.size() == later.all_.size());
+  for (std::size_t k = 0; k < all_.size(); ++k) {
+    const Tensor& again = later.all_[k].value;
+    require_repeat(repeats(all_[k].is_digest ? digest_of(again) : again, all_[k].value, tolerance));
+  }
 }
 
-bool repeats(const Tensor& again, const Tensor& first, double tolerance) {
-  if (again.shape() != first.shape() || levels_of(again) != levels_of(first)) return false;
-  if (have_same_bytes(array_of(again), array_of(first))) return true;
+Tensor repeats(const Tensor& again, const Tensor& first, double tolerance) {
+  const DefaultDevice answers(Device::cpu());
+  if (again.shape() != first.shape() || levels_of(again) != levels_of(first)) return tensor(false);
+  if (first.numel() == 0 || have_same_bytes(array_of(again), array_of(first))) return tensor(true);
   if (batch_in(first) != nullptr)
     return repeats(all_examples(again), all_examples(first), tolerance);
   const NoGrad no_grad;
   const Setting<Observer*> unobserved(recorder.observer, nullptr);
-  if (!is_floating(first.dtype())) return all(again == first).item() != 0;
-  const Tensor differs = (again != first) & !(isnan(again) & isnan(first));
-  if (any(differs).item() == 0) return true;
-  tolerance *= first.dtype() == DType::f64 ? 1e-12 : 1e-5;
-  const Tensor errors = abs(again[differs] - first[differs]), sizes = abs(first[differs]);
-  if (all(isfinite(errors)).item() == 0) return false;
-  // Far larger elements, such as those of a mask, excuse nothing.
-  const Tensor is_far = errors > tolerance * sizes;
-  const Tensor nearby = sizes <= 1e5 * amax(where(is_far, sizes + errors, 0));
-  return (amax(where(is_far, errors, 0)) <= tolerance * amax(where(nearby, sizes, 0))).item() != 0;
+  return is_floating(first.dtype()) ? is_near(again, first, tolerance) : all(again == first);
+}
+
+void require_repeat(bool holds) {
+  if (!holds) fail("{}", not_repeated);
+}
+
+void require_repeat(const Tensor& holds) {
+  if (holds.device() == Device::cpu()) return require_repeat(holds.item() != 0);
+  primitives::require_all(holds, fmt::format("checkpoint: {}", not_repeated));
 }
 
 }  // namespace spool::detail

@@ -29,8 +29,8 @@ class Constants {
   /// Keeps only a digest of each large one that nobody else holds.
   void thin_out();
 
-  /// Whether a later run had the same ones, but for `tolerance`.
-  bool are_repeated_in(const Constants& later, double tolerance) const;
+  /// That a later run had the same ones, but for `tolerance`.
+  void require_repeat_in(const Constants& later, double tolerance) const;
 
  private:
   struct Constant {
@@ -44,7 +44,12 @@ class Constants {
 };
 
 /// Whether two results are equal but for rounding, which may be of terms that are larger than their
-/// sum. `tolerance` is in units of what a repeated run may be off by.
-bool repeats(const Tensor& again, const Tensor& first, double tolerance);
+/// sum. `tolerance` is in units of what a repeated run may be off by. Nothing is downloaded.
+Tensor repeats(const Tensor& again, const Tensor& first, double tolerance);
+
+/// Otherwise a checkpoint's function did not repeat itself. A GPU throws when it is next waited
+/// for.
+void require_repeat(const Tensor& holds);
+void require_repeat(bool holds);
 
 }  // namespace spool::detail

@@ -54,6 +54,7 @@ struct Cases {
 };
 
 void add_ops(Cases& cases);
+void add_numerics(Cases& cases);
 void add_modules(Cases& cases);
 void add_equations(Cases& cases);
 

@@ -116,6 +116,7 @@ int main(int count, char** arguments) {
   set_num_threads(1);
   Cases cases;
   add_ops(cases);
+  add_numerics(cases);
   add_modules(cases);
   add_equations(cases);
   if (const auto missing = names_without_a_case(cases); !missing.empty()) {

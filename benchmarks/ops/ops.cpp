@@ -318,7 +318,9 @@ void add_ops(Cases& cases) {
   CASE(images + maps, "F.interpolate(x, scale_factor=2, mode='bicubic')", interpolate(x, {.scale_factor = {2}, .mode = Interpolation::bicubic}));
   CASE(ON(f32({5, 3, 101, 103}), f32({5, 97, 89, 2})) + ON(f32({5, 32, 27, 29}), f32({5, 27, 29, 2})), "F.grid_sample(x, y, align_corners=False)", grid_sample(x, y));
   CASE(maps, "F.pixel_shuffle(x, 2)", pixel_shuffle(x, 2));
+}
 
+void add_numerics(Cases& cases) {
   cases.family = "fourier";
   const Forms waves = ON(f32({1 << 18})) + ON(f32({251, 1024})) + ON(f64({61, 1000})) + ON(f32({127, 1009})) + ON(f32({5003, 16})) + ON(f32({64}));
   const Forms complex_waves = ON(f32({1 << 16}), f32({1 << 16})) + ON(f32({251, 513}), f32({251, 513}));
@@ -336,7 +338,7 @@ void add_ops(Cases& cases) {
   CASE(planes, "torch.fft.ifftshift(x)", fft::ifftshift(x));
   CASE(Forms(1), "torch.fft.fftfreq(1024)", fft::fftfreq(1024));
   CASE(Forms(1), "torch.fft.rfftfreq(1024)", fft::rfftfreq(1024));
-  CASE(pair, "torch.polar(x, y)", polar(x, y));
+  CASE(ON(f32({1003, 251}), f32({1003, 251})), "torch.polar(x, y)", polar(x, y));
   CASE(pair, "c.angle()", angle({x, y}));
   CASE(pair, "c.abs()", abs(Complex{x, y}));
   CASE(pair, "c * c.conj()", Complex{x, y} * conj({x, y}));

@@ -69,6 +69,12 @@ int cuda_target(int capability) {
   return above == known.begin() ? 0 : above[-1];
 }
 
+std::string cuda_fingerprint(int capability) {
+  int major = 0, minor = 0;
+  check(nvrtcVersion(&major, &minor));
+  return fmt::format("nvrtc {}.{} for {}{}", major, minor, capability, dialect);
+}
+
 std::string cuda_image(const std::string& name, const std::string& source, int capability) {
   const int target = cuda_target(capability);
   const bool is_known = target == capability;

@@ -11,4 +11,7 @@ int cuda_target(int capability);
 /// is a cubin or, for a GPU that NVRTC does not know, PTX for its driver to finish.
 std::string cuda_image(const std::string& name, const std::string& source, int capability);
 
+/// All else that such an image depends on.
+std::string cuda_fingerprint(int capability);
+
 }  // namespace spool::detail::gpu

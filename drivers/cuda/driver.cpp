@@ -63,6 +63,9 @@ const CUdeviceptr& address_of(const Memory& memory) {
 
 /// Its module stays loaded, as the context does, until the process ends.
 struct CudaKernel final : Kernel {
+  std::string binary() const override { return image; }
+
+  std::string image;
   CUfunction function = nullptr;
 };
 
@@ -136,13 +139,23 @@ class Cuda final : public Driver {
   }
 
   std::unique_ptr<Kernel> compile(const std::string& name, const std::string& source) override {
-    const std::string image = cuda_image(name, source, capability_);
+    return load(name, cuda_image(name, source, capability_));
+  }
+
+  std::unique_ptr<Kernel> load(const std::string& name, const std::string& image) override {
     const Within within(context_);
     CUmodule module = nullptr;
     check(cuModuleLoadData(&module, image.data()), "loading a kernel");
     auto kernel = std::make_unique<CudaKernel>();
     check(cuModuleGetFunction(&kernel->function, module, name.c_str()), "finding a kernel");
+    kernel->image = image;
     return kernel;
+  }
+
+  std::string fingerprint() const override {
+    int version = 0;
+    check(cuDriverGetVersion(&version), "asking for the version");
+    return fmt::format("cuda {} {}", version, cuda_fingerprint(capability_));
   }
 
   void launch(Kernel& kernel, std::span<const Argument> arguments, Size groups,
@@ -171,7 +184,9 @@ class Cuda final : public Driver {
       multiply_as<double>(p, CUDA_R_64F, CUBLAS_COMPUTE_64F);
     } else {
       multiply_as<float>(p, CUDA_R_32F,
-                         p.allows_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F);
+                         p.allows_bf16   ? CUBLAS_COMPUTE_32F_FAST_16BF
+                         : p.allows_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                         : CUBLAS_COMPUTE_32F);
     }
     return true;
   }

@@ -70,6 +70,11 @@ const cl::Buffer& buffer_of(const Memory& memory) {
 struct ClKernel final : Kernel {
   explicit ClKernel(cl::Kernel its_kernel) : kernel(std::move(its_kernel)) {}
 
+  std::string binary() const override {
+    const auto binaries = kernel.getInfo<CL_KERNEL_PROGRAM>().getInfo<CL_PROGRAM_BINARIES>();
+    return binaries.empty() ? "" : std::string(binaries[0].begin(), binaries[0].end());
+  }
+
   cl::Kernel kernel;
 };
 
@@ -144,16 +149,23 @@ class OpenCl final : public Driver {
   }
 
   std::unique_ptr<Kernel> compile(const std::string& name, const std::string& source) override {
-    auto program =
-        made<cl::Program>("reading a kernel", context_, std::string(dialect) + source, false);
-    const bool can_round =
-        (device_.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
-    const char* options =
-        can_round ? "-w -cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt" : "-w -cl-std=CL1.2";
-    if (program.build({device_}, options) != CL_SUCCESS)
-      fail("opencl: {} does not compile:\n{}", name,
-           program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device_));
-    return std::make_unique<ClKernel>(made<cl::Kernel>("making a kernel", program, name.c_str()));
+    return built(
+        made<cl::Program>("reading a kernel", context_, std::string(dialect) + source, false),
+        name);
+  }
+
+  std::unique_ptr<Kernel> load(const std::string& name, const std::string& binary) override {
+    const cl::Program::Binaries binaries{{binary.begin(), binary.end()}};
+    return built(
+        made<cl::Program>("reading a kernel", context_, std::vector{device_}, binaries, nullptr),
+        name);
+  }
+
+  std::string fingerprint() const override {
+    const cl::Platform platform(device_.getInfo<CL_DEVICE_PLATFORM>());
+    return fmt::format("{}\n{}\n{}\n{}\n{}{}", platform.getInfo<CL_PLATFORM_VERSION>(),
+                       device_.getInfo<CL_DEVICE_NAME>(), device_.getInfo<CL_DEVICE_VERSION>(),
+                       device_.getInfo<CL_DRIVER_VERSION>(), options(), dialect);
   }
 
   void launch(Kernel& compiled, std::span<const Argument> arguments, Size groups,
@@ -192,6 +204,20 @@ class OpenCl final : public Driver {
   }
 
  private:
+  const char* options() const {
+    const bool can_round =
+        (device_.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+    return can_round ? "-w -cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt"
+                     : "-w -cl-std=CL1.2";
+  }
+
+  std::unique_ptr<Kernel> built(const cl::Program& program, const std::string& name) const {
+    if (program.build({device_}, options()) != CL_SUCCESS)
+      fail("opencl: {} does not compile:\n{}", name,
+           program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device_));
+    return std::make_unique<ClKernel>(made<cl::Kernel>("making a kernel", program, name.c_str()));
+  }
+
   cl::CommandQueue& queue() {
     thread_local const LastWait last_wait;
     return queue_;

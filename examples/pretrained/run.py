@@ -112,7 +112,9 @@ def teach(arguments: argparse.Namespace, folder: Path) -> None:
         sys.exit("--load and --bf16 are not for a folder of pictures")
     flags = [f"--steps={arguments.steps}", f"--batch={arguments.batch}", f"--lr={arguments.lr}"]
     flags += [f"--save={arguments.save}"] if arguments.save else []
-    for result in results(arguments, "teach", "--folder", folder, "--input", arguments.file, *flags):
+    for result in results(
+        arguments, "teach", "--folder", folder, "--input", arguments.file, *flags
+    ):
         print(f"classes: {', '.join(result['classes'])}")
         print(f"right on {result['accuracy']:.1%} of the pictures that were held out")
 

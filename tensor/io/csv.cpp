@@ -110,7 +110,7 @@ class TextPieces {
   std::string buffer_ = std::string(std::size_t{1} << 20, '\0');
 };
 
-char delimiter_of(std::string_view text, char decimal) {
+char delimiter_of(std::string_view text, const CsvOptions& options) {
   std::map<char, Size> counts;
   bool is_quoted = false;
   for (const char c : text.substr(std::min(text.find_first_not_of("\r\n"), text.size()))) {
@@ -118,7 +118,14 @@ char delimiter_of(std::string_view text, char decimal) {
     if (!is_quoted && (c == '\r' || c == '\n')) break;
     if (!is_quoted) ++counts[c];
   }
-  counts[decimal] = -1;
+  if (options.decimal == ',') {
+    // Between commas, a number that has one is quoted.
+    const bool has_only_commas = counts[','] > 0 && counts[';'] + counts['\t'] == 0;
+    if (has_only_commas && text.find('"') != std::string_view::npos) return ',';
+    if (has_only_commas && options.header)
+      fail("its first row has commas, which may part the columns or not; set .delimiter");
+    counts[','] = -1;
+  }
   return std::ranges::max({',', ';', '\t'}, {}, [&](char c) { return counts[c]; });
 }
 
@@ -139,7 +146,7 @@ TensorMap load_csv(const std::filesystem::path& path, const CsvOptions& options)
       text.skip_line();
       ++line;
     }
-    CsvParser parser(options, delimiter.value_or(delimiter_of(text.rest, options.decimal)), line);
+    CsvParser parser(options, delimiter ? *delimiter : delimiter_of(text.rest, options), line);
     for (bool has_more = true; has_more; has_more = text.refill()) parser.read(text.rest);
     return parser.finish();
   });

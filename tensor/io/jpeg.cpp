@@ -20,6 +20,26 @@ void check_jpeg(int status, const JpegHandle& handle) {
     fail("its JPEG data cannot be read: {}", problem);
 }
 
+/// The segments before the scans each give their length, and may hold a thumbnail's markers.
+struct JpegParts {
+  explicit JpegParts(std::string_view file) {
+    const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(file[at]); };
+    for (std::size_t at = 2; at + 4 <= file.size() && scans.empty();) {
+      if (byte(at) != 0xFF || byte(at + 1) == 0xFF || byte(at + 1) == 0) {
+        ++at;
+        continue;
+      }
+      const std::size_t length = std::max(byte(at + 2) * 256 + byte(at + 3), 2);
+      const std::string_view segment = file.substr(at + 4, length - 2);
+      if (byte(at + 1) == 0xE1 && segment.starts_with("Exif") && exif.empty()) exif = segment;
+      if (byte(at + 1) == 0xDA) scans = file.substr(at);
+      at += 2 + length;
+    }
+  }
+
+  std::string_view exif, scans;
+};
+
 /// A JPEG holds each ink's complement.
 void mix_inks(Pixels& pixels) {
   unsigned char* out = pixels.bytes.data();
@@ -41,8 +61,8 @@ Pixels decode_jpeg(std::string_view file) {
       tjDecompressHeader3(handle.get(), bytes, file.size(), &width, &height, &subsampling, &space);
   if (width == 0) check_jpeg(status, handle);
   // Only the first warning is told, and it might be a harmless one.
-  if (const std::size_t end = file.rfind("\xFF\xD9"), scan = file.rfind("\xFF\xDA");
-      end == std::string_view::npos && scan != end)
+  const JpegParts parts(file);
+  if (!parts.scans.empty() && parts.scans.rfind("\xFF\xD9") == std::string_view::npos)
     fail("it is cut short");
   const int format = space == TJCS_GRAY                         ? TJPF_GRAY
                      : space == TJCS_CMYK || space == TJCS_YCCK ? TJPF_CMYK
@@ -52,7 +72,7 @@ Pixels decode_jpeg(std::string_view file) {
                            format, TJFLAG_ACCURATEDCT | TJFLAG_LIMITSCANS),
              handle);
   if (format == TJPF_CMYK) mix_inks(pixels);
-  pixels.exif = file.substr(0, std::size_t{1} << 20);
+  pixels.exif = parts.exif;
   return pixels;
 }
 

@@ -167,6 +167,7 @@ class MarketFile {
 
   void add(Size row, Size column, double value) {
     entries_.add(row, column, value);
+    // NOLINTNEXTLINE(readability-suspicious-call-argument): that is the mirror image.
     if (banner_.mirror != 0 && row != column) entries_.add(column, row, banner_.mirror * value);
   }
 

@@ -173,7 +173,8 @@ std::string_view Reader::bytes(std::size_t count) {
 }
 
 std::uint64_t Reader::unsigned_of(int count) {
-  return integer_at(bytes(count).data(), count, std::endian::little);
+  const char* start = bytes(count).begin();
+  return integer_at(start, count, std::endian::little);
 }
 
 std::string Reader::line() {
@@ -242,8 +243,13 @@ void Reader::add_items(const std::vector<Value>& items) {
 }
 
 void Reader::append(const std::vector<Value>& elements) {
-  if (Object* target = top().object; target != nullptr && target->kind == sequence)
+  Object* target = top().object;
+  if (target == nullptr) return;
+  if (target->kind == sequence) {
     target->parts.insert(target->parts.end(), elements.begin(), elements.end());
+  } else {
+    for (const Value& element : elements) add_items({Value(), element});
+  }
 }
 
 void Reader::recall(std::uint64_t key) {

@@ -109,9 +109,9 @@ class TensorSearch {
       fail("its objects are nested more than {} deep", deepest_nesting);
     open_.push_back(object);
     for (std::size_t k = 0; k < object->items.size(); k += 2)
-      visit_at(object->items[k], object->items[k + 1]);
+      visit_at(object->items[k], static_cast<Size>(k / 2), object->items[k + 1]);
     for (Size position = 0; const Value& element : elements_of(value))
-      visit_at({nullptr, position++}, element);
+      visit_at({}, position++, element);
     if (object->kind == Object::Kind::call) visit_call(*object);
     open_.pop_back();
   }
@@ -119,8 +119,11 @@ class TensorSearch {
   std::map<std::string, PickledTensor> found;
 
  private:
-  void visit_at(const Value& key, const Value& value) {
-    path_.push_back(key);
+  /// Its position stands in for a key that is neither a string nor an integer.
+  void visit_at(const Value& key, Size position, const Value& value) {
+    const bool is_name =
+        key.number || (key.object != nullptr && key.object->kind == Object::Kind::text);
+    path_.push_back(is_name ? key : Value{nullptr, position});
     visit(value);
     path_.pop_back();
   }
@@ -139,14 +142,20 @@ class TensorSearch {
       return visit_tensor(name, arguments);
     if (name == "OrderedDict" && arguments.size() == 1) {
       // Python 2 gave it a list of pairs.
-      for (const Value& pair : elements_of(arguments[0])) {
+      for (Size position = 0; const Value& pair : elements_of(arguments[0])) {
         const auto both = elements_of(pair);
-        both.size() == 2 ? visit_at(both[0], both[1]) : visit({});
+        both.size() == 2 ? visit_at(both[0], position++, both[1]) : visit({});
       }
     }
     // A whole module has the names of its state_dict.
-    for (const char* part : {"_parameters", "_buffers", "_modules"})
-      visit(attribute_of(call, part));
+    if (attribute_of(call, "_modules").object != nullptr) {
+      for (const char* part : {"_parameters", "_buffers", "_modules"})
+        visit(attribute_of(call, part));
+      return;
+    }
+    // As a named tuple's fields, and a dataclass's.
+    if (name != "OrderedDict") visit(call.parts[1]);
+    if (call.parts.size() > 2) visit(call.parts[2]);
   }
 
   void visit_tensor(std::string_view function, std::span<const Value> arguments) {
@@ -166,9 +175,6 @@ class TensorSearch {
   std::string dotted_path() {
     std::vector<std::string> keys;
     for (const Value& key : path_) {
-      if (!key.number && (key.object == nullptr || key.object->kind != Object::Kind::text))
-        fail("a tensor under \"{}\" has a key that is neither a string nor an integer",
-             fmt::join(keys, "."));
       keys.push_back(key.number ? std::to_string(*key.number) : key.object->text);
       name_bytes_ += keys.back().size() + 1;
     }

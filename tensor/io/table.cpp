@@ -21,7 +21,7 @@ std::optional<T> whole_cell_as(std::string_view text) {
 
 /// As pandas, R and Excel write them.
 std::optional<double> value_of_word(std::string_view text) {
-  const auto is = [&](std::string_view word) { return boost::iequals(text, word); };
+  const auto is = [&](std::string_view word) { return boost::iequals(word, text); };
   if (is("true") || is("false")) return is("true") ? 1 : 0;
   if (text.empty() || is("na") || is("n/a") || is("#n/a") || is("<na>") || is("null"))
     return std::nan("");
@@ -58,8 +58,7 @@ void TableBuilder::add_cell(std::string_view text) {
   if (cells_ > columns_.size()) {
     fail(
         "it has more than the first row's {} cells. If that is a title, set skip_lines; if the "
-        "rows have "
-        "names, give their column an empty one; if a number has a comma, quote it",
+        "rows have names, give their column an empty one; if a number has a comma, quote it",
         columns_.size());
   }
   if (cells_ > 1 && columns_[cells_ - 1].name.empty() && options_.columns.empty())
@@ -77,6 +76,7 @@ void TableBuilder::end_row() {
   // pandas writes a lone missing value as a pair of quotes.
   if (taken == 0 && (cells != 1 || columns_.size() > 1)) {
     has_gap_ |= cells > 1 || columns_.size() == 1;
+    has_empty_cells_ |= cells > 1;
     return;
   }
   const auto is_named = [](const Column& column) { return !column.name.empty(); };
@@ -90,7 +90,7 @@ void TableBuilder::end_row() {
 
 void TableBuilder::take_names() {
   const std::vector<std::string> cells = std::exchange(first_row_, {});
-  if (std::ranges::all_of(cells, &std::string::empty)) return;
+  if (cells.empty() || (options_.header && std::ranges::all_of(cells, &std::string::empty))) return;
   for (const std::string& cell : cells) {
     const std::string name = options_.header ? cell : std::to_string(columns_.size());
     if (!is_utf8(name))
@@ -110,16 +110,18 @@ void TableBuilder::take_names() {
 void TableBuilder::check_names() const {
   std::map<std::string_view, int> counts;
   std::vector<std::string> shown;
-  bool are_numbers = true, are_positions = true;
+  bool are_values = true, has_number = false, are_positions = true;
   for (const Column& column : columns_) {
     if (column.name.empty()) continue;
-    are_numbers &= whole_cell_as<double>(in_plain_form(column.name, options_.decimal)).has_value();
+    const std::string plain = in_plain_form(column.name, options_.decimal);
+    has_number |= whole_cell_as<double>(plain).has_value();
+    are_values &= whole_cell_as<double>(plain) || value_of_word(plain);
     are_positions &= column.name == std::to_string(counts.size());
-    if (++counts[column.name] > 1 && column.is_wanted && !are_numbers)
+    if (++counts[column.name] > 1 && column.is_wanted && !(are_values && has_number))
       fail("two columns are named \"{}\"", column.name);
     if (shown.size() < 20) shown.push_back(fmt::format("\"{}\"", column.name.substr(0, 60)));
   }
-  if (are_numbers && !are_positions && options_.columns.empty())
+  if (are_values && has_number && !are_positions && options_.columns.empty())
     fail(
         "it has numbers where the names belong; pass {{.header = false}}, or ask for columns by "
         "those names");
@@ -147,6 +149,8 @@ Size TableBuilder::parsed(const Column& column, std::string_view text) const {
   const std::string remedy =
       !value && whole_cell_as<double>(in_plain_form(text, other_mark))
           ? fmt::format("; if '{0}' marks the decimals, pass {{.decimal = '{0}'}}", other_mark)
+      : text.find_first_of(";\t") != std::string_view::npos
+          ? "; if that is two cells, set .delimiter"
       : options_.columns.empty() ? "; to leave a column out, name the others in {.columns}"
                                  : "";
   fail("\"{}\" in the column \"{}\" is not {}{}", text.substr(0, 60), column.name,
@@ -155,6 +159,11 @@ Size TableBuilder::parsed(const Column& column, std::string_view text) const {
 
 io::TensorMap TableBuilder::finish() {
   if (columns_.empty()) fail("it has no rows");
+  if (has_empty_cells_)
+    fail(
+        "after its {} rows come some whose cells are all empty, which may be a spreadsheet's "
+        "leftovers or missing values; delete those, or write NA in them",
+        rows_);
   io::TensorMap table;
   for (Column& column : columns_) {
     if (!column.is_wanted || table.contains(column.name)) continue;

@@ -14,12 +14,12 @@ template <Heading Way = Heading::forward>
                                  const auto& finish) {
   using State = decltype(start(Size{}));
   const Size size = axes.size, inner = axes.inner;
-  const auto run = [&](State* states, auto count, Size first_line, Size first, Size line_stride) {
+  const auto run = [&](State* states, auto count, Size first_line, Size first, Size apart) {
     for (Size k = 0; k < count; ++k) states[k] = start(first_line + k);
     for (Size i = 0; i < size; ++i) {
       const Size position = Way == Heading::forward ? i : size - 1 - i;
       for (Size k = 0; k < count; ++k)
-        step(states[k], first + position * inner + k * line_stride, position);
+        step(states[k], first + position * inner + k * apart, position);
     }
     for (Size k = 0; k < count; ++k) finish(states[k], first_line + k);
   };

@@ -52,7 +52,7 @@ BOOST_AUTO_TEST_CASE(a_bad_shard_or_index_is_named_and_changes_nothing) {
   std::filesystem::create_directory(folder / "old");
   CHECK_ERROR(nn::load(model, folder / "old"), "no safetensors");
   write("old/pytorch_model.bin", "");
-  CHECK_ERROR(nn::load(model, folder / "old"), "pytorch_model.bin", "save_file");
+  CHECK_ERROR(nn::load(model, folder / "old"), "pytorch_model.bin", "empty");
   BOOST_TEST(same_state(model, before));
 }
 

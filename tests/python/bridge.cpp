@@ -14,5 +14,8 @@ PYBIND11_MODULE(bridge_module, module) {
     const Tensor y = 2 * x;
     return std::pair(y, reinterpret_cast<std::uintptr_t>(as_span<float>(y).data()));
   });
+  module.def("first", [](const Tensor& x, const Tensor&) { return x; });
+  module.def("twice", [](const Tensor& x) { return std::vector(2, 2 * x); });
+  module.def("spread", [](const Tensor& x) { return broadcast_to(sum(x), {3}); });
   module.def("weight", [weight = Parameter(ones({2}))] { return weight.value(); });
 }

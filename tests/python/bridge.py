@@ -27,7 +27,11 @@ class NumPy(unittest.TestCase):
 
     def test_other_forms_are_copied(self):
         unaligned = np.frombuffer(b"\0" + np.arange(3.0).tobytes(), offset=1)
-        for x in (np.arange(6.0).reshape(2, 3)[::-1, ::-1], np.arange(-2, 3, dtype="i2"), unaligned):
+        for x in (
+            np.arange(6.0).reshape(2, 3)[::-1, ::-1],
+            np.arange(-2, 3, dtype="i2"),
+            unaligned,
+        ):
             assert_array_equal(bridge.same(x), x)
         self.assertEqual(bridge.same(np.zeros((0, 3))).shape, (0, 3))
         self.assertIsNone(bridge.same(None))
@@ -48,16 +52,31 @@ class NumPy(unittest.TestCase):
         bridge.weight()[:] = 7
         assert_array_equal(bridge.weight(), 1)
 
+    def test_results_can_be_written_apart(self):
+        first, second = bridge.twice(np.ones(2))
+        self.assertFalse(np.shares_memory(first, second))
+        spread = bridge.spread(np.ones(2))
+        spread[0] = 5
+        assert_array_equal(spread, [5, 2, 2])
+
     def test_errors_are_exceptions(self):
         self.assertRaisesRegex(RuntimeError, r"\[2\].*\[3\]", bridge.plus, np.ones(2), np.ones(3))
         self.assertRaisesRegex(TypeError, "real floats", bridge.same, np.ones(2, "c8"))
+        self.assertRaisesRegex(TypeError, "mask", bridge.same, np.ma.array([1.0], mask=True))
         self.assertRaises(TypeError, bridge.same, [1.0])
 
 
 @unittest.skipUnless(HAS_TORCH, "needs --torch")
 class PyTorch(unittest.TestCase):
     def test_tensors_cross_without_a_copy(self):
-        for dtype in (torch.bfloat16, torch.half, torch.float, torch.double, torch.long, torch.bool):
+        for dtype in (
+            torch.bfloat16,
+            torch.half,
+            torch.float,
+            torch.double,
+            torch.long,
+            torch.bool,
+        ):
             x = torch.arange(12).to(dtype).reshape(3, 4)[1:].T
             back = bridge.same(x)
             self.assertEqual((back.data_ptr(), back.dtype), (x.data_ptr(), dtype))
@@ -72,6 +91,11 @@ class PyTorch(unittest.TestCase):
     def test_a_gradient_is_not_dropped_silently(self):
         x = torch.ones(2, requires_grad=True)
         self.assertRaisesRegex(ValueError, "autograd.Function", bridge.same, x)
+
+    def test_read_only_memory_stays_so(self):
+        x = np.frombuffer(bytes(8), "f4")
+        bridge.first(x, torch.ones(1)).add_(1)
+        assert_array_equal(x, 0)
 
     def test_a_lazy_negation_counts(self):
         x = torch.tensor([1 + 2j]).conj().imag

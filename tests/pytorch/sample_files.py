@@ -10,6 +10,8 @@ import torch
 from PIL import Image, ImageOps
 from scipy import io, sparse
 
+Pair = collections.namedtuple("Pair", "first second")
+
 
 def sparse_files(folder):
     rows = [[1.5, 0, 0, -2], [0, 0, 0, 0], [0, 3, 4, 0], [5, 0, 0, 0.25]]
@@ -54,6 +56,14 @@ def torch_files(folder):
     layer = torch.nn.Linear(4, 3, bias=False)
     layer.weight.data = table
     torch.save(torch.nn.Sequential(layer), folder / "module.pt")
+    one, two, three, four, five = torch.arange(1.0, 6.0)
+    containers = {
+        "pair": Pair(one, two),
+        "queue": collections.deque([three]),
+        "options": argparse.Namespace(scale=four),
+        "by_loss": {0.5: five},
+    }
+    torch.save(containers, folder / "containers.pt")
     torch.save({"0.weight": table, "waves": table * 1j}, folder / "complex.pt")
     # A GPU's tensors differ in the file by this tag alone.
     torch.serialization.register_package(0, lambda storage: "cuda:0", lambda *_: None)

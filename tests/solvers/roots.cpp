@@ -62,18 +62,20 @@ BOOST_AUTO_TEST_CASE(each_nests_with_every_transform) {
     return [=](const Tensor& x) { return vjp(total(f), x).pullback(ones({})).inputs[0]; };
   };
   const std::vector<Transform> transforms{
-      [&](auto f, auto x) { return along(f)(x); },
-      [&](auto f, auto x) { return along(along(f))(x); },
-      [&](auto f, auto x) { return slope(along(f), x); },
-      [&](auto f, auto x) { return along(pulled(f))(x); },
-      [&](auto f, auto x) { return jacobian(f, x); },
-      [&](auto f, auto x) { return hessian(total(f), x); },
-      [&](auto f, auto x) { return laplacian(f, x); },
-      [&](auto f, auto) { return vmap(f)(many); },
-      [&](auto f, auto) { return vmap(pulled(f))(many); },
-      [&](auto f, auto) { return vmap(along(f))(many); },
-      [&](auto f, auto) { return slope(vmap(f), many); },
-      [&](auto f, auto x) { return slope([=](const Tensor& y) { return checkpoint(f, y); }, x); }};
+      [&](const auto& f, auto x) { return along(f)(x); },
+      [&](const auto& f, auto x) { return along(along(f))(x); },
+      [&](const auto& f, auto x) { return slope(along(f), x); },
+      [&](const auto& f, auto x) { return along(pulled(f))(x); },
+      [&](const auto& f, auto x) { return jacobian(f, x); },
+      [&](const auto& f, auto x) { return hessian(total(f), x); },
+      [&](const auto& f, auto x) { return laplacian(f, x); },
+      [&](const auto& f, auto) { return vmap(f)(many); },
+      [&](const auto& f, auto) { return vmap(pulled(f))(many); },
+      [&](const auto& f, auto) { return vmap(along(f))(many); },
+      [&](const auto& f, auto) { return slope(vmap(f), many); },
+      [&](const auto& f, auto x) {
+        return slope([=](const Tensor& y) { return checkpoint(f, y); }, x);
+      }};
   for (const auto& [name, solve] : linear_solves) {
     for (std::size_t k = 0; const Transform& transform : transforms) {
       BOOST_TEST_INFO_SCOPE(name << ", transform " << k++);

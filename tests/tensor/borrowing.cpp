@@ -74,6 +74,16 @@ BOOST_AUTO_TEST_CASE(a_change_before_the_backward_pass_never_gives_a_wrong_gradi
   BOOST_TEST(same(grad(picked, w)[0], tensor({2.0, 1.0})));
 }
 
+BOOST_AUTO_TEST_CASE(any_other_order_of_the_elements_is_a_change) {
+  std::vector<double> buffer{0, 0, 0, 0, 1, 1};
+  const Tensor w = track(ones({6}, DType::f64)), x = borrow(buffer, {6});
+  const Tensor y = sum(w * x), gradient = grad(w + 1, w, {.seed = x});
+  while (std::ranges::next_permutation(buffer).found) {
+    CHECK_ERROR(grad(y, w, {.retain = true}), "changed");
+    BOOST_TEST(gradient.to_vector<double>() == std::vector<double>({0, 0, 0, 0, 1, 1}));
+  }
+}
+
 BOOST_AUTO_TEST_CASE(dlpack_goes_both_ways) {
   for (const DType dtype :
        {DType::f32, DType::f64, DType::i64, DType::boolean, DType::bf16, DType::f16}) {

@@ -41,16 +41,30 @@ BOOST_AUTO_TEST_CASE(the_number_of_workers_changes_nothing) {
 BOOST_AUTO_TEST_CASE(a_resumed_run_goes_on_exactly) {
   const nn::Linear model(3, 1);
   optim::SGD sgd;
-  Batches batches(10, 4);
-  Loader loader(batches, noisy_example);
-  for (int step = 0; step < 4; ++step) loader.next();
-  save_training({.model = model, .optimizer = sgd, .batches = &batches}, folder / "run");
+  for (const bool shuffle : {true, false}) {
+    manual_seed(1);
+    Batches batches(10, 4, {.shuffle = shuffle});
+    Loader loader(batches, noisy_example);
+    for (int step = 0; step < 4; ++step) loader.next();
+    save_training({.model = model, .optimizer = sgd, .batches = &batches}, folder / "run");
 
-  manual_seed(5);
-  Batches restored(10, 4);
-  Loader resumed(restored, noisy_example, {.workers = 1});
-  load_training({.model = model, .optimizer = sgd, .batches = &restored}, folder / "run");
-  for (int step = 0; step < 4; ++step) BOOST_TEST(same(resumed.next().noise, loader.next().noise));
+    manual_seed(5);
+    Batches restored(10, 4, {.shuffle = shuffle});
+    Loader resumed(restored, noisy_example, {.workers = 1});
+    load_training({.model = model, .optimizer = sgd, .batches = &restored}, folder / "run");
+    for (int step = 0; step < 4; ++step)
+      BOOST_TEST(same(resumed.next().noise, loader.next().noise));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(examples_may_borrow_one_buffer_in_turn) {
+  Batches batches(3, 3, {.shuffle = false});
+  std::vector<Size> buffer(1);
+  const auto example = [&](Size index) {
+    buffer[0] = index;
+    return borrow(buffer, {});
+  };
+  BOOST_TEST(same(Loader(batches, example, {.workers = 0}).next(), arange(3)));
 }
 
 BOOST_AUTO_TEST_CASE(batches_are_made_before_they_are_asked_for_and_no_further) {

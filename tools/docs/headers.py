@@ -34,7 +34,10 @@ COMMENT = r"(?:^ *///.*\n)*"
 PLACEHOLDERS = {
     "Number": ("AnyNumber", "any integer or floating-point type, or `bool`"),
     "Element": ("ElementType", "`float`, `double`, `std::int64_t` or `bool`"),
-    "WeightFunctions": ("FunctionsByPath", "a `std::map` from a path to a `std::vector` of `nn::Layer`"),
+    "WeightFunctions": (
+        "FunctionsByPath",
+        "a `std::map` from a path to a `std::vector` of `nn::Layer`",
+    ),
     "Stored": ("StoredAs", "`float`, `double`, `std::int64_t` or `bool`, whichever holds the type"),
     "Literal": ("NumberOrList", "a number, or a braced list of those, or of lists"),
     "CellHandle": ("ParameterOrBuffer", "a `Parameter` or an `nn::Buffer`"),

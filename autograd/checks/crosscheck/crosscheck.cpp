@@ -4,6 +4,7 @@
 
 #include <spool/autograd/checks/crosscheck/report.hpp>
 #include <spool/autograd/tape/backward_error.hpp>
+#include <spool/tensor/detail/exact_products.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
 #include <spool/tensor/detail/rewording.hpp>
@@ -345,6 +346,8 @@ CrosscheckResult check_against_reference(const CrosscheckOptions& options,
   const Setting<Observer*> unwatched(recorder.observer, nullptr);
   const DefaultDevice own_tensors(Device::cpu());
   const Setting<bool> mixing(primitives::mixes_freely, true);
+  // A tolerance for bf16 would hide most faults.
+  const ExactProducts exact_products;
   const Run real(subject);
   if (real.outputs().empty()) fail("crosscheck: nothing to check: the function returns no tensor");
   if (repeats(subject, real)) return Check(subject, real, options).verdict();

@@ -49,8 +49,8 @@ Tensor Batcher::weight_product(const Tensor& x, const Tensor& weight, WeightLayo
   if (examples.vary_in(x) && batch_in(x)->first_unit && !examples.vary_in(weight) &&
       !bias.defined()) {
     const Tensor rows = layout == WeightLayout::out_by_in ? p::transposed(weight, 0, 1) : weight;
-    return examples.wrap(
-        p::cast(p::sliced(rows, {0, *batch_in(x)->first_unit, examples.level.size}), x.dtype()));
+    return examples.wrap(p::cast(
+        p::sliced(rows, {0, batch_in(x)->first_unit.value(), examples.level.size}), x.dtype()));
   }
   const bool has_plain_bias = !bias.defined() || (bias.rank() == 1 && !examples.vary_in(bias));
   if (!examples.vary_in(weight) && has_plain_bias)

@@ -26,6 +26,8 @@ struct Memory {
 
 struct Kernel {
   virtual ~Kernel() = default;
+  /// Of one that was compiled: what `Driver::load` takes. It may be empty.
+  virtual std::string binary() const = 0;
 };
 
 /// A place in the queue, which is reached when all before it has run.
@@ -58,7 +60,7 @@ struct Product {
   /// The result is not transposed.
   Matrices a, b, result;
   bool accumulates;
-  bool allows_tf32;
+  bool allows_tf32, allows_bf16;
 };
 
 /// One device's queue, which runs work in order. Calls come from any thread, but one at a time.
@@ -76,6 +78,9 @@ class Driver {
 
   /// `source` defines the kernel `name`, in the dialect that prelude.hpp describes.
   virtual std::unique_ptr<Kernel> compile(const std::string& name, const std::string& source) = 0;
+  virtual std::unique_ptr<Kernel> load(const std::string& name, const std::string& binary) = 0;
+  /// All that a binary depends on, besides its source.
+  virtual std::string fingerprint() const = 0;
   virtual void launch(Kernel& kernel, std::span<const Argument> arguments, Size groups,
                       Size group_size) = 0;
   /// Returns false, having done nothing, if the product is beyond its library.

@@ -70,8 +70,17 @@ std::unique_ptr<Kernel> KernelCache::compile(Driver& driver,
       fmt::format("#define GROUP_SIZE {}\ntypedef {} wide;\n{}\n{}", offer_.group_size,
                   offer_.has_f64 ? "double" : "float", prelude, source.text);
   keep_if_asked(source.name, text);
+  const std::string key = driver.fingerprint() + text;
+  if (const auto binary = store_.find(key)) {
+    try {
+      return driver.load(source.name, *binary);
+    } catch (const DriverFailure&) {  // NOLINT(bugprone-empty-catch): it is stale, and is replaced.
+    }
+  }
   ++compilations_;
-  return driver.compile(source.name, text);
+  std::unique_ptr<Kernel> kernel = driver.compile(source.name, text);
+  if (store_.is_on()) store_.keep(key, kernel->binary());
+  return kernel;
 }
 
 }  // namespace spool::detail::gpu

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include <spool/tensor/backends/gpu/driver.hpp>
+#include <spool/tensor/backends/gpu/kernel_store.hpp>
 #include <spool/tensor/backends/gpu/routine.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
 
@@ -44,6 +45,7 @@ class KernelCache {
   std::unique_ptr<Kernel> compile(Driver& driver, std::span<const Routine* const> routines);
 
   const Offer& offer_;
+  KernelStore store_;
   std::atomic<std::int64_t> compilations_ = 0;
   ByBytes<Compiled> routines_;
   /// These two are by the routines' addresses.

@@ -127,7 +127,7 @@ Maxima Gpu::window_maxima(const Tensor& x, const Window& window) {
       const long down = row + i * row_dilation, across = column + j * column_dilation;
       if (!is_inside(down, across)) continue;
       const y_type value = pixel(down, across);
-      if (winner < 0 || (best == best && !(value <= best))) best = value, winner = tap;
+      if (winner < 0 || value > best || value != value) best = value, winner = tap;
     }
   }
   set_y(0, best);

@@ -32,7 +32,7 @@ class TableBuilder {
   /// Of the present row. Its empty cells are held back until one is not.
   std::size_t cells_ = 0, cells_taken_ = 0;
   Size rows_ = 0;
-  bool has_gap_ = false;
+  bool has_gap_ = false, has_empty_cells_ = false;
 };
 
 }  // namespace spool::detail

@@ -4,7 +4,8 @@
 #include <spool/tensor/kernels/pointwise/map.hpp>
 #include <spool/tensor/kernels/products/matmul.hpp>
 #include <spool/tensor/kernels/products/packing.hpp>
-#include <spool/tensor/kernels/products/tiles.hpp>
+#include <spool/tensor/kernels/products/panels.hpp>
+#include <spool/tensor/kernels/products/rounding.hpp>
 #include <spool/tensor/kernels/reductions/reduce.hpp>
 #include <spool/tensor/kernels/simd/short_rows.hpp>
 #include <spool/tensor/layout/memory_order.hpp>
@@ -112,12 +113,12 @@ struct Lowering {
 
   /// Each group's filters, as a matrix that is `[out, taps * in]` or its transpose.
   template <class T>
-  void pack_filters(const Tensor& weight, bool transposed, Size group_size, T* panels) const {
+  void pack_filters(const Tensor& weight, bool transposed, Rounding<T> rounding, Size group_size,
+                    T* panels) const {
     const Tensor by_tap = packed(permuted(weight, {0, 2, 3, 1}));
     for (Size group = 0; group < window.groups; ++group) {
       const Matrix<const T> filters{elements<T>(by_tap) + group * out * depth, out, depth, depth};
-      pack_panels_in_parallel(transposed ? filters.transposed() : filters,
-                              panels + group * group_size);
+      rounding.pack(transposed ? filters.transposed() : filters, panels + group * group_size);
     }
   }
 
@@ -136,13 +137,16 @@ Tensor forward(const Tensor& x, const Tensor& weight, const Tensor& bias, const 
   const Size out = lowering.out, group_size = lowering.depth * padded<T>(out);
   const Tensor filters = packed(weight), input = channels_last(x);
   const Tensor starts = bias.defined() ? packed(bias) : Tensor();
+  const Rounding<T> rounding(x.size(0) * window.rows.output * window.columns.output, lowering.depth,
+                             out);
   const Packed panels(array_of(filters).owner(),
                       {PackingKey::Form::filters,
                        elements<std::byte>(filters),
-                       {window.groups, out, lowering.in, lowering.depth}},
+                       {window.groups, out, lowering.in, lowering.depth},
+                       bool(rounding)},
                       window.groups * group_size * sizeof(T), Packed::Otherwise::pack_for_now,
                       [&](std::byte* room) {
-                        lowering.pack_filters(filters, true, group_size,
+                        lowering.pack_filters(filters, true, rounding, group_size,
                                               reinterpret_cast<T*>(room));
                       });
   Tensor result = uninitialized_channels_last(
@@ -152,9 +156,9 @@ Tensor forward(const Tensor& x, const Tensor& weight, const Tensor& bias, const 
   const auto convolve_strip = [&](Size group, Size first, Size count, T* patches) {
     Matrix<const T> start{.column_stride = 0};
     if (starts.defined()) start = {elements<T>(starts) + group * out, count, out, 0, 1};
-    multiply_by_panels(lowering.unfold(images, group, first, count, patches),
-                       panels.data<T>() + group * group_size,
-                       lowering.rows_of(outputs, group, first, count), start);
+    rounding.multiply(lowering.unfold(images, group, first, count, patches),
+                      panels.data<T>() + group * group_size,
+                      lowering.rows_of(outputs, group, first, count), start);
   };
   parallel_for(outputs.positions(), lowering.cost_per_position(), [&](Size begin, Size end) {
     lowering.for_each_strip<T>(begin, end, rows_per_product, convolve_strip);
@@ -168,7 +172,8 @@ Tensor to_input(const Tensor& dy, const Tensor& weight, const Window& window) {
   const Lowering lowering(window, channels, weight.size(0));
   const Size depth = lowering.depth, group_size = lowering.out * padded<T>(depth);
   const Scratch<T> panels(window.groups * group_size);
-  lowering.pack_filters(weight, false, group_size, panels.data());
+  const Rounding<T> rounding(dy.size(0) * dy.size(2) * dy.size(3), lowering.out, depth);
+  lowering.pack_filters(weight, false, rounding, group_size, panels.data());
   const Tensor upstream = channels_last(dy);
   Tensor result = uninitialized_channels_last(
       {dy.size(0), channels, window.rows.input, window.columns.input}, dy.dtype());
@@ -178,8 +183,8 @@ Tensor to_input(const Tensor& dy, const Tensor& weight, const Window& window) {
     const Matrix<const T> rows = lowering.rows_of(outputs, group, first, count);
     const T* filters = panels.data() + group * group_size;
     if (lowering.is_pointwise())
-      return multiply_by_panels(rows, filters, lowering.rows_of(images, group, first, count));
-    multiply_by_panels<T>(rows, filters, {patches, count, depth, depth});
+      return rounding.multiply(rows, filters, lowering.rows_of(images, group, first, count));
+    rounding.multiply(rows, filters, {patches, count, depth, depth});
     lowering.for_each_run(images, group, first, count, [patches](T* run, Size offset, Size length) {
       if (run != nullptr) map_row(std::plus{}, length, std::array{run}, run, patches + offset);
     });

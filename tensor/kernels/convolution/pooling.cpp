@@ -35,7 +35,9 @@ class Taps {
  private:
   static Size real_source(const Slide& slide, Size position, Size tap) {
     const Size source = slide.source(position, tap);
-    return source >= 0 && source < slide.input ? source : slide.first_inside(position);
+    if (source < 0) return slide.first_inside(position);
+    return source -
+           divide_up(std::max<Size>(source + 1 - slide.input, 0), slide.dilation) * slide.dilation;
   }
 
   Scratch<Size> sources_;

@@ -117,8 +117,8 @@ Tensor adaptive_means(const Tensor& x, const Shape& shape) {
       const Scratch<double> totals(width);
       std::copy_n(elements<T>(planes) + plane + rows[0], width, totals.data());
       for (const Size row : rows.subspan(1))
-        std::transform(&totals[0], &totals[width], elements<T>(planes) + plane + row, &totals[0],
-                       std::plus{});
+        std::transform(totals.data(), &totals[width], elements<T>(planes) + plane + row,
+                       totals.data(), std::plus{});
       for (T* out = writable<T>(result) + band; const Stretch& window : windows.columns()) {
         *out++ = static_cast<T>(std::reduce(&totals[window.begin], &totals[window.end]) /
                                 static_cast<double>(window.length() * std::ssize(rows)));

@@ -5,6 +5,7 @@
 #include <spool/tensor/kernels/pointwise/copy.hpp>
 #include <spool/tensor/kernels/products/matmul.hpp>
 #include <spool/tensor/kernels/products/packing.hpp>
+#include <spool/tensor/kernels/products/rounding.hpp>
 #include <spool/tensor/kernels/products/tiles.hpp>
 #include <spool/tensor/kernels/simd/transpose.hpp>
 #include <spool/tensor/layout/memory_order.hpp>
@@ -119,12 +120,13 @@ template <Size Side, auto Transform>
 /// A contiguous weight, as the filters from `in` channels to `out`. The gradient in the input is a
 /// convolution too, whose filters are reversed and lead the other way.
 struct Filters {
-  Filters(const Tensor& weight, bool reversed)
+  Filters(const Tensor& weight, bool reversed, Size tiles)
       : data(elements<float>(weight)),
         in(weight.size(reversed ? 0 : 1)),
         out(weight.size(reversed ? 1 : 0)),
         spacing(spacing_for(in, padded<float>(out))),
-        is_reversed(reversed) {}
+        is_reversed(reversed),
+        rounding(tiles, in, out) {}
 
   /// Writes each point's panel of the outputs from `first`.
   [[gnu::flatten]] void transform_panel(Size first, float* panels) const {
@@ -148,6 +150,8 @@ struct Filters {
         }
       }
     }
+    for (Size point = 0; point < points; ++point)
+      rounding.prepare(panels + point * spacing + first * in, in, count);
   }
 
   void transform(float* panels) const {
@@ -160,24 +164,26 @@ struct Filters {
   const float* data;
   Size in, out, spacing;
   bool is_reversed;
+  Rounding<float> rounding;
 };
 
 /// Returns whether all of `result` is finite.
 bool convolve_into(const Tensor& result, const Tensor& x, const Tensor& weight, bool reversed,
                    const float* starts, std::array<Size, 2> padding) {
   const Tensor input = channels_last(x), contiguous = packed(weight);
-  const Filters filters(contiguous, reversed);
+  const Images<const float> images(input);
+  const Images<float> outputs(result);
+  const Tiling tiles(outputs);
+  const Filters filters(contiguous, reversed, tiles.count);
   const Size in = filters.in, out = filters.out;
   const Packed panels(array_of(contiguous).owner(),
                       {reversed ? PackingKey::Form::winograd_reversed : PackingKey::Form::winograd,
                        elements<std::byte>(contiguous),
-                       {in, out}},
+                       {in, out},
+                       bool(filters.rounding)},
                       points * filters.spacing * Size{sizeof(float)},
                       Packed::Otherwise::pack_for_now,
                       [&](std::byte* room) { filters.transform(reinterpret_cast<float*>(room)); });
-  const Images<const float> images(input);
-  const Images<float> outputs(result);
-  const Tiling tiles(outputs);
   std::atomic<bool> is_finite = true;
   parallel_for(tiles.count, in * out, [&](Size begin, Size end) {
     // Few tiles keep their planes in the cache; many repay reading large filters.
@@ -187,9 +193,9 @@ bool convolve_into(const Tensor& result, const Tensor& x, const Tensor& weight, 
       const Size count = std::min(step, end - first);
       transform_tiles<4, transforms::input>(images, tiles.at(first), padding, inputs, 0, count);
       for (Size point = 0; point < points; ++point) {
-        multiply_by_panels(inputs.at<const float>(point, count),
-                           panels.data<float>() + point * filters.spacing,
-                           products.at<float>(point, count));
+        filters.rounding.multiply(inputs.at<const float>(point, count),
+                                  panels.data<float>() + point * filters.spacing,
+                                  products.at<float>(point, count));
       }
       if (!write_tiles(products, count, starts, outputs, tiles.at(first))) is_finite = false;
     }

@@ -13,6 +13,9 @@
 namespace spool::kernels {
 namespace {
 
+/// As 0 or 1, which joins other conditions without a branch.
+int is_only_nan(auto value, auto other) { return int{std::isnan(value)} & int{!std::isnan(other)}; }
+
 /// Keys are in the order of their values.
 using Key = std::int64_t;
 
@@ -116,7 +119,7 @@ class Ranker {
     const int key_bits = static_cast<int>(std::bit_width(above_least(most)));
     const int kept = std::min({key_bits, 32, 64 - low_bits}), dropped = key_bits - kept;
     for (std::uint64_t& item : positions) item |= above_least(all[item]) >> dropped << low_bits;
-    sort_integers(positions, low_bits, kept);
+    sort_integers(positions, low_bits, kept);  // NOLINT(*-suspicious-call-argument)
 
     const std::uint64_t low = (std::uint64_t{1} << low_bits) - 1;
     const auto ties = [=](std::uint64_t a, std::uint64_t b) { return (a ^ b) <= low; };
@@ -216,9 +219,8 @@ Tensor insertion_points(const Tensor& sorted, const Tensor& values, bool is_afte
           for (Size k = 0; k < count; ++k) {
             // A NaN is the largest, as in a sort.
             const T probe = probes[starts[k] + lows[k]], value = own[k];
-            const int is_past = is_after_equals
-                                    ? (probe <= value) | std::isnan(value)
-                                    : (probe < value) | (std::isnan(value) & !std::isnan(probe));
+            const int is_past = is_after_equals ? (probe <= value) | std::isnan(value)
+                                                : (probe < value) | is_only_nan(value, probe);
             lows[k] += half * is_past;
           }
         }
@@ -248,9 +250,8 @@ Tensor first_position(const Tensor& x, Size axis, Order order) {
           }
           const auto step = [=](Leader<T>& leader, Size at, Size position) {
             const T value = in[at];
-            leader.yield_if(
-                beats(value, leader.value) | (std::isnan(value) & !std::isnan(leader.value)), value,
-                position);
+            leader.yield_if(int{beats(value, leader.value)} | is_only_nan(value, leader.value),
+                            value, position);
           };
           const auto start = [=](Size line) {
             return Leader<T>{

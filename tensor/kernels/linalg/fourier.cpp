@@ -260,7 +260,7 @@ std::array<Tensor, 2> real_fourier_rows(const Tensor& x) {
       for (Size k = 0; k < half; ++k) {
         for (const Size part : {0, 1}) apart[part * half + k] = from[row * n + 2 * k + part];
       }
-      folding.transform({&apart[0], &apart[half]}, {&spectrum[0], &spectrum[half]});
+      folding.transform({apart.data(), &apart[half]}, {spectrum.data(), &spectrum[half]});
       plan_for<Halving<T>>(half).forward(
           [=, all = spectrum.data()](Size k, Size part) { return all[part * half + k]; },
           [=](Size k, std::array<T, 2> parts) {
@@ -301,7 +301,7 @@ Tensor waves_of_rows(const Tensor& real, const Tensor& imag) {
                                         std::tie(all[k], all[half + k]) =
                                             std::pair(parts[0], parts[1]);
                                       });
-      folding.transform({&spectrum[0], &spectrum[half]}, {&apart[0], &apart[half]});
+      folding.transform({spectrum.data(), &spectrum[half]}, {apart.data(), &apart[half]});
       for (Size k = 0; k < half; ++k) {
         for (const Size part : {0, 1}) to[row * n + 2 * k + part] = apart[part * half + k];
       }

@@ -2,7 +2,8 @@
 #include <spool/tensor/kernels/pointwise/map.hpp>
 #include <spool/tensor/kernels/products/attention.hpp>
 #include <spool/tensor/kernels/products/matmul.hpp>
-#include <spool/tensor/kernels/products/tiles.hpp>
+#include <spool/tensor/kernels/products/panels.hpp>
+#include <spool/tensor/kernels/products/rounding.hpp>
 #include <spool/tensor/kernels/reductions/reduce.hpp>
 #include <spool/tensor/kernels/simd/folds.hpp>
 #include <spool/tensor/threads.hpp>
@@ -16,8 +17,11 @@ constexpr Size query_block = 48, key_block = 256;
 template <class T>
 class Factor {
  public:
-  Factor(const Matrix<const T>& matrix, bool packs) : matrix_(matrix) {
-    if (packs) pack_panels(matrix, panels_.emplace(matrix.rows * padded<T>(matrix.columns)).data());
+  Factor(const Matrix<const T>& matrix, bool packs)
+      : matrix_(matrix), rounding_(query_block, matrix.rows, matrix.columns) {
+    if (!packs) return;
+    pack_panels(matrix, panels_.emplace(matrix.rows * padded<T>(matrix.columns)).data());
+    rounding_.prepare(panels_->data(), matrix.rows, matrix.columns);
   }
 
   /// Uses as many of the first rows and columns as `product` has room for.
@@ -26,12 +30,13 @@ class Factor {
     const bool has_whole_panels =
         product.b.rows == matrix_.rows &&
         (product.b.columns == matrix_.columns || product.b.columns % panel_width<T> == 0);
-    if (panels_ && has_whole_panels) return multiply_with_tiles<T>(product, panels_->data());
+    if (panels_ && has_whole_panels) return rounding_.multiply(product, panels_->data());
     kernels::multiply(product);
   }
 
  private:
   Matrix<const T> matrix_;
+  Rounding<T> rounding_;
   std::optional<Scratch<T>> panels_;
 };
 

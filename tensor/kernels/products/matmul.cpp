@@ -6,6 +6,7 @@
 #include <spool/tensor/kernels/products/matmul.hpp>
 #include <spool/tensor/kernels/products/narrow_product.hpp>
 #include <spool/tensor/kernels/products/packing.hpp>
+#include <spool/tensor/kernels/products/rounding.hpp>
 #include <spool/tensor/kernels/products/row_product.hpp>
 #include <spool/tensor/kernels/products/tiles.hpp>
 #include <spool/tensor/layout/views.hpp>
@@ -53,16 +54,17 @@ void share_columns(const Product<T, Stored>& product, const auto& body) {
 template <class T>
 bool multiply_by_kept_panels(const Product<T>& product, detail::Array& weight) {
   const Matrix<const T>& b = product.b;
-  const Packed panels(
-      weight,
-      {PackingKey::Form::panels,
-       reinterpret_cast<const std::byte*>(b.data),
-       {b.rows, b.columns, b.row_stride, b.column_stride}},
-      b.rows * padded<T>(b.columns) * sizeof(T), Packed::Otherwise::go_without,
-      [&](std::byte* room) { pack_panels_in_parallel(b, reinterpret_cast<T*>(room)); });
+  const Rounding<T> rounding(product.a.rows, b.rows, b.columns);
+  const Packed panels(weight,
+                      {PackingKey::Form::panels,
+                       reinterpret_cast<const std::byte*>(b.data),
+                       {b.rows, b.columns, b.row_stride, b.column_stride},
+                       bool(rounding)},
+                      b.rows * padded<T>(b.columns) * sizeof(T), Packed::Otherwise::go_without,
+                      [&](std::byte* room) { rounding.pack(b, reinterpret_cast<T*>(room)); });
   if (panels.data<T>() == nullptr) return false;
   share_columns(product, [&](const Product<T>& part, Size first) {
-    multiply_with_tiles(part, panels.data<T>() + first * b.rows);
+    rounding.multiply(part, panels.data<T>() + first * b.rows);
   });
   return true;
 }
@@ -130,8 +132,9 @@ void multiply(const Product<T>& product) {
     return multiply_by_halves(product, [](const Product<T>& half) { multiply(half); });
   if (suits_row_kernel(product)) return multiply_row(product);
   if (suits_few_rows(product)) return multiply_few_rows(product);
-  if (prefers_blas(product)) return multiply_with_blas(product);
-  multiply_with_tiles<T>(product, nullptr);
+  const Rounding<T> rounding(product.a.rows, product.a.columns, product.b.columns);
+  if (!rounding && prefers_blas(product)) return multiply_with_blas(product);
+  rounding.multiply(product, nullptr);
 }
 
 template void multiply(const Product<float>&);

@@ -20,6 +20,7 @@ struct PackingKey {
   Form form;
   const std::byte* source;
   std::array<Size, 4> sizes;
+  bool is_rounded;
 
   bool operator==(const PackingKey&) const = default;
 };

@@ -25,13 +25,4 @@ constexpr Size padded(Size columns) {
 template <class T>
 void pack_panels(const Matrix<const T>& b, T* panels);
 
-template <class T>
-void pack_panels_in_parallel(const Matrix<const T>& b, T* panels) {
-  constexpr Size width = panel_width<T>;
-  parallel_for(divide_up(b.columns, width), b.rows * width, [&](Size begin, Size end) {
-    const Size first = begin * width, last = std::min(end * width, b.columns);
-    pack_panels(b.column_range(first, last - first), panels + first * b.rows);
-  });
-}
-
 }  // namespace spool::kernels

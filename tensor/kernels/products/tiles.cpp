@@ -5,6 +5,7 @@
 #include <spool/tensor/kernels/caches.hpp>
 #include <spool/tensor/kernels/products/starts.hpp>
 #include <spool/tensor/kernels/products/tiles.hpp>
+#include <spool/tensor/kernels/simd/pairs.hpp>
 
 namespace spool::kernels {
 namespace {
@@ -20,7 +21,7 @@ struct Spacing {
 };
 
 /// `Rows` rows of a product whose width is a whole number of tiles of `Vectors` vectors.
-template <class T, Size Rows, Size Vectors>
+template <class T, class Terms, Size Rows, Size Vectors>
 [[gnu::flatten]] void multiply_strip(const Product<T>& strip, Spacing spacing) {
   using V = Lanes<T>;
   constexpr Size width = Vectors * V::width;
@@ -41,7 +42,7 @@ template <class T, Size Rows, Size Vectors>
     for (Size k = a.columns; k > 0; --k, factors += a.column_stride, row += b.row_stride) {
       __builtin_prefetch(row + spacing.ahead);
       for_each_sum([&](V& sum, Size i, Size j) {
-        sum = fma(V::all(factors[i * a.row_stride]), V::load(row + j), sum);
+        sum = Terms::add(sum, factors[i * a.row_stride], V::load(row + j));
       });
     }
     if (start.column_stride == 1) {
@@ -61,14 +62,14 @@ template <class T>
 using Strip = void (*)(const Product<T>&, Spacing);
 
 /// The functions for tiles of each height, from 1.
-template <class T, Size Vectors>
+template <class T, class Terms, Size Vectors>
 constexpr auto strips_by_height = []<Size... Less>(std::integer_sequence<Size, Less...>) {
-  return std::array{&multiply_strip<T, Less + 1, Vectors>...};
+  return std::array{&multiply_strip<T, Terms, Less + 1, Vectors>...};
 }(std::make_integer_sequence<Size, tile_height(Vectors)>{});
 
-template <class T>
+template <class T, class Terms>
 constexpr auto strips_by_vectors = []<Size... Less>(std::integer_sequence<Size, Less...>) {
-  return std::array{std::span<const Strip<T>>(strips_by_height<T, Less + 1>)...};
+  return std::array{std::span<const Strip<T>>(strips_by_height<T, Terms, Less + 1>)...};
 }(std::make_integer_sequence<Size, panel_vectors>{});
 
 /// Loads a matrix that is soon to be read into the cache, a little before each strip.
@@ -102,10 +103,10 @@ Lookahead<T> lookahead_down(const Matrix<const T>& a, Size height) {
   return {a.row_range(height, below), divide_up(below, height)};
 }
 
-template <class T>
+template <class Terms, class T>
 void multiply_strips(const Product<T>& block, Spacing spacing, Lookahead<T>& lookahead) {
   const Size vectors = std::min(block.result.columns / Lanes<T>::width, panel_vectors);
-  const auto& strips = strips_by_vectors<T>[vectors - 1];
+  const auto& strips = strips_by_vectors<T, Terms>[vectors - 1];
   const Size tallest = std::ssize(strips);
   Lookahead<T> rows_below = lookahead_down(block.a, tallest);
   for (Size row = 0, turn = 0; row < block.a.rows; ++turn) {
@@ -124,7 +125,7 @@ void multiply_strips(const Product<T>& block, Spacing spacing, Lookahead<T>& loo
 /// Whole panels, or one narrow panel of whole vectors. The columns of a transposed `a` may lie so
 /// far apart that they crowd into few cache sets. Some of its rows at a time are then copied close
 /// together.
-template <class T>
+template <class Terms, class T>
 void multiply_block(const Product<T>& block, Spacing spacing, Lookahead<T> lookahead) {
   constexpr Size group = 4 * tile_height(panel_vectors);
   const Matrix<const T>& a = block.a;
@@ -137,13 +138,13 @@ void multiply_block(const Product<T>& block, Spacing spacing, Lookahead<T> looka
       std::memcpy(&buffer[k * group], a.at(row, k), group * sizeof(T));
     Product<T> rows = block.row_range(row, group);
     rows.a = {buffer.data(), group, a.columns, 1, group};
-    multiply_strips(rows, spacing, lookahead);
+    multiply_strips<Terms>(rows, spacing, lookahead);
   }
-  multiply_strips(block.row_range(row, a.rows - row), spacing, lookahead);
+  multiply_strips<Terms>(block.row_range(row, a.rows - row), spacing, lookahead);
 }
 
 /// A panel that ends within a vector goes through a buffer of whole ones.
-template <class T>
+template <class Terms, class T>
 void multiply_ragged_panel(const Product<T>& panel) {
   constexpr Size group = 48;
   alignas(cache_line_bytes) std::array<T, group * panel_width<T>> buffer;
@@ -151,7 +152,7 @@ void multiply_ragged_panel(const Product<T>& panel) {
   for (Size first = 0; first < panel.a.rows; first += group) {
     const auto [a, b, result, start] =
         panel.row_range(first, std::min(group, panel.a.rows - first));
-    multiply_block<T>({a, b, {buffer.data(), a.rows, width, width}}, {}, {});
+    multiply_block<Terms, T>({a, b, {buffer.data(), a.rows, width, width}}, {}, {});
     write_with_start<T>({buffer.data(), a.rows, result.columns, width}, start, result);
   }
 }
@@ -177,7 +178,7 @@ Size block_columns(const Matrix<const T>& b) {
 }
 
 /// The rows of `product.b` from `first`, `depth` of them, with their columns of `product.a`.
-template <class T>
+template <class Terms, class T>
 void multiply_layer(const Product<T>& product, const T* panels, Size first, Size depth) {
   constexpr Size width = panel_width<T>;
   Product layer = first == 0 ? product : product.accumulating();
@@ -211,25 +212,27 @@ void multiply_layer(const Product<T>& product, const T* panels, Size first, Size
                    layer.a.rows / tile_height(panel_vectors)};
     }
     if (count % Lanes<T>::width == 0) {
-      multiply_block(block, spacing, lookahead);
+      multiply_block<Terms>(block, spacing, lookahead);
     } else {
-      multiply_ragged_panel(block);
+      multiply_ragged_panel<Terms>(block);
     }
   }
 }
 
 }  // namespace
 
-template <class T>
+template <class T, class Terms>
 void multiply_with_tiles(const Product<T>& product, const T* panels) {
   const Size depth = product.a.columns, step = even_part(depth, block_depth);
   Size first = 0;
   do {
-    multiply_layer(product, panels, first, std::min(step, depth - first));
+    multiply_layer<Terms>(product, panels, first, std::min(step, depth - first));
   } while ((first += step) < depth);
 }
 
 template void multiply_with_tiles(const Product<float>&, const float*);
 template void multiply_with_tiles(const Product<double>&, const double*);
+template void multiply_with_tiles<float, NativePairProducts>(const Product<float>&, const float*);
+template void multiply_with_tiles<float, EmulatedPairProducts>(const Product<float>&, const float*);
 
 }  // namespace spool::kernels

@@ -17,15 +17,16 @@ constexpr Size tile_height(Size vectors) {
 /// It sets the order of the sums, so it does not follow the size of that cache.
 inline constexpr Size block_depth = 256;
 
-/// `panels` is the packed form of `product.b`, or null.
-template <class T>
-void multiply_with_tiles(const Product<T>& product, const T* panels);
+/// How a tile takes in one term of each of its sums.
+struct PlainProducts {
+  template <class T>
+  static Lanes<T> add(Lanes<T> sum, T a, Lanes<T> b) {
+    return fma(Lanes<T>::all(a), b, sum);
+  }
+};
 
-/// `result = start + a * b`, for a `b` that exists only as its panels.
-template <class T>
-void multiply_by_panels(const Matrix<const T>& a, const T* panels, const Matrix<T>& result,
-                        const Matrix<const T>& start = {.column_stride = 0}) {
-  multiply_with_tiles<T>({a, {panels, a.columns, result.columns, 0, 0}, result, start}, panels);
-}
+/// `panels` is the packed form of `product.b`, or null. They may be deeper than `product.a`.
+template <class T, class Terms = PlainProducts>
+void multiply_with_tiles(const Product<T>& product, const T* panels);
 
 }  // namespace spool::kernels

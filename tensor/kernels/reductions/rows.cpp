@@ -82,6 +82,10 @@ T normalize_row(const T* in, Size width, double epsilon, T* out) {
 /// The same for a row whose squares may be out of range.
 template <class T>
 [[gnu::noinline]] T normalize_extreme_row(const T* in, Size width, double epsilon, T* out) {
+  if (epsilon > 0 && std::all_of(in, in + width, [&](T value) { return value - in[0] == 0; })) {
+    std::fill_n(out, width, T{0});
+    return static_cast<T>(1 / std::sqrt(epsilon));
+  }
   double unit = std::sqrt(epsilon);
   for (Size i = 0; i < width; ++i) unit = std::max<double>(unit, std::abs(in[i]));
   unit = unit > 0 && std::isfinite(unit) ? std::ldexp(1.0, std::ilogb(unit)) : 1;

@@ -15,7 +15,7 @@ constexpr Size product_parts = 16;
 /// Gives NaN where the product loses digits to underflow.
 constexpr auto watchful_product = [](double a, double b) {
   const double product = a * b;
-  return (std::abs(product) < 0x1p-1022) & (a != 0) & (b != 0) ? std::nan("") : product;
+  return ((std::abs(product) < 0x1p-1022) & (a != 0) & (b != 0)) ? std::nan("") : product;
 };
 
 template <class T>

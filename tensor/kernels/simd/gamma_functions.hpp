@@ -15,8 +15,8 @@ inline Lanes<double> log_gamma_of_positive(Lanes<double> x) {
   // The rest is `lgamma(2 + t)` and the logarithm of the factors between that and x.
   const V whole = where(is_large, 2, round(x)), t = x - whole;
   V factors = where(whole == 0, x * (1 + x), where(whole == 1, x, 1));
-  for (double next = 2; any(whole > next); ++next)
-    factors = factors * where(whole > next, t + next, 1);
+  for (int next = 2; any(whole > V(next)); ++next)
+    factors = factors * where(whole > V(next), t + V(next), 1);
   const V logarithm = log_of_normal<double>(where(is_large, x, factors), 0, 0);
   // A Chebyshev fit, within 1e-18.
   const V near_two =

@@ -107,10 +107,13 @@ Normalized Backend::normalize_rows(const Tensor& x, double epsilon) {
   // The second subtraction removes the rounding error of the first mean.
   const Term rough = value / unit - rows.mean(value / unit), centered = rough - rows.mean(rough);
   const Term variance = rows.mean(centered * centered);
-  const Term scale = rows.once(where(variance == 0, 1 / std::sqrt(epsilon),
-                                     1 / sqrt(variance + epsilon / unit / unit) / unit));
-  rows.of_elements = centered * scale * unit;
-  rows.of_rows = {scale};
+  // The root is in range where epsilon may not be. Beside a large constant row it still vanishes.
+  const Term damping = std::sqrt(epsilon) / unit;
+  const double least = x.dtype() == DType::f64 ? 0x1p-1022 : 0x1p-126;
+  const Term factor =
+      rows.once(1 / sqrt(maximum(variance + damping * damping, epsilon > 0 ? least : 0)));
+  rows.of_elements = centered * factor;
+  rows.of_rows = {where(variance == 0, 1 / std::sqrt(epsilon), factor / unit)};
   const RowResults results = map_rows(rows);
   return {results.of_elements, results.of_rows[0]};
 }

@@ -56,6 +56,26 @@ class Lowering {
     return backend_.batched_product(a, b, {window_.groups});
   }
 
+  /// Ranges of the batch whose patches are within the budget, or else single images.
+  std::vector<Range> parts_of(Size batch, Size channels) const {
+    constexpr Size patch_budget = Size{1} << 24;
+    const Size per_image = std::max<Size>(channels * taps_of(window_) * positions_of(window_), 1);
+    const Size count =
+        std::max<Size>(batch - 1, 0) / std::max<Size>(patch_budget / per_image, 1) + 1;
+    std::vector<Range> parts;
+    for (Size k = 0; k < count; ++k)
+      parts.push_back({0, batch * k / count, batch * (k + 1) / count - batch * k / count});
+    return parts;
+  }
+
+  Tensor joining_parts(const Tensor& batch, Size channels, const auto& of_part) const {
+    std::vector<Tensor> results;
+    for (const Range& images : parts_of(batch.size(0), channels))
+      results.push_back(of_part(backend_.sliced(batch, images)));
+    if (results.size() == 1) return results[0];
+    return backend_.joined(results, 0, resized(results[0].shape(), 0, batch.size(0)));
+  }
+
  private:
   /// Of `[batch, channels, taps, positions]`.
   Tensor side_by_side(const Tensor& all) const {
@@ -88,36 +108,48 @@ Tensor Backend::folded(const Tensor& patches, const Window& window) {
 Tensor Backend::convolve(const Tensor& x, const Tensor& weight, const Tensor& bias,
                          const Window& window) {
   const Lowering as(*this, window);
-  const Tensor product = as.product(as.filters(weight), as.patches(x));
-  const Shape shape{weight.size(0), x.size(0), window.rows.output, window.columns.output};
-  const Tensor y = transposed(reshaped(product, shape), 0, 1);
-  return bias.defined() ? mapped(std::plus{}, y, reshaped(bias, {bias.size(0), 1, 1})) : y;
+  return as.joining_parts(x, x.size(1), [&](const Tensor& images) {
+    const Tensor product = as.product(as.filters(weight), as.patches(images));
+    const Shape shape{weight.size(0), images.size(0), window.rows.output, window.columns.output};
+    const Tensor y = transposed(reshaped(product, shape), 0, 1);
+    return bias.defined() ? mapped(std::plus{}, y, reshaped(bias, {bias.size(0), 1, 1})) : y;
+  });
 }
 
 Tensor Backend::convolve_to_input(const Tensor& dy, const Tensor& weight, const Window& window) {
   const Lowering as(*this, window);
-  const Tensor product = as.product(transposed(as.filters(weight), 1, 2), as.outputs(dy));
-  const Shape shape{weight.size(1) * window.groups, taps_of(window), dy.size(0),
-                    positions_of(window)};
-  return folded(permuted(reshaped(product, shape), {2, 0, 1, 3}), window);
+  const Size channels = weight.size(1) * window.groups;
+  return as.joining_parts(dy, channels, [&](const Tensor& part) {
+    const Tensor product = as.product(transposed(as.filters(weight), 1, 2), as.outputs(part));
+    const Shape shape{channels, taps_of(window), part.size(0), positions_of(window)};
+    return folded(permuted(reshaped(product, shape), {2, 0, 1, 3}), window);
+  });
 }
 
 Tensor Backend::convolve_to_weight(const Tensor& dy, const Tensor& x, const Window& window) {
   const Lowering as(*this, window);
+  Tensor total;
+  for (const Range& images : as.parts_of(x.size(0), x.size(1))) {
+    const Tensor part =
+        as.product(as.outputs(sliced(dy, images)), transposed(as.patches(sliced(x, images)), 1, 2));
+    total = total.defined() ? mapped(std::plus{}, total, part) : part;
+  }
   return reshaped(
-      as.product(as.outputs(dy), transposed(as.patches(x), 1, 2)),
-      {dy.size(1), x.size(1) / window.groups, window.rows.kernel, window.columns.kernel});
+      total, {dy.size(1), x.size(1) / window.groups, window.rows.kernel, window.columns.kernel});
 }
 
 Maxima Backend::window_maxima(const Tensor& x, const Window& window) {
   const Tensor values = unfolded(x, window, -HUGE_VAL), best = reduced(Reducer::maximum, values, 2);
   const Tensor plane = filled({1, 1, x.size(2), x.size(3)}, 1.0, x.dtype());
-  const auto wins = [](const Term& value, const Term& top, const Term& is_inside) {
-    return is_inside & ((value == top) | isnan(value));
+  // The last NaN wins, or else the first of the largest.
+  const auto claim = [](const Term& value, const Term& top, const Term& is_inside,
+                        const Term& tap) {
+    return where(is_inside, where(isnan(value), tap + 1, value == top), 0);
   };
+  const Tensor taps = reshaped(counted(taps_of(window)), {taps_of(window), 1});
   return {reshaped(best, images_shape(window, x.size(0), x.size(1))),
-          first_position(mapped_to(DType::boolean, wins, values, best, unfolded(plane, window, 0)),
-                         2, Order::descending)};
+          first_position(mapped(claim, values, best, unfolded(plane, window, 0), taps), 2,
+                         Order::descending)};
 }
 
 Tensor Backend::read_winners(const Tensor& x, const Tensor& winners, const Window& window) {

@@ -261,10 +261,14 @@ BOOST_AUTO_TEST_CASE(every_primitive_matches_the_reference) {
   const std::vector others =
       chosen == Device::cpu() ? std::vector{chosen, least.device()} : std::vector{chosen};
   const int threads = num_threads();
-  // A simulator is given fewer, by an argument after `--`.
+  // After `--` may come fewer trials, for a simulator, and then which of how many shards this is.
   const auto& program = boost::unit_test::framework::master_test_suite();
-  const std::size_t trials = program.argc > 1 ? std::stoul(program.argv[1]) : 48;
-  for (const Check& check : checks) {
+  const auto argument = [&](int k, std::size_t usual) {
+    return program.argc > k ? std::stoul(program.argv[k]) : usual;
+  };
+  const std::size_t trials = argument(1, 48), shard = argument(2, 0), shards = argument(3, 1);
+  for (std::size_t number = 0; const Check& check : checks) {
+    if (number++ % shards != shard) continue;
     const std::vector<DType> dtypes = dtypes_of(check.takes);
     for (std::size_t trial = 0; trial < trials; ++trial) {
       set_num_threads(trial / 6 % 2 == 0 ? 1 : 3);
@@ -285,6 +289,24 @@ BOOST_AUTO_TEST_CASE(every_primitive_matches_the_reference) {
     }
   }
   set_num_threads(threads);
+}
+
+BOOST_AUTO_TEST_CASE(a_tiny_epsilon_still_counts) {
+  const Tensor x = tensor({{-1e-25, 1e-25}, {3.0, 3.0}, {1e30, 1e30}, {-2.0, 2.0}});
+  const double damped = std::sqrt(0.5);
+  for (const Device device : {chosen, Device::reference()}) {
+    BOOST_TEST(close(layer_norm(to(x, device), {2}, {}, {}, 1e-50),
+                     tensor({{-damped, damped}, {0.0, 0.0}, {0.0, 0.0}, {-1.0, 1.0}})));
+  }
+}
+
+BOOST_AUTO_TEST_CASE(the_last_nan_in_a_window_takes_its_gradient) {
+  const Tensor image = reshape(tensor({not_a_number, 1.0, not_a_number, 0.0}), {1, 1, 2, 2});
+  for (const Device device : {chosen, Device::reference()}) {
+    const Tensor x = track(to(image, device));
+    const Tensor y = max_pool2d(x, 3, {.stride = 1, .padding = 1});
+    BOOST_TEST(same(flatten(grad(sum(y), x)), tensor({0.0, 0.0, 4.0, 0.0})));
+  }
 }
 
 BOOST_AUTO_TEST_CASE(no_primitive_is_left_out) {

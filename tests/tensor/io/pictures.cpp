@@ -42,6 +42,18 @@ BOOST_AUTO_TEST_CASE(a_saved_picture_comes_back) {
   BOOST_TEST(allclose(io::load_image(folder / "a.jpg")[0], ramp, {.rtol = 0, .atol = 0.02}));
 }
 
+BOOST_AUTO_TEST_CASE(a_jpegs_segments_may_come_in_any_order_and_hold_anything) {
+  using namespace std::string_literals;
+  io::save_image(folder / "a.jpg", rand({3, 40, 30}));
+  const std::string plain = read(folder / "a.jpg"), comment = "\xFF\xFE\0\4\xFF\xD9"s;
+  const std::string turned =
+      "\xFF\xE1\0\x22"s + "Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6\0\0\0\0\0\0"s;
+  const std::string whole = plain.substr(0, 2) + comment + "stray" + turned + plain.substr(2);
+  BOOST_TEST(same(io::load_image(write("b.jpg", whole)),
+                  flip(transpose(io::load_image(folder / "a.jpg"), 1, 2), 2)));
+  CHECK_ERROR(io::load_image(write("b.jpg", whole.substr(0, whole.size() - 200))), "cut short");
+}
+
 BOOST_AUTO_TEST_CASE(what_is_no_whole_picture_is_refused) {
   for (const char* name : {"a.png", "a.jpg"}) {
     io::save_image(folder / name, rand({3, 40, 40}));

@@ -11,13 +11,14 @@ BOOST_FIXTURE_TEST_SUITE(tables, Fixture)
 BOOST_AUTO_TEST_CASE(a_table_as_programs_save_it_is_the_clean_one) {
   const std::vector<std::pair<std::string, io::CsvOptions>> forms{
       {"load,größe\n1,12.5\n2,\n4,-2e3\n", {}},
-      {"\xEF\xBB\xBFload,größe,\r\n1,12.5,\r\n2,#N/A,\r\n4,-2.00E+03,\r\n,,\r\n,,\r\n", {}},
+      {"\xEF\xBB\xBFload,größe,\r\n1,12.5,\r\n2,#N/A,\r\n4,-2.00E+03,\r\n", {}},
       {"\"\",\"load\",\"größe\"\n\"1\",1,12.5\n\"2\",2,NA\n\"3\",4,-2000\n", {}},
       {",load,größe\n0,1.0,12.5\n1,2.0,nan\n2,4.0,-2000.0", {}},
       {"load\tgröße\rTRUE\t+12.5\r\r2\t\r4\t-2000\r", {}},
       {"load , größe\n1 , \"12.5\"\n2 , \n4 , -2000\n\n", {}},
       {"sep=|\nload|größe\n1|12.5\n2|\n4|-2000\n", {}},
       {"load;größe\n1;12,5\n2;\n4;-2000\n", {.decimal = ','}},
+      {"load,größe\n1,\"12,5\"\n2,\n4,-2000\n", {.decimal = ','}},
       {"Springs\n\nload,größe\n1,12.5\n2,\n4,-2000\n", {.skip_lines = 2}},
       {"day,load,note,größe\n2024-03-01,1,\"a, \"\"b\"\"\nc\",12.5\n,2,,\nx,4,12kg,-2000\n",
        {.columns = {"load", "größe"}}}};
@@ -66,6 +67,10 @@ BOOST_AUTO_TEST_CASE(what_is_unclear_is_an_error_with_its_line) {
   CHECK_ERROR(load("Springs,\nload,length\n1,2\n", {.columns = {"load"}}), "\"Springs\"",
               "skip_lines");
   CHECK_ERROR(load("1.5,2\n3,4\n"), "line 1", "header = false");
+  CHECK_ERROR(load("1.5,NA\n3,4\n"), "line 1", "header = false");
+  CHECK_ERROR(load("a,b\n1,2\n,\n"), "after its 1 rows", "empty");
+  CHECK_ERROR(load(",\n1,2\n", {.header = false}), "line 2", "empty row");
+  CHECK_ERROR(load("a,b\n0,5\n", {.decimal = ','}), ".delimiter");
   CHECK_ERROR(load("a,a\n1,2\n"), "two columns");
   CHECK_ERROR(load("a,b\n\"1,2\n"), "never closed");
   CHECK_ERROR(load("a\n1.5\n", {.dtype = DType::i64}), "whole number");

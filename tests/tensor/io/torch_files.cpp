@@ -57,6 +57,14 @@ BOOST_AUTO_TEST_CASE(a_checkpoint_gives_its_tensors_and_nothing_else) {
   BOOST_TEST(!std::filesystem::exists("was-run"));
 }
 
+BOOST_AUTO_TEST_CASE(tensors_are_found_in_any_container) {
+  const io::TensorMap found = io::load(torch_file("containers.pt")).tensors;
+  BOOST_TEST(found.size() == 5);
+  for (double value = 0;
+       const char* key : {"pair.0", "pair.1", "queue.0", "options.scale", "by_loss.0"})
+    BOOST_TEST(found.at(key).item() == ++value, key);
+}
+
 BOOST_AUTO_TEST_CASE(a_model_loads_from_a_gpu_a_whole_module_or_shards) {
   const auto loads = [](const std::filesystem::path& path, const nn::LoadOptions& options = {}) {
     const nn::Linear layer(4, 3, {.bias = false});

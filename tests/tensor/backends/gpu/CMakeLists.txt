@@ -1,6 +1,7 @@
 # These run on the device that SPOOL_DEVICE names. CTest runs them on OpenCL, and scripts/check-gpu
 # on any device.
-spool_test_program(gpu_tests bundles.cpp kernels.cpp queue.cpp training.cpp $<TARGET_OBJECTS:test_main>)
+spool_test_program(gpu_tests bundles.cpp kernels.cpp queue.cpp stored_kernels.cpp training.cpp
+  $<TARGET_OBJECTS:test_main>)
 target_link_libraries(gpu_tests PRIVATE Boost::unit_test_framework)
 spool_compile_in_units(gpu_tests)
 
@@ -16,13 +17,13 @@ function(spool_opencl_test name)
   add_test(NAME opencl/${name} COMMAND ${ARGN})
   # Compiling kernels makes these the longest, so they start first.
   set_tests_properties(opencl/${name} PROPERTIES COST 100 FIXTURES_REQUIRED no_kernels FIXTURES_SETUP kernels
-    ENVIRONMENT "SPOOL_DEVICE=opencl;SPOOL_KERNEL_FOLDER=${kernel_folder}")
+    ENVIRONMENT "SPOOL_DEVICE=opencl;SPOOL_KERNEL_CACHE=off;SPOOL_KERNEL_FOLDER=${kernel_folder}")
 endfunction()
 
 foreach(suite backends destinations)
   spool_opencl_test(${suite} spool_tests --run_test=${suite})
 endforeach()
-foreach(suite bundles kernels queue training)
+foreach(suite bundles kernels queue stored_kernels training)
   spool_opencl_test(${suite} gpu_tests --run_test=${suite})
 endforeach()
 

@@ -132,6 +132,22 @@ BOOST_AUTO_TEST_CASE(attention_goes_in_blocks_and_in_linear_memory) {
   BOOST_TEST(all(isfinite(results(small, {1, 1}, 6000, {1, 1}, true)[0])).item() == 1);
 }
 
+BOOST_AUTO_TEST_CASE(a_convolution_unfolds_a_part_of_its_batch) {
+  const Tensor images = to(randint(2, {97, 1, 64, 64}), DType::f32),
+               filter = digits({1, 1, 11, 11});
+  const auto results_on = [&](Device device) {
+    const Tensor x = track(to(images, device)), w = track(to(filter, device));
+    const Tensor y = conv2d(x, w, {}, {.padding = 5});
+    Tensors results = grad(y, {x, w}, {.seed = to(images, device)});
+    results.push_back(y);
+    return results;
+  };
+  const Device device = watched(offer().is_gpu);
+  const Tensors found = results_on(device), expected = results_on(Device::cpu());
+  for (std::size_t k = 0; k < found.size(); ++k) BOOST_TEST(same(found[k], expected[k]));
+  BOOST_TEST(device.statistics().reserved_bytes < images.numel() * filter.numel() * 4);
+}
+
 BOOST_AUTO_TEST_CASE(a_large_product_reads_a_view_where_it_starts) {
   const Tensor a = randn({1024, 1024}), b = randn({2, 1024, 1024});
   const auto is_near = [](const Tensor& there, const Tensor& here) {

@@ -136,6 +136,21 @@ BOOST_AUTO_TEST_CASE(clipping_waits_once) {
   BOOST_TEST(chosen.statistics().downloads == before + 1);
 }
 
+BOOST_AUTO_TEST_CASE(checkpoint_downloads_nothing_and_still_sees_a_change) {
+  const Tensor x = track(put(randn({5})));
+  Tensor factor = put(rand({5}));
+  const auto f = [&](const Tensor& y) { return sum(sin(y) * (2 * factor)); };
+  const DeviceStatistics before = chosen.statistics();
+  const Tensor gradient = grad(checkpoint(f, x), x);
+  BOOST_TEST(chosen.statistics().downloads == before.downloads);
+  BOOST_TEST(chosen.statistics().host_fallbacks == before.host_fallbacks);
+  BOOST_TEST(close(gradient, 2 * cos(x) * factor));
+
+  const Tensor y = checkpoint(f, x);
+  factor = factor + 1;
+  CHECK_ERROR(sum(grad(y, x)).item(), "checkpoint", "another result");
+}
+
 BOOST_AUTO_TEST_CASE(a_run_resumes_on_another_device) {
   const Task task = perceptron();
   const auto leg = [&](Device device, int steps, bool resumes) {

@@ -9,6 +9,7 @@ struct Watchers {
   std::function<void(spool::Size threads)> before_launch = [](spool::Size) {};
   std::function<void(const std::string& name)> before_compiling = [](const std::string&) {};
   std::function<void()> before_marker = [] {};
+  std::function<void()> before_loading = [] {};
 };
 
 /// Passes every call on to a real driver.
@@ -32,6 +33,12 @@ class WatchedDriver final : public gpu::Driver {
     watchers_.before_compiling(name);
     return real_->compile(name, source);
   }
+  std::unique_ptr<gpu::Kernel> load(const std::string& name, const std::string& binary) override {
+    watchers_.before_compiling(name);
+    watchers_.before_loading();
+    return real_->load(name, binary);
+  }
+  std::string fingerprint() const override { return real_->fingerprint(); }
   void launch(gpu::Kernel& kernel, std::span<const gpu::Argument> arguments, spool::Size groups,
               spool::Size group_size) override {
     watchers_.before_launch(groups * group_size);
