@@ -8,7 +8,7 @@
 
 namespace spool::distributions {
 struct Bijection;
-}
+}  // namespace spool::distributions
 
 namespace spool::detail {
 

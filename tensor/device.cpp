@@ -5,10 +5,10 @@
 
 #include <spool/tensor/backends/gpu/plugins.hpp>
 #include <spool/tensor/backends/reference/reference.hpp>
+#include <spool/tensor/detail/allowances.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/rewording.hpp>
 #include <spool/tensor/detail/text.hpp>
-#include <spool/tensor/kernels/products/rounding.hpp>
 #include <spool/tensor/primitives/fusion/pending.hpp>
 
 namespace spool {
@@ -74,12 +74,11 @@ std::string Device::description() const {
 }
 
 void Device::allow_tf32(bool allowed) const {
-  if (backend_ != nullptr) backend_->allow_tf32(allowed);
+  detail::Allowances::set(*this, detail::Shortened::tf32, allowed);
 }
 
 void Device::allow_bf16(bool allowed) const {
-  if (backend_ != nullptr) return backend_->allow_bf16(allowed);
-  kernels::use_bf16(allowed ? kernels::Bf16::native : kernels::Bf16::off);
+  detail::Allowances::set(*this, detail::Shortened::bf16, allowed);
 }
 
 void Device::synchronize() const {

@@ -5,6 +5,7 @@
 #include <spool/autograd/record.hpp>
 #include <spool/autograd/tape/gradient_ops.hpp>
 #include <spool/tensor/create.hpp>
+#include <spool/tensor/detail/allowances.hpp>
 #include <spool/tensor/detail/job.hpp>
 #include <spool/tensor/primitives/attention.hpp>
 #include <spool/tensor/primitives/derived.hpp>
@@ -73,10 +74,12 @@ Tensor attended(const Attention& a) {
     return matmul(dropout(weights_of(a), a.dropout), a.value);
   if (a.dropout > 0) detail::skip(default_generator(), scores_shape(a).numel());
   const detail::Attended result = primitives::attend(a);
-  const auto backward = [a, statistics = result.statistics](const Tensor& dy, const Tensor& y,
-                                                            const Needs& needs) -> Tensors {
+  const auto backward = [a, statistics = result.statistics, allowed = detail::Allowances::now()](
+                            const Tensor& dy, const Tensor& y, const Needs& needs) -> Tensors {
     if (detail::creates_graph() || (a.dropout > 0 && detail::batch_in(dy) != nullptr))
       return composed_gradients(a, dy);
+    // The scores must come out as they did for the statistics.
+    const detail::WithAllowances as_then(allowed);
     auto d = primitives::attend_backward(a, {y, statistics}, dy, needs.inputs[3]);
     return {std::move(d.query), std::move(d.key), std::move(d.value), std::move(d.mask)};
   };

@@ -24,7 +24,8 @@ struct DiagonalForm {
   Tensor cofactors() const { return turned_back(diag_embed(products_of_others(factors.s))); }
 
   Tensor cofactors_along(const Tensor& change) const {
-    const Tensor turned = matmul(matmul(transpose(factors.u), change), transpose(factors.vh));
+    const Tensor turned =
+        exact_product(exact_product(transpose(factors.u), change), transpose(factors.vh));
     const Tensor is_diagonal = detail::DeviceOf(turned).eye(turned.size(-1), DType::boolean);
     const Tensor pairs =
         where(is_diagonal, 0, products_of_others(where(is_diagonal, 1, as_row(factors.s))));
@@ -33,8 +34,8 @@ struct DiagonalForm {
   }
 
   Tensor turned_back(const Tensor& inner) const {
-    const Tensor sign = primitives::log_determinant(matmul(factors.u, factors.vh))[0];
-    return as_matrix(sign) * matmul(matmul(factors.u, inner), factors.vh);
+    const Tensor sign = primitives::log_determinant(exact_product(factors.u, factors.vh))[0];
+    return as_matrix(sign) * exact_product(exact_product(factors.u, inner), factors.vh);
   }
 
   SVD factors;
@@ -72,7 +73,8 @@ Tensor cofactors(const Tensor& a, const Tensor& determinant) {
     const auto usual = [&](const Tensor& along) {
       return [&c, along](const Tensor& regular) {
         const Tensor b = transpose(inv(regular));
-        return c * as_matrix(sum(b * along, {-2, -1})) - matmul(matmul(c, transpose(along)), b);
+        return c * as_matrix(sum(b * along, {-2, -1})) -
+               exact_product(exact_product(c, transpose(along)), b);
       };
     };
     const auto careful = [&](const DiagonalForm& form) { return form.cofactors_along(change); };

@@ -9,6 +9,11 @@ using namespace detail::matrices;
 
 namespace {
 
+Complex exactly_times(const Complex& a, const Complex& b) {
+  return {exact_product(a.real, b.real) - exact_product(a.imag, b.imag),
+          exact_product(a.real, b.imag) + exact_product(a.imag, b.real)};
+}
+
 Complex each_part(const Complex& z, const auto& f) { return {f(z.real), f(z.imag)}; }
 Complex adjoint_of(const Complex& a) { return {transpose(a.real), -transpose(a.imag)}; }
 
@@ -29,7 +34,7 @@ Complex through_vectors(const Complex& values, const Complex& v, Complex dv) {
                            argmax(candidates, -2, {.keepdim = true});
   dv = dv - v * along.real;
   dv.imag -= where(is_anchor, along.imag / where(is_anchor, v.real, 1), 0);
-  const Complex turns = matmul(adjoint_of(v), dv);
+  const Complex turns = exactly_times(adjoint_of(v), dv);
   Complex gaps = conj(each_part(values, [](const Tensor& x) { return as_row(x) - as_column(x); }));
   // A vector that the loss does not use may turn freely among those of the same value.
   const Tensor is_idle = detail::DeviceOf(v.real).eye(v.real.size(-1), DType::boolean) |
@@ -43,7 +48,7 @@ Tensors eig_backward(const Tensors& dys, const Tensors& ys, const Needs& needs) 
   Complex inner{diag_embed(dys[0]), diag_embed(dys[1])};
   if (needs.outputs[2] || needs.outputs[3])
     inner = inner + through_vectors(values, v, {dys[2], dys[3]});
-  return {real_part_of_solution(adjoint_of(v), matmul(inner, adjoint_of(v)))};
+  return {real_part_of_solution(adjoint_of(v), exactly_times(inner, adjoint_of(v)))};
 }
 
 }  // namespace

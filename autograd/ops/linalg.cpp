@@ -100,7 +100,7 @@ Tensor with_system(std::string_view op, const Tensor& a, const Tensor& b,
 auto solve_backward(const Tensor& a, auto solve_transposed, auto mask) {
   return [=](const Tensor& dx, const Tensor& x, const Needs& needs) {
     const Tensor db = solve_transposed(transpose(a), dx);
-    return Tensors{needs.inputs[0] ? mask(-matmul(db, transpose(x))) : Tensor(), db};
+    return Tensors{needs.inputs[0] ? mask(-exact_product(db, transpose(x))) : Tensor(), db};
   };
 }
 
@@ -123,33 +123,34 @@ Tensor substitute(const Tensor& a, const Tensor& b, bool upper, bool unit) {
 /// For `m >= n`. What would cancel is left out before the division by `r`, which may be near
 /// singular.
 Tensor tall_qr_backward(const Tensor& dq, const Tensor& dr, const Tensor& q, const Tensor& r) {
-  const Tensor within = matmul(transpose(q), dq), m = within - matmul(dr, transpose(r));
-  Tensor turning = matmul(q, tril(m - transpose(m), -1));
-  if (q.size(-2) > q.size(-1)) turning += dq - matmul(q, within);
+  const Tensor within = exact_product(transpose(q), dq),
+               m = within - exact_product(dr, transpose(r));
+  Tensor turning = exact_product(q, tril(m - transpose(m), -1));
+  if (q.size(-2) > q.size(-1)) turning += dq - exact_product(q, within);
   // A matrix of low rank is no error in a batch whose loss does not use it.
   const Tensor is_idle =
       any(diagonal(r, 0, -2, -1) == 0, -1) & all(dq == 0, {-2, -1}) & all(dr == 0, {-2, -1});
-  return matmul(q, dr) + solve_triangular(transpose(identity_where(is_idle, r)), turning,
-                                          {.upper = false, .left = false});
+  return exact_product(q, dr) + solve_triangular(transpose(identity_where(is_idle, r)), turning,
+                                                 {.upper = false, .left = false});
 }
 
 Tensors svd_backward(const Tensors& dys, const Tensors& ys, const Needs& needs) {
   const Tensor &u = ys[0], &s = ys[1], &vh = ys[2], &du = dys[0], &dvh = dys[2];
-  if (!needs.outputs[0] && !needs.outputs[2]) return {matmul(u * as_row(dys[1]), vh)};
-  const Tensor u_du = matmul(transpose(u), du), v_dv = matmul(vh, transpose(dvh));
+  if (!needs.outputs[0] && !needs.outputs[2]) return {exact_product(u * as_row(dys[1]), vh)};
+  const Tensor u_du = exact_product(transpose(u), du), v_dv = exact_product(vh, transpose(dvh));
   const Tensor turns =
       (u_du - transpose(u_du)) * as_row(s) + as_column(s) * (v_dv - transpose(v_dv));
   const Tensor is_unused = all(du == 0, -2) & all(dvh == 0, -1);
   const Tensor is_idle = idle_pairs(is_unused, dys[1]);
   const Tensor rates =
       unless_idle(is_idle, unless_idle(is_idle, turns, as_row(s) + as_column(s)), gaps(s));
-  Tensor da = matmul(matmul(u, rates + diag_embed(dys[1])), vh);
+  Tensor da = exact_product(exact_product(u, rates + diag_embed(dys[1])), vh);
   // The vectors of the longer side may also turn out of the space that they span.
   if (u.size(-2) > s.size(-1))
-    da += matmul(unless_idle(as_row(is_unused), du - matmul(u, u_du), as_row(s)), vh);
+    da += exact_product(unless_idle(as_row(is_unused), du - exact_product(u, u_du), as_row(s)), vh);
   if (vh.size(-1) > s.size(-1)) {
-    da += matmul(
-        u, unless_idle(as_column(is_unused), dvh - matmul(transpose(v_dv), vh), as_column(s)));
+    da += exact_product(u, unless_idle(as_column(is_unused),
+                                       dvh - exact_product(transpose(v_dv), vh), as_column(s)));
   }
   return {da};
 }
@@ -198,10 +199,11 @@ struct InverseFactors {
   }
 
   InverseFactors transposed() const { return {dtype, transpose(right), scales, transpose(left)}; }
-  Tensor product() const { return to(matmul(left * as_row(scales), right), dtype); }
+  Tensor product() const { return to(exact_product(left * as_row(scales), right), dtype); }
   /// Forming the product first would multiply the rounding error by the condition number.
   Tensor times(const Tensor& b) const {
-    return to(matmul(left, as_column(scales) * matmul(right, detail::value_of(b))), dtype);
+    return to(exact_product(left, as_column(scales) * exact_product(right, detail::value_of(b))),
+              dtype);
   }
 
   /// Of the matrix. The factors may be wider.
@@ -216,11 +218,11 @@ Tensor least_squares(const Tensor& a, const Tensor& b, const InverseFactors& inv
     // Otherwise the square of the inverse could leave the range.
     const Tensor unit =
         to(as_matrix(sum(inverse.scales, -1) + all(inverse.scales == 0, -1)), inverse.dtype);
-    const Tensor off_columns =
-        matmul((b - matmul(a, x)) * unit, transpose(least_squares(a, db / unit, inverse)));
-    const Tensor off_rows =
-        matmul(least_squares(at, x, inverse.transposed()), transpose(dx - matmul(at, db)));
-    return {off_columns + off_rows - matmul(db, transpose(x)), db};
+    const Tensor off_columns = exact_product((b - exact_product(a, x)) * unit,
+                                             transpose(least_squares(a, db / unit, inverse)));
+    const Tensor off_rows = exact_product(least_squares(at, x, inverse.transposed()),
+                                          transpose(dx - exact_product(at, db)));
+    return {off_columns + off_rows - exact_product(db, transpose(x)), db};
   };
   return record("lstsq", inverse.times(b), {a, b}, backward);
 }
@@ -261,7 +263,7 @@ Tensor inv(const Tensor& input) {
   return record("inv",
                 primitives::lu_solve("inv", a, primitives::expanded(identity_like(a), a.shape())),
                 wrt(a, [](const Tensor& dy, const Tensor& y) {
-                  return -matmul(matmul(transpose(y), dy), transpose(y));
+                  return -exact_product(exact_product(transpose(y), dy), transpose(y));
                 }));
 }
 
@@ -269,23 +271,24 @@ Tensor pinv(const Tensor& input) {
   const Tensor a = as_matrices("pinv", input);
   // Working on the tall form keeps every square intermediate small.
   if (a.size(-2) < a.size(-1)) return transpose(pinv(transpose(a)));
-  return record("pinv", InverseFactors::of(a).product(),
-                wrt(a, [a](const Tensor& dp, const Tensor& p) {
-                  const Tensor pt = transpose(p), p_dp = matmul(p, transpose(dp));
-                  const Tensor off_columns = matmul(transpose(dp) - matmul(a, p_dp), matmul(p, pt));
-                  const Tensor off_rows = matmul(p_dp, identity_like(a) - matmul(p, a));
-                  return off_columns + matmul(pt, off_rows - transpose(p_dp));
-                }));
+  return record(
+      "pinv", InverseFactors::of(a).product(), wrt(a, [a](const Tensor& dp, const Tensor& p) {
+        const Tensor pt = transpose(p), p_dp = exact_product(p, transpose(dp));
+        const Tensor off_columns =
+            exact_product(transpose(dp) - exact_product(a, p_dp), exact_product(p, pt));
+        const Tensor off_rows = exact_product(p_dp, identity_like(a) - exact_product(p, a));
+        return off_columns + exact_product(pt, off_rows - transpose(p_dp));
+      }));
 }
 
 Tensor cholesky(const Tensor& a, const CholeskyOptions& options) {
-  const Tensor lower =
-      record("cholesky", primitives::cholesky_factor(symmetric_value("cholesky", a)),
-             wrt(a, [](const Tensor& dl, const Tensor& l) {
-               const Tensor inner = tril(matmul(transpose(l), dl)) * (1 - 0.5 * identity_like(l));
-               return symmetrized(solve_triangular(
-                   l, solve_triangular(transpose(l), inner, {.upper = true}), {.left = false}));
-             }));
+  const Tensor lower = record(
+      "cholesky", primitives::cholesky_factor(symmetric_value("cholesky", a)),
+      wrt(a, [](const Tensor& dl, const Tensor& l) {
+        const Tensor inner = tril(exact_product(transpose(l), dl)) * (1 - 0.5 * identity_like(l));
+        return symmetrized(solve_triangular(
+            l, solve_triangular(transpose(l), inner, {.upper = true}), {.left = false}));
+      }));
   return options.upper ? transpose(lower) : lower;
 }
 
@@ -300,10 +303,11 @@ QR qr(const Tensor& input) {
         if (r.size(-1) == k) return {tall_qr_backward(dys[0], dr, q, r)};
         // A wide matrix is a square one, and further columns that q merely rotates.
         const Tensor d_rest = slice(dr, -1, k);
-        const Tensor dq = dys[0] + matmul(matmul(q, slice(r, -1, k)), transpose(d_rest));
-        return {cat(
-            {tall_qr_backward(dq, slice(dr, -1, 0, k), q, slice(r, -1, 0, k)), matmul(q, d_rest)},
-            -1)};
+        const Tensor dq =
+            dys[0] + exact_product(exact_product(q, slice(r, -1, k)), transpose(d_rest));
+        return {cat({tall_qr_backward(dq, slice(dr, -1, 0, k), q, slice(r, -1, 0, k)),
+                     exact_product(q, d_rest)},
+                    -1)};
       });
   return {results[0], results[1]};
 }
@@ -311,17 +315,17 @@ QR qr(const Tensor& input) {
 Eigensystem eigh(const Tensor& a) {
   const auto factors = primitives::symmetric_eigen(symmetric_value("eigh", a), true);
   note_free_signs();
-  const Tensors results =
-      record("eigh", {factors[0], factors[1]}, {a},
-             [](const Tensors& dys, const Tensors& ys, const Needs& needs) -> Tensors {
-               const Tensor& vectors = ys[1];
-               Tensor inner = diag_embed(dys[0]);
-               if (needs.outputs[1]) {
-                 inner += unless_idle(idle_pairs(all(dys[1] == 0, -2), dys[0]),
-                                      matmul(transpose(vectors), dys[1]), gaps(ys[0]));
-               }
-               return {symmetrized(matmul(matmul(vectors, inner), transpose(vectors)))};
-             });
+  const Tensors results = record(
+      "eigh", {factors[0], factors[1]}, {a},
+      [](const Tensors& dys, const Tensors& ys, const Needs& needs) -> Tensors {
+        const Tensor& vectors = ys[1];
+        Tensor inner = diag_embed(dys[0]);
+        if (needs.outputs[1]) {
+          inner += unless_idle(idle_pairs(all(dys[1] == 0, -2), dys[0]),
+                               exact_product(transpose(vectors), dys[1]), gaps(ys[0]));
+        }
+        return {symmetrized(exact_product(exact_product(vectors, inner), transpose(vectors)))};
+      });
   return {results[0], results[1]};
 }
 

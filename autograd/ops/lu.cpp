@@ -32,8 +32,8 @@ Tensor rows_after(const Tensor& pivots) {
 Tensors lu_backward(const Tensors& dys, const Tensors& ys) {
   const Tensor &lu = ys[0], &d_lu = dys[0];
   const Tensor inner =
-      tril(matmul(transpose(tril(lu, -1) + identity_like(lu)), tril(d_lu, -1)), -1) +
-      triu(matmul(triu(d_lu), transpose(triu(lu))));
+      tril(exact_product(transpose(tril(lu, -1) + identity_like(lu)), tril(d_lu, -1)), -1) +
+      triu(exact_product(triu(d_lu), transpose(triu(lu))));
   const Tensor swapped = solve_triangular(
       transpose(lu), solve_triangular(transpose(lu), inner, {.upper = true, .unitriangular = true}),
       {.left = false});

@@ -67,16 +67,17 @@ Tensor linalg::matrix_exp(const Tensor& input) {
   const DType dtype = a.dtype();
   if (primitives::holds_anywhere(halvings > 4)) a = to(a, detail::widest_float(a.device()));
   std::vector<Tensor> powers{identity_like(a), a * exp2(-to(halvings, a.dtype()))};
-  while (powers.size() < 5) powers.push_back(matmul(powers.back(), powers[1]));
+  while (powers.size() < 5) powers.push_back(exact_product(powers.back(), powers[1]));
   // Horner's rule in the fourth power, up to a term that is below the rounding of f64.
   Tensor result;
   for (int k = 19; k >= 0; --k) {
     const Tensor term = powers[k % 4] / std::tgamma(k + 1);
-    result = !result.defined() ? term : term + (k % 4 == 3 ? matmul(powers[4], result) : result);
+    result =
+        !result.defined() ? term : term + (k % 4 == 3 ? exact_product(powers[4], result) : result);
   }
   for (int done = 0; primitives::holds_anywhere(halvings > done); ++done) {
     const Tensor goes_on = halvings > done, factor = where(goes_on, result, 0);
-    result = where(goes_on, matmul(factor, factor), result);
+    result = where(goes_on, exact_product(factor, factor), result);
   }
   return to(result, dtype);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <spool/autograd/parameters/overlay.hpp>
+#include <spool/tensor/detail/allowances.hpp>
 #include <spool/tensor/detail/denormals.hpp>
 #include <spool/tensor/random.hpp>
 
@@ -14,6 +15,7 @@ struct ThreadState {
   Device device = default_device();
   bool is_recording = !recorder.paused;
   Levels levels = OpenLevels::now();
+  Allowances allowances = Allowances::now();
 };
 
 /// While it lives, this thread runs in given circumstances, on given values of the cells. It leaves
@@ -28,7 +30,8 @@ class Rerun {
         dtype_(then.dtype),
         device_(then.device),
         paused_(recorder.paused, !then.is_recording),
-        levels_(then.levels) {}
+        levels_(then.levels),
+        allowances_(then.allowances) {}
 
   Overlay cells;
 
@@ -38,6 +41,7 @@ class Rerun {
   DefaultDevice device_;
   Setting<bool> paused_;
   OpenLevels levels_;
+  WithAllowances allowances_;
   /// A forward pass keeps its denormals, even when a sweep runs it.
   FlushDenormals exact_{false};
 };

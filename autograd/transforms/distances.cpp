@@ -3,6 +3,7 @@
 #include <spool/autograd/checkpoint.hpp>
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/ops/detail/exact_product.hpp>
 #include <spool/tensor/create.hpp>
 #include <spool/tensor/primitives/derived.hpp>
 
@@ -54,8 +55,8 @@ Tensor by_product(const Tensor& first, const Tensor& second, const Shape& batch)
   const Tensor centre = where(isfinite(nearest), nearest, 0);
   const Tensor a = first - centre, b = second - centre;
   const Tensor a2 = sum(square(a), -1, kept), b2 = sum(square(b), -1, kept);
-  const Tensor squared =
-      matmul(cat({-2 * a, a2, ones_like(a2)}, -1), transpose(cat({b, ones_like(b2), b2}, -1)));
+  const Tensor squared = detail::exact_product(cat({-2 * a, a2, ones_like(a2)}, -1),
+                                               transpose(cat({b, ones_like(b2), b2}, -1)));
   // If the points are close, `a2` and `b2` are alike. Below the floor, squares lose digits.
   const double floor = a.dtype() == DType::f32 ? 1e-30 : 1e-290;
   const Tensor is_sound = (squared > detail::value_of(a2) / 32 + floor) & isfinite(squared);

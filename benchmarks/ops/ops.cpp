@@ -322,6 +322,7 @@ void add_ops(Cases& cases) {
 
 void add_numerics(Cases& cases) {
   cases.family = "fourier";
+  const Forms pair = ON(f32({1003, 251}), f32({1003, 251}));
   const Forms waves = ON(f32({1 << 18})) + ON(f32({251, 1024})) + ON(f64({61, 1000})) + ON(f32({127, 1009})) + ON(f32({5003, 16})) + ON(f32({64}));
   const Forms complex_waves = ON(f32({1 << 16}), f32({1 << 16})) + ON(f32({251, 513}), f32({251, 513}));
   const Forms planes = ON(f32({5, 128, 128})), complex_planes = ON(f32({5, 128, 65}), f32({5, 128, 65}));
@@ -338,7 +339,7 @@ void add_numerics(Cases& cases) {
   CASE(planes, "torch.fft.ifftshift(x)", fft::ifftshift(x));
   CASE(Forms(1), "torch.fft.fftfreq(1024)", fft::fftfreq(1024));
   CASE(Forms(1), "torch.fft.rfftfreq(1024)", fft::rfftfreq(1024));
-  CASE(ON(f32({1003, 251}), f32({1003, 251})), "torch.polar(x, y)", polar(x, y));
+  CASE(pair, "torch.polar(x, y)", polar(x, y));
   CASE(pair, "c.angle()", angle({x, y}));
   CASE(pair, "c.abs()", abs(Complex{x, y}));
   CASE(pair, "c * c.conj()", Complex{x, y} * conj({x, y}));

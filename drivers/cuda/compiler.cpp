@@ -45,6 +45,9 @@ FUNCTION ushort to_f16(float x) {
 }
 )";
 
+/// By default denormals are kept, and divisions and square roots are rounded as IEEE 754 says.
+constexpr const char* other_option = "--disable-warnings";
+
 void check(nvrtcResult result) {
   if (result != NVRTC_SUCCESS) fail("cuda: {}", nvrtcGetErrorString(result));
 }
@@ -72,7 +75,7 @@ int cuda_target(int capability) {
 std::string cuda_fingerprint(int capability) {
   int major = 0, minor = 0;
   check(nvrtcVersion(&major, &minor));
-  return fmt::format("nvrtc {}.{} for {}{}", major, minor, capability, dialect);
+  return fmt::format("nvrtc {}.{} for {} {}{}", major, minor, capability, other_option, dialect);
 }
 
 std::string cuda_image(const std::string& name, const std::string& source, int capability) {
@@ -80,8 +83,7 @@ std::string cuda_image(const std::string& name, const std::string& source, int c
   const bool is_known = target == capability;
   const std::string architecture =
       fmt::format("--gpu-architecture={}_{}", is_known ? "sm" : "compute", target);
-  // By default denormals are kept, and divisions and square roots are rounded as IEEE 754 says.
-  const std::array options{architecture.c_str(), "--disable-warnings"};
+  const std::array options{architecture.c_str(), other_option};
   nvrtcProgram program = nullptr;
   check(nvrtcCreateProgram(&program, (std::string(dialect) + source).c_str(), name.c_str(), 0,
                            nullptr, nullptr));

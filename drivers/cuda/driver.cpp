@@ -139,7 +139,10 @@ class Cuda final : public Driver {
   }
 
   std::unique_ptr<Kernel> compile(const std::string& name, const std::string& source) override {
-    return load(name, cuda_image(name, source, capability_));
+    std::string image = cuda_image(name, source, capability_);
+    std::unique_ptr<Kernel> kernel = load(name, image);
+    static_cast<CudaKernel&>(*kernel).image = std::move(image);
+    return kernel;
   }
 
   std::unique_ptr<Kernel> load(const std::string& name, const std::string& image) override {
@@ -148,7 +151,6 @@ class Cuda final : public Driver {
     check(cuModuleLoadData(&module, image.data()), "loading a kernel");
     auto kernel = std::make_unique<CudaKernel>();
     check(cuModuleGetFunction(&kernel->function, module, name.c_str()), "finding a kernel");
-    kernel->image = image;
     return kernel;
   }
 

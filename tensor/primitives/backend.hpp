@@ -44,8 +44,6 @@ class Backend {
   /// A sweep begins. A device that groups its work by what recurs then finds the same groups in
   /// each step of a training loop.
   virtual void note_step() {}
-  virtual void allow_tf32(bool /*allowed*/) {}
-  virtual void allow_bf16(bool /*allowed*/) {}
 
   /// From any tensor on the CPU, and to a new, contiguous one.
   Tensor upload(const Tensor& x);

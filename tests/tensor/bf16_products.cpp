@@ -9,7 +9,10 @@ namespace {
 using kernels::Bf16;
 
 struct InBf16 {
-  explicit InBf16(Bf16 how) { kernels::use_bf16(how); }
+  explicit InBf16(Bf16 how) {
+    kernels::emulate_bf16(how == Bf16::emulated);
+    Device::cpu().allow_bf16();
+  }
   InBf16(const InBf16&) = delete;
   InBf16& operator=(const InBf16&) = delete;
   ~InBf16() { Device::cpu().allow_bf16(false); }
@@ -59,9 +62,13 @@ BOOST_AUTO_TEST_CASE(a_product_is_that_of_the_rounded_factors) {
                    slice(randn({rows, 2 * columns}), 1, 0, 2 * columns, 2)};
   };
   const int threads = num_threads();
-  set_num_threads(1);
-  for (const auto& [m, k, n] : std::vector<std::array<Size, 3>>{
-           {16, 16, 16}, {33, 17, 45}, {250, 67, 64}, {20, 1027, 70}, {17, 40, 1100}}) {
+  set_num_threads(3);
+  for (const auto& [m, k, n] : std::vector<std::array<Size, 3>>{{16, 16, 16},
+                                                                {33, 17, 45},
+                                                                {250, 67, 64},
+                                                                {20, 1027, 70},
+                                                                {17, 40, 1100},
+                                                                {24, 4099, 24}}) {
     for (const Tensor& a : layouts(m, k)) {
       for (const Tensor& b : layouts(k, n)) {
         BOOST_TEST_INFO_SCOPE(a.shape() << " by " << b.shape());
@@ -94,6 +101,42 @@ BOOST_AUTO_TEST_CASE(a_weights_kept_packing_follows_the_setting) {
     in_each_way([&] { BOOST_TEST(error_in_norm(layer(x), rounded) < 1e-6); });
     BOOST_TEST(same(layer(x), exact));
   }
+}
+
+BOOST_AUTO_TEST_CASE(a_kept_packing_changes_no_bit) {
+  in_each_way([] {
+    const nn::Linear layer(1027, 70);
+    const Tensor x = randn({32, 1027}), first = layer(x);
+    for (int round = 0; round < 3; ++round) BOOST_TEST(same(layer(x), first));
+  });
+}
+
+BOOST_AUTO_TEST_CASE(what_a_backward_pass_computes_again_is_rounded_as_it_first_was) {
+  const Tensor x = track(randn({200, 32})), keys = 30 * randn({200, 32});
+  in_each_way([&] {
+    // Each query's weights sum to 1, so the values' gradients sum to the number of results.
+    const Tensor y = scaled_dot_product_attention(keys, keys, x);
+    const Tensor z = checkpoint([](const Tensor& a) { return matmul(a, transpose(a)); }, x);
+    Device::cpu().allow_bf16(false);
+    BOOST_TEST(std::abs(mean(grad(sum(y), x)).item() - 1) < 0.01);
+    BOOST_TEST(error_in_norm(mean(grad(sum(z), x), 0), 2 * sum(detach(x), 0)) < 0.01);
+  });
+}
+
+BOOST_AUTO_TEST_CASE(linear_algebra_and_distances_are_not_rounded) {
+  const Tensor x = track(randn({2, 20, 20}) / 8 + eye(20)), other = randn({20, 20});
+  const auto results = [&] {
+    Tensors all;
+    for (const Tensor& y :
+         {linalg::pinv(x), linalg::solve(x, other), linalg::matrix_exp(x / 4), cdist(x, other)})
+      all.insert(all.end(), {detach(y), grad(sum(y * other), x)});
+    return all;
+  };
+  const Tensors exact = results();
+  in_each_way([&] {
+    for (std::size_t k = 0; const Tensor& y : results())
+      BOOST_TEST(error_in_norm(y, exact[k++]) < 1e-5);
+  });
 }
 
 BOOST_AUTO_TEST_CASE(convolutions_and_attention_round_forward_and_back) {

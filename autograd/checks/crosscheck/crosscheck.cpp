@@ -4,7 +4,7 @@
 
 #include <spool/autograd/checks/crosscheck/report.hpp>
 #include <spool/autograd/tape/backward_error.hpp>
-#include <spool/tensor/detail/exact_products.hpp>
+#include <spool/tensor/detail/allowances.hpp>
 #include <spool/tensor/detail/fail.hpp>
 #include <spool/tensor/detail/function_ref.hpp>
 #include <spool/tensor/detail/rewording.hpp>
@@ -341,13 +341,13 @@ CrosscheckResult check_against_reference(const CrosscheckOptions& options,
   using namespace crosschecking;
   if (!(options.roundings > 0))
     fail("crosscheck: roundings is {}; it must be positive", options.roundings);
+  // A tolerance for bf16 would hide most faults.
+  const WithAllowances none({});
   const Subject subject{f, inputs, declared};
   // The runs are the check's own business, and no profiler's or NanGuard's.
   const Setting<Observer*> unwatched(recorder.observer, nullptr);
   const DefaultDevice own_tensors(Device::cpu());
   const Setting<bool> mixing(primitives::mixes_freely, true);
-  // A tolerance for bf16 would hide most faults.
-  const ExactProducts exact_products;
   const Run real(subject);
   if (real.outputs().empty()) fail("crosscheck: nothing to check: the function returns no tensor");
   if (repeats(subject, real)) return Check(subject, real, options).verdict();

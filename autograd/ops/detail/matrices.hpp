@@ -2,10 +2,13 @@
 
 #include <spool/autograd/ops.hpp>
 #include <spool/autograd/ops/detail/arguments.hpp>
+#include <spool/autograd/ops/detail/exact_product.hpp>
 #include <spool/tensor/create.hpp>
 
 /// What the ops of `linalg` share.
 namespace spool::detail::matrices {
+
+using detail::exact_product;
 
 /// These two check an input, and return it in the dtype to compute in.
 inline Tensor as_matrices(std::string_view op, const Tensor& a) {

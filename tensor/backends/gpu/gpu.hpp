@@ -27,8 +27,6 @@ class Gpu final : public Backend {
   void require_all(const Tensor& holds, const std::string& complaint) override;
   void finish_checks() override;
   void note_step() override { queue_.end_bundle(); }
-  void allow_tf32(bool allowed) override { allows_tf32_ = allowed; }
-  void allow_bf16(bool allowed) override { allows_bf16_ = allowed; }
   Size most_fused_arguments() const override {
     return static_cast<Size>(queue_.offer().most_arguments);
   }
@@ -109,7 +107,6 @@ class Gpu final : public Backend {
   Queue queue_;
   Allocator allocator_{queue_};
   Faults faults_{*this};
-  std::atomic<bool> allows_tf32_ = false, allows_bf16_ = false;
 
   /// Tensors of one element by their dtype and bits, so that `x * 0.5` is a single kernel.
   std::map<std::pair<DType, Size>, Tensor> constants_;

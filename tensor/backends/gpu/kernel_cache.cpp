@@ -70,7 +70,7 @@ std::unique_ptr<Kernel> KernelCache::compile(Driver& driver,
       fmt::format("#define GROUP_SIZE {}\ntypedef {} wide;\n{}\n{}", offer_.group_size,
                   offer_.has_f64 ? "double" : "float", prelude, source.text);
   keep_if_asked(source.name, text);
-  const std::string key = driver.fingerprint() + text;
+  const std::string key = store_.is_on() ? driver.fingerprint() + text : "";
   if (const auto binary = store_.find(key)) {
     try {
       return driver.load(source.name, *binary);

@@ -81,8 +81,10 @@ void KernelStore::trim_to(std::uintmax_t bytes) const {
     // Another process may be trimming too.
     std::error_code is_gone;
     const std::uintmax_t size = entry.file_size(is_gone);
-    if (!is_gone && entry.path().extension() == ".kernel")
-      files.emplace_back(entry.last_write_time(is_gone), size, entry.path());
+    // A writer that was killed leaves a partial file.
+    const bool is_ours = entry.path().extension() == ".kernel" ||
+                         entry.path().filename().string().starts_with(".spool-");
+    if (!is_gone && is_ours) files.emplace_back(entry.last_write_time(is_gone), size, entry.path());
   }
   std::ranges::sort(files, std::greater());
   std::uintmax_t total = 0;

@@ -1,5 +1,5 @@
 #include <spool/tensor/backends/gpu/launch.hpp>
-#include <spool/tensor/detail/exact_products.hpp>
+#include <spool/tensor/detail/allowances.hpp>
 #include <spool/tensor/layout/ownership.hpp>
 #include <spool/tensor/layout/views.hpp>
 #include <spool/tensor/primitives/derived.hpp>
@@ -52,7 +52,7 @@ bool is_tiny(const Offer& offer, const Tensor& a, const Tensor& b, const Shape& 
 bool Gpu::multiply_into(const Tensor& result, const Tensor& a, const Tensor& b, bool accumulates) {
   const Shape batch = batch_of(result);
   const Tensor left = readable(*this, a, batch), right = readable(*this, b, batch);
-  const bool may_round = !ExactProducts::are_required();
+  const Allowances allowed = Allowances::now();
   const Product product{.dtype = result.dtype(),
                         .count = batch.numel(),
                         .m = a.size(-2),
@@ -63,8 +63,8 @@ bool Gpu::multiply_into(const Tensor& result, const Tensor& a, const Tensor& b, 
                         .result = {&memory_of(result), array_of(result).start(), false, b.size(-1),
                                    a.size(-2) * b.size(-1)},
                         .accumulates = accumulates,
-                        .allows_tf32 = allows_tf32_ && may_round,
-                        .allows_bf16 = allows_bf16_ && may_round};
+                        .allows_tf32 = allowed.has(device(), Shortened::tf32),
+                        .allows_bf16 = allowed.has(device(), Shortened::bf16)};
   return allocator_.with_room([&] { return queue_.multiply(product); });
 }
 

@@ -217,6 +217,7 @@ Tensor to_weight(const Tensor& dy, const Tensor& x, const Window& window) {
   const Size positions = outputs.positions();
   const Size parts = part_count(divide_up(positions, depth_per_product),
                                 depth_per_product * lowering.cost_per_position());
+  const Rounding<T> rounding(depth, positions, out);
   const Tensor sums = uninitialized({parts, groups, depth, out}, x.dtype());
   run_parts(parts, [&](Size part) {
     const Size begin = positions * part / parts, end = positions * (part + 1) / parts;
@@ -225,7 +226,7 @@ Tensor to_weight(const Tensor& dy, const Tensor& x, const Window& window) {
           lowering.unfold(images, group, first, count, patches).transposed(),
           lowering.rows_of(outputs, group, first, count),
           {writable<T>(sums) + (part * groups + group) * depth * out, depth, out, out}};
-      multiply(first == begin ? product : product.accumulating());
+      multiply(first == begin ? product : product.accumulating(), rounding);
     };
     lowering.for_each_strip<T>(begin, end, depth_per_product, add_strip);
   });

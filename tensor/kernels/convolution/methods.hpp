@@ -13,7 +13,7 @@ struct Method {
   Tensor (*to_weight)(const Tensor& dy, const Tensor& x, const Window&);
 };
 
-/// Products whose vectors run along the image, for few channels.
+/// Products whose vectors run along the image, for few channels. They are too thin to round.
 extern const Method planar;
 /// Products whose vectors run along the channels.
 extern const Method interleaved;

@@ -250,6 +250,7 @@ Tensor to_weight(const Tensor& dy, const Tensor& x, const Window& window) {
   const Images<const float> images(input), outputs(upstream);
   const Tiling tiles(outputs);
   const Size step = even_part(tiles.count, std::clamp<Size>(in * out / 128, 64, block_depth));
+  const Rounding<float> rounding(out, tiles.count, in);
   const Planes inputs(step, in), gradients(step, out), sums(out, in);
   for (Size first = 0; first < tiles.count; first += step) {
     const Size count = std::min(step, tiles.count - first);
@@ -264,7 +265,7 @@ Tensor to_weight(const Tensor& dy, const Tensor& x, const Window& window) {
         const Product<float> product{gradients.at<const float>(point, count).transposed(),
                                      inputs.at<const float>(point, count),
                                      sums.at<float>(point, out)};
-        multiply(first == 0 ? product : product.accumulating());
+        multiply(first == 0 ? product : product.accumulating(), rounding);
       }
     });
   }

@@ -17,8 +17,8 @@ constexpr Size query_block = 48, key_block = 256;
 template <class T>
 class Factor {
  public:
-  Factor(const Matrix<const T>& matrix, bool packs)
-      : matrix_(matrix), rounding_(query_block, matrix.rows, matrix.columns) {
+  Factor(const Matrix<const T>& matrix, bool packs, Rounding<T> rounding)
+      : matrix_(matrix), rounding_(rounding) {
     if (!packs) return;
     pack_panels(matrix, panels_.emplace(matrix.rows * padded<T>(matrix.columns)).data());
     rounding_.prepare(panels_->data(), matrix.rows, matrix.columns);
@@ -31,7 +31,7 @@ class Factor {
         product.b.rows == matrix_.rows &&
         (product.b.columns == matrix_.columns || product.b.columns % panel_width<T> == 0);
     if (panels_ && has_whole_panels) return rounding_.multiply(product, panels_->data());
-    kernels::multiply(product);
+    kernels::multiply(product, rounding_);
   }
 
  private:
@@ -49,8 +49,9 @@ struct Span {
 template <class T>
 class Task {
  public:
-  Task(const Attention& attention, Size number, Size shares)
+  Task(const Attention& attention, Size number, Size shares, Rounding<T> its_rounding)
       : head(number / shares),
+        rounding(its_rounding),
         query(matrix_at<T>(attention.query, attention.batch, head)),
         key(matrix_at<T>(attention.key, attention.batch, head)),
         value(matrix_at<T>(attention.value, attention.batch, head)),
@@ -100,6 +101,7 @@ class Task {
   }
 
   const Size head;
+  const Rounding<T> rounding;
   const Matrix<const T> query, key, value;
 
  private:
@@ -144,8 +146,9 @@ template <class T>
       std::ranges::copy(std::array{-V::infinity, T{0}}, statistics.at(row, 0));
   });
   task.for_each_key_block([&](Size first_key, Size keys) {
-    const Factor<T> by_keys(task.key.row_range(first_key, keys).transposed(), task.packs());
-    const Factor<T> by_values(task.value.row_range(first_key, keys), task.packs());
+    const Factor<T> by_keys(task.key.row_range(first_key, keys).transposed(), task.packs(),
+                            task.rounding);
+    const Factor<T> by_values(task.value.row_range(first_key, keys), task.packs(), task.rounding);
     task.for_each_span(first_key, keys, [&](const Span& span) {
       const Matrix<T> weights{room.data(), span.queries, span.keys, padded<T>(span.keys)};
       const Matrix<T> sums = output.row_range(span.first_query, span.queries);
@@ -196,8 +199,10 @@ template <class T>
   });
   task.for_each_key_block([&](Size first_key, Size keys) {
     const Matrix<const T> key = task.key.row_range(first_key, keys);
-    const Factor<T> by_keys(key.transposed(), task.packs()), to_queries(key, task.packs());
-    const Factor<T> by_values(task.value.row_range(first_key, keys).transposed(), task.packs());
+    const Factor<T> by_keys(key.transposed(), task.packs(), task.rounding),
+        to_queries(key, task.packs(), task.rounding);
+    const Factor<T> by_values(task.value.row_range(first_key, keys).transposed(), task.packs(),
+                              task.rounding);
     task.for_each_span(first_key, keys, [&](const Span& span) {
       const auto of_queries = [&](const auto& all) {
         return all.row_range(span.first_query, span.queries);
@@ -225,10 +230,12 @@ template <class T>
       });
       multiply(Product<T>{weights.transposed(), of_queries(m.dy),
                           m.d_value.row_range(first_key, span.keys)}
-                   .accumulating());
+                   .accumulating(),
+               task.rounding);
       multiply(Product<T>{d_scores.transposed(), of_queries(task.query),
                           m.d_key.row_range(first_key, span.keys)}
-                   .accumulating());
+                   .accumulating(),
+               task.rounding);
       to_queries.multiply(Product<T>{d_scores, {}, of_queries(m.d_query)}.accumulating());
     });
   });
@@ -245,9 +252,11 @@ void for_each_task(const Attention& attention, Size shares, const auto& body) {
   const Size cost = attention.key.size(-2) * (attention.query.size(-2) / shares + 4) *
                     (attention.query.size(-1) / 8 + 1);
   with_float(attention.query.dtype(), [&]<class T>(T) {
+    const Rounding<T> rounding(attention.query.size(-2), attention.query.size(-1),
+                               attention.key.size(-2));
     parallel_for(attention.batch.numel() * shares, cost, [&](Size begin, Size end) {
       for (Size number = begin; number < end; ++number)
-        body(Task<T>(attention, number, shares), number);
+        body(Task<T>(attention, number, shares, rounding), number);
     });
   });
 }

@@ -6,7 +6,6 @@
 #include <spool/tensor/kernels/products/matmul.hpp>
 #include <spool/tensor/kernels/products/narrow_product.hpp>
 #include <spool/tensor/kernels/products/packing.hpp>
-#include <spool/tensor/kernels/products/rounding.hpp>
 #include <spool/tensor/kernels/products/row_product.hpp>
 #include <spool/tensor/kernels/products/tiles.hpp>
 #include <spool/tensor/layout/views.hpp>
@@ -52,9 +51,9 @@ void share_columns(const Product<T, Stored>& product, const auto& body) {
 
 /// Returns false if the weight keeps no panels.
 template <class T>
-bool multiply_by_kept_panels(const Product<T>& product, detail::Array& weight) {
+bool multiply_by_kept_panels(const Product<T>& product, Rounding<T> rounding,
+                             detail::Array& weight) {
   const Matrix<const T>& b = product.b;
-  const Rounding<T> rounding(product.a.rows, b.rows, b.columns);
   const Packed panels(weight,
                       {PackingKey::Form::panels,
                        reinterpret_cast<const std::byte*>(b.data),
@@ -102,18 +101,21 @@ template <class T, class Stored>
 void multiply_in_parallel(const Product<T, Stored>& product, detail::Array& b_owner) {
   const Size m = product.a.rows, k = product.a.columns, n = product.b.columns;
   if (m == 0 || n == 0) return;
+  const Rounding<T> rounding(m, k, n);
   if constexpr (!Narrow<Stored>) {
-    if (b_owner.is_weight() && repays_packing(product) && multiply_by_kept_panels(product, b_owner))
+    if (b_owner.is_weight() && repays_packing(product) &&
+        multiply_by_kept_panels(product, rounding, b_owner))
       return;
   }
   // Rows are what pointwise ops share out too, so each thread goes on with what it has in cache.
   // But each would then pack all of a large `b`.
   if (m >= n || (m >= 96 && k * n <= Size{1} << 18)) {
-    parallel_for(m, k * n / products_per_operation,
-                 [&](Size begin, Size end) { multiply(product.row_range(begin, end - begin)); });
+    parallel_for(m, k * n / products_per_operation, [&](Size begin, Size end) {
+      multiply(product.row_range(begin, end - begin), rounding);
+    });
     return;
   }
-  share_columns(product, [](const auto& part, Size) { multiply(part); });
+  share_columns(product, [=](const auto& part, Size) { multiply(part, rounding); });
 }
 
 }  // namespace
@@ -127,18 +129,18 @@ bool is_for_blas(Size m, Size k, Size n, Size blas_bytes) {
 }
 
 template <class T>
-void multiply(const Product<T>& product) {
+void multiply(const Product<T>& product, Rounding<T> rounding) {
   if (product.a.columns > deepest_product)
-    return multiply_by_halves(product, [](const Product<T>& half) { multiply(half); });
+    return multiply_by_halves(product, [=](const Product<T>& half) { multiply(half, rounding); });
+  if (rounding) return rounding.multiply(product, nullptr);
   if (suits_row_kernel(product)) return multiply_row(product);
   if (suits_few_rows(product)) return multiply_few_rows(product);
-  const Rounding<T> rounding(product.a.rows, product.a.columns, product.b.columns);
-  if (!rounding && prefers_blas(product)) return multiply_with_blas(product);
-  rounding.multiply(product, nullptr);
+  if (prefers_blas(product)) return multiply_with_blas(product);
+  multiply_with_tiles<T>(product, nullptr);
 }
 
-template void multiply(const Product<float>&);
-template void multiply(const Product<double>&);
+template void multiply(const Product<float>&, Rounding<float>);
+template void multiply(const Product<double>&, Rounding<double>);
 
 Tensor batched_product(const Tensor& a, const Tensor& b, const Shape& batch) {
   const Size m = a.size(-2), k = a.size(-1), n = b.size(-1);
@@ -178,8 +180,9 @@ Tensor batched_product(const Tensor& a, const Tensor& b, const Shape& batch) {
       return product;
     };
     if (batch.numel() == 1) return multiply_in_parallel(product_at(0), array_of(b).owner());
+    const Rounding<T> rounding(m, k, n);
     parallel_for(batch.numel(), m * k * n / products_per_operation + 1, [&](Size begin, Size end) {
-      for (Size i = begin; i < end; ++i) multiply(product_at(i));
+      for (Size i = begin; i < end; ++i) multiply(product_at(i), rounding);
     });
   });
   return result;

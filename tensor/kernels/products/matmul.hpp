@@ -2,6 +2,7 @@
 
 #include <spool/tensor/kernels/elements.hpp>
 #include <spool/tensor/kernels/matrix.hpp>
+#include <spool/tensor/kernels/products/rounding.hpp>
 
 namespace spool::kernels {
 
@@ -10,7 +11,7 @@ bool is_for_blas(Size m, Size k, Size n, Size blas_bytes);
 
 /// Picks the fastest kernel for the shapes, and runs it on this thread.
 template <class T>
-void multiply(const Product<T>& product);
+void multiply(const Product<T>& product, Rounding<T> rounding = {});
 
 /// The last two axes of `x`.
 template <class T>

@@ -27,10 +27,11 @@ Matrix<const float> widened(const Matrix<const Stored>& block, float* room) {
 }  // namespace
 
 template <Narrow Stored>
-void multiply(const Product<float, Stored>& product) {
+void multiply(const Product<float, Stored>& product, Rounding<float> rounding) {
   if (product.a.columns > deepest_product)
-    return multiply_by_halves(product, [](const Product<float, Stored>& half) { multiply(half); });
-  if (suits_few_rows(product)) return multiply_few_rows(product);
+    return multiply_by_halves(
+        product, [=](const Product<float, Stored>& half) { multiply(half, rounding); });
+  if (!rounding && suits_few_rows(product)) return multiply_few_rows(product);
   const Size depth = product.b.rows, width = product.b.columns;
   const Size layer = even_part(depth, block_depth), block = std::min<Size>(width, 256);
   const Scratch<float> room(layer * block + 1);
@@ -42,12 +43,12 @@ void multiply(const Product<float, Stored>& product) {
       const Size count = std::min(layer, depth - first);
       const Product<float> part{a.column_range(first, count),
                                 widened(b.row_range(first, count), room.data()), result, start};
-      multiply(first == 0 ? part : part.accumulating());
+      multiply(first == 0 ? part : part.accumulating(), rounding);
     } while ((first += layer) < depth);
   }
 }
 
-template void multiply(const Product<float, BFloat16>&);
-template void multiply(const Product<float, Float16>&);
+template void multiply(const Product<float, BFloat16>&, Rounding<float>);
+template void multiply(const Product<float, Float16>&, Rounding<float>);
 
 }  // namespace spool::kernels

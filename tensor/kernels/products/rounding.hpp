@@ -8,15 +8,18 @@ namespace spool::kernels {
 
 enum class Bf16 : std::uint8_t { off, native, emulated };
 
-/// For all threads. `native` is `off` on a CPU that lacks the instruction.
-void use_bf16(Bf16 how);
+/// For tests, on any CPU: where bf16 is allowed, plain arithmetic stands in for the instruction.
+void emulate_bf16(bool emulates);
+/// For an op that this thread calls.
 Bf16 bf16_in_use();
 
-/// Whether some products round their factors. It is settled once, so that panels are read as they
-/// were written.
+/// Whether an op's products round their factors. That is settled once, on the thread that calls it,
+/// so it does not depend on how the work is shared out.
 template <class T>
 class Rounding {
  public:
+  /// None.
+  Rounding() = default;
   /// For `[m, k]` by `[k, n]`. A thin product would spend more on rounding than it saves.
   Rounding(Size m, Size k, Size n)
       : how_(std::same_as<T, float> && m >= 16 && k >= 16 && n >= 16 ? bf16_in_use() : Bf16::off) {}
@@ -39,7 +42,7 @@ class Rounding {
   }
 
  private:
-  Bf16 how_;
+  Bf16 how_ = Bf16::off;
 };
 
 }  // namespace spool::kernels

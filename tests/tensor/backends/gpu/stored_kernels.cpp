@@ -6,7 +6,8 @@ namespace fs = std::filesystem;
 
 struct WithOwnCache : OnGpu {
   /// What a new process would compile, to give the right result.
-  std::int64_t compilations_of_a_run(const fs::path& cache, const Watchers& watchers = {}) const {
+  std::int64_t compilations_of_a_run(const fs::path& cache,
+                                     const Watchers& watchers = {.before_loading = [] {}}) const {
     const fs::path usual = gpu::KernelStore::users_folder();
     setenv("SPOOL_KERNEL_CACHE", cache.c_str(), 1);
     const Device device = watched(false, watchers);

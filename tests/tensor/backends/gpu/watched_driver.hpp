@@ -9,7 +9,7 @@ struct Watchers {
   std::function<void(spool::Size threads)> before_launch = [](spool::Size) {};
   std::function<void(const std::string& name)> before_compiling = [](const std::string&) {};
   std::function<void()> before_marker = [] {};
-  std::function<void()> before_loading = [] {};
+  std::function<void()> before_loading = [] { throw gpu::DriverFailure("it is watched"); };
 };
 
 /// Passes every call on to a real driver.
@@ -34,7 +34,7 @@ class WatchedDriver final : public gpu::Driver {
     return real_->compile(name, source);
   }
   std::unique_ptr<gpu::Kernel> load(const std::string& name, const std::string& binary) override {
-    watchers_.before_compiling(name);
+    // What watches the compiler must see each kernel go to it.
     watchers_.before_loading();
     return real_->load(name, binary);
   }
