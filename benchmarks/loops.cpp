@@ -17,6 +17,7 @@
 #include <xtensor/xview.hpp>
 #endif
 
+#include "computed.hpp"
 #include "timing.hpp"
 
 using namespace spool;

@@ -5,6 +5,7 @@
 
 #include <spool/spool.hpp>
 
+#include "computed.hpp"
 #include "timing.hpp"
 
 using namespace spool;

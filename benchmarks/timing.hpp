@@ -5,15 +5,7 @@
 #include <cmath>
 #include <functional>
 
-#include <spool/tensor/primitives/fusion/pending.hpp>
-
 using Step = std::function<void()>;
-
-/// A large result that is dropped unread would otherwise never be worked out.
-inline spool::Tensor computed(spool::Tensor x) {
-  if (spool::detail::fusion::is_pending(x)) spool::detail::fusion::compute(std::array{&x});
-  return x;
-}
 
 inline double microseconds(const Step& step) {
   const auto start = std::chrono::steady_clock::now();

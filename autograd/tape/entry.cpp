@@ -57,30 +57,60 @@ Tensor stand_in_for(Entry& entry) { return linked(placeholder(entry.shape(), ent
 
 std::uint64_t next_entry_number() { return entries_made.load(std::memory_order_relaxed); }
 
+namespace {
+
+/// Most entries are taken soon after they come, or come again and again. A short list spares those
+/// the heap.
+class NewestFirst {
+ public:
+  void push(Entry& entry) {
+    const Numbered item{entry.number, &entry};
+    auto place = short_.end();
+    while (place != short_.begin() && item < place[-1]) --place;
+    if (place != short_.begin() && place[-1] == item) return;
+    short_.insert(place, item);
+    if (short_.size() <= 16) return;
+    heap_.push_back(short_.front());
+    std::ranges::push_heap(heap_);
+    short_.erase(short_.begin());
+  }
+
+  /// Null once it is empty. One that came several times may be given several times in a row.
+  Entry* pop() {
+    const bool from_heap = !heap_.empty() && (short_.empty() || short_.back() < heap_.front());
+    if (from_heap) std::ranges::pop_heap(heap_);
+    pool::Vector<Numbered>& source = from_heap ? heap_ : short_;
+    if (source.empty()) return nullptr;
+    Entry* entry = source.back().second;
+    source.pop_back();
+    return entry;
+  }
+
+ private:
+  using Numbered = std::pair<std::uint64_t, Entry*>;
+
+  pool::Vector<Numbered> short_, heap_;
+};
+
+}  // namespace
+
 std::vector<Entry*> entries_behind(TensorList outputs, std::uint64_t first) {
   return entries_behind(outputs, [first](const Entry& entry) { return entry.number < first; });
 }
 
 std::vector<Entry*> entries_behind(TensorList outputs, FunctionRef<bool(const Entry&)> is_end) {
   // The newest is taken first, so all the ways to an entry are found before it is.
-  pool::Vector<Entry*> waiting;
-  const auto meet = [&](Entry* entry) {
-    waiting.push_back(entry);
-    std::ranges::push_heap(waiting, {}, &Entry::number);
-  };
+  NewestFirst waiting;
   for (const Tensor& output : outputs) {
-    if (output.tracked()) meet(entry_of(output));
+    if (output.tracked()) waiting.push(*entry_of(output));
   }
   std::vector<Entry*> entries;
   entries.reserve(32);
-  while (!waiting.empty()) {
-    std::ranges::pop_heap(waiting, {}, &Entry::number);
-    Entry* entry = waiting.back();
-    waiting.pop_back();
+  while (Entry* entry = waiting.pop()) {
     if (!entries.empty() && entries.back() == entry) continue;
     entries.push_back(entry);
     if (is_end(*entry)) continue;
-    for (const Edge& edge : entry->edges()) meet(&edge.input());
+    for (const Edge& edge : entry->edges()) waiting.push(edge.input());
   }
   std::ranges::reverse(entries);
   return entries;

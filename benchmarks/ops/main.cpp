@@ -12,6 +12,7 @@
 #include <spool/autograd/tape/sweep.hpp>
 
 #include "../../tests/public_names.hpp"
+#include "../computed.hpp"
 #include "../timing.hpp"
 #include "cases.hpp"
 

@@ -53,6 +53,7 @@ Tensor stacked(const Tensor& x, const Level& level) {
 
 Tensor stacked_to_broadcast(const Tensor& x, const Level& level, Size rank) {
   if (!has_level(x, level)) return value_of(x);
+  if (x.rank() == rank) return stacked(x, level);
   Shape shape = x.shape();
   while (shape.size() < rank) shape.insert(0, 1);
   return primitives::reshaped(stacked(x, level), prefixed(level.size, shape));
@@ -65,7 +66,8 @@ Tensor over_examples(std::span<Tensor> operands, FunctionRef<Tensor()> map) {
     if (batch != nullptr && (!latest || is_later(batch, *latest))) latest = batch->level;
   }
   if (!latest) return map();
-  const Size rank = std::ranges::max(operands, {}, &Tensor::rank).rank();
+  Size rank = 0;
+  for (const Tensor& x : operands) rank = std::max(rank, x.rank());
   for (Tensor& x : operands) x = stacked_to_broadcast(x, *latest, rank);
   return batched(over_examples(operands, map), *latest);
 }
