@@ -1,11 +1,13 @@
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
+#include <random>
+#include <vector>
 
+#include <fmt/format.h>
 #include <xxhash.h>
 
 #include <spool/tensor/backends/gpu/kernel_store.hpp>
-#include <spool/tensor/io/detail/input.hpp>
-#include <spool/tensor/io/detail/replacement.hpp>
 
 namespace spool::detail::gpu {
 namespace {
@@ -48,10 +50,10 @@ std::optional<std::string> KernelStore::find(std::string_view key) const try {
   std::error_code ignored;
   if (!is_on() || !fs::is_regular_file(path, ignored) || fs::file_size(path) > most_bytes_)
     return {};
-  FileInput file(path);
-  const std::string seal = file.read_text(digest_length);
-  std::string binary = file.read_text(file.remaining());
-  if (seal != seal_of(key, binary)) return {};
+  std::string bytes(fs::file_size(path), '\0');
+  std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes));
+  std::string binary = bytes.substr(std::min(digest_length, bytes.size()));
+  if (!bytes.starts_with(seal_of(key, binary))) return {};
   fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
   return binary;
 } catch (const std::runtime_error&) {
@@ -68,9 +70,10 @@ void KernelStore::keep(std::string_view key, std::string_view binary) try {
     room_ = allowance;
   }
   room_ -= bytes;
-  const Replacement file(path_for(key));
-  file.append(seal_of(key, binary).append(binary));
-  file.commit();
+  // Nobody sees half of it. If this process is killed, the draft is trimmed like any other.
+  const fs::path draft = path_for(fmt::format("{}{}", key, std::random_device()()));
+  std::ofstream(draft, std::ios::binary) << seal_of(key, binary) << binary;
+  fs::rename(draft, path_for(key));
 } catch (const std::runtime_error&) {
   return;
 }
@@ -81,10 +84,8 @@ void KernelStore::trim_to(std::uintmax_t bytes) const {
     // Another process may be trimming too.
     std::error_code is_gone;
     const std::uintmax_t size = entry.file_size(is_gone);
-    // A writer that was killed leaves a partial file.
-    const bool is_ours = entry.path().extension() == ".kernel" ||
-                         entry.path().filename().string().starts_with(".spool-");
-    if (!is_gone && is_ours) files.emplace_back(entry.last_write_time(is_gone), size, entry.path());
+    if (!is_gone && entry.path().extension() == ".kernel")
+      files.emplace_back(entry.last_write_time(is_gone), size, entry.path());
   }
   std::ranges::sort(files, std::greater());
   std::uintmax_t total = 0;
