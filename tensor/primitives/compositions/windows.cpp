@@ -63,6 +63,7 @@ class Lowering {
     const Size count =
         std::max<Size>(batch - 1, 0) / std::max<Size>(patch_budget / per_image, 1) + 1;
     std::vector<Range> parts;
+    parts.reserve(count);
     for (Size k = 0; k < count; ++k)
       parts.push_back({0, batch * k / count, batch * (k + 1) / count - batch * k / count});
     return parts;

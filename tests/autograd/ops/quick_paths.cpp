@@ -1,7 +1,5 @@
 // Ops whose CPU kernels choose a method by the sizes, on sizes that reach each method.
 
-#include <boost/sort/flat_stable_sort/flat_stable_sort.hpp>
-
 #include "support.hpp"
 
 namespace {
@@ -26,8 +24,9 @@ std::vector<Size> stable_order(const std::vector<T>& values, bool descending) {
   const auto less = [](T a, T b) { return a < b || (std::isnan(b) && !std::isnan(a)); };
   std::vector<Size> order(values.size());
   std::iota(order.begin(), order.end(), 0);
-  boost::sort::flat_stable_sort(order.begin(), order.end(), [&](Size a, Size b) {
-    return descending ? less(values[b], values[a]) : less(values[a], values[b]);
+  std::ranges::sort(order, [&](Size a, Size b) {
+    const bool rises = less(values[a], values[b]), falls = less(values[b], values[a]);
+    return rises == falls ? a < b : falls == descending;
   });
   return order;
 }
