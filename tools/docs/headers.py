@@ -46,6 +46,7 @@ PLACEHOLDERS = {
     "WholeModule": ("AnyModule", "the same, except for a lone Parameter or Buffer"),
     "OwningArray": ("AnyArray", "a row-major `xt::xarray` or `xt::xtensor`"),
     "Wrt": ("WrtResult", "what `wrt` returns, which is only for passing to `record`"),
+    "NoTangentRule": ("NoRule", "the absence of a tangent rule"),
     "unknown_size": ("unspecified", "a value that no real size has"),
 }
 
