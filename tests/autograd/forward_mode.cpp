@@ -13,7 +13,7 @@ Tensor derivative(const TensorFunction& f, const Tensor& x) {
 Tensor sum_of_cubes(const Tensor& x) { return sum(x * x * x); }
 
 /// `sin`, off the tape, with the given backward function and perhaps a tangent rule.
-TensorFunction sine_by(const auto&... rules) {
+TensorFunction sine_by(auto... rules) {
   return [=](const Tensor& x) {
     return record("own_sine", sin(detach(x)),
                   wrt(x, [=](const Tensor& d) { return rules(d, x); }...));
