@@ -9,7 +9,6 @@
 
 #include <spool/spool.hpp>
 #include <spool/tensor/dlpack.hpp>
-#include <spool/tensor/primitives/derived.hpp>
 
 namespace spool::detail::python {
 
@@ -105,7 +104,7 @@ inline Tensor as_result(const Tensor& x) {
                     (array.is_borrowed() && read_only_arguments > 0);
   for (Size axis = 0; axis < value.rank(); ++axis)
     needs_copy |= value.size(axis) > 1 && array.strides()[axis] == 0;
-  if (needs_copy) return primitives::copied(value);
+  if (needs_copy) return exportable_copy(value);
   results.push_back(&array.owner());
   when_the_call_ends([] { results.pop_back(); });
   return value;

@@ -89,6 +89,8 @@ Tensor exportable(std::string_view op, const Tensor& x) {
   return value;
 }
 
+Tensor exportable_copy(const Tensor& x) { return primitives::copied(x); }
+
 void require_dtype(std::string_view op, const Tensor& x, DType dtype) {
   if (x.dtype() != dtype)
     fail("{}: asked for {} but the tensor is {}; convert it with to(x, dtype)", op, dtype,

@@ -44,6 +44,8 @@ Tensor readable(std::string_view op, const Tensor& x);
 /// The same, for code that might write to it. Whatever is owed is computed first, and a weight is
 /// copied.
 Tensor exportable(std::string_view op, const Tensor& x);
+/// Of an exportable tensor. It shares no elements with any other.
+Tensor exportable_copy(const Tensor& x);
 void require_dtype(std::string_view op, const Tensor& x, DType dtype);
 
 }  // namespace detail

@@ -11,3 +11,7 @@ target_link_libraries(snake_layer PRIVATE spool::spool)
 set_target_properties(snake_layer PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS snake_layer DESTINATION .)
 install(FILES snake.py DESTINATION .)
+
+# A conda environment has its own libstdc++, which its PyTorch needs, even if this module loads first.
+cmake_path(GET Python_STDLIB PARENT_PATH python_libraries)
+set_property(TARGET snake_layer APPEND PROPERTY INSTALL_RPATH "${python_libraries}")
